@@ -1,0 +1,115 @@
+"""The Python interface. It mirrors the commands."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wavesmith.console import note
+from wavesmith.data.corpus import scan_corpus
+from wavesmith.data.summary import summarise
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.saved_model import SavedModel, read_model
+from wavesmith.settings import Table, check, flatten, merge, nest, read_toml
+
+if TYPE_CHECKING:
+    from wavesmith.tasks.base import Task
+
+
+def train(
+    task: str,
+    data: str | Path,
+    *,
+    out: str | Path,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    valid: str | Path | None = None,
+    init: str | Path | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    restart: bool = False,
+) -> dict[str, Any]:
+    """Train into the folder `out`, or resume the run there. Returns the best model's validation figures.
+
+    >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
+    """
+    import torch
+
+    from wavesmith.engine.loop import Trainer
+    from wavesmith.engine.run_folder import RunFolder
+    from wavesmith.engine.world import join_world
+    from wavesmith.tasks.base import Job, find_task
+
+    chosen, folder, start = find_task(task), RunFolder(Path(out)), read_model(init) if init else None
+    flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
+    layers = [
+        read_toml(Path(config)) if config else {},
+        nest(settings or {}),
+        nest({key: value for key, value in flags.items() if value is not None}),
+    ]
+    asked = check(chosen.settings, _layered(chosen, preset, start, layers), config or "train")
+    _check_folders(folder.path, [Path(source) for source in (data, valid) if source])
+
+    with join_world(device) as world, folder.claimed(restart) if world.is_main else nullcontext():
+        resumed = world.from_main(lambda: folder.resumed_settings(task, asked))
+        torch.manual_seed(resumed.training.seed)
+        job = Job(resumed, Path(data), Path(valid) if valid else None, start, folder.model, world)
+        recipe, resolved, inputs = chosen.prepare(job)
+        inputs |= {"initial weights (--init)": start.fingerprint} if start else {}
+        world.from_main(lambda: folder.record(task, resolved, inputs))
+        parameters = sum(parameter.numel() for parameter in recipe.objective.parameters())
+        note(f"{parameters:,} parameters, on {world.size} x {world.device.type}, for {resolved.budget}")
+        state = Trainer(recipe, resolved, folder, world).run()
+    return {"task": task, **(state.best or {}), "best_step": state.best_step, "steps": state.step}
+
+
+def load(model: str | Path, *, device: str = "auto") -> Any:
+    """Open a run's best model, or a model folder. Its methods depend on its task.
+
+    >>> wavesmith.load("run").verify("a.m4a", "b.wav").same
+    """
+    saved = read_model(model)
+    from wavesmith.tasks.base import find_task
+
+    return find_task(saved.card.task).load(saved, device)
+
+
+def inspect(data: str | Path) -> dict[str, Any]:
+    """Speakers, hours, lengths, rates, problem files and duplicates."""
+    return summarise(scan_corpus(data))
+
+
+def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, layers: list[Table]) -> Table:
+    """The preset, then the network of an --init model, then each layer."""
+    if init and init.card.task != task.name:
+        raise WavesmithError(
+            f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run."
+        )
+    table = task.preset(preset or "fast")
+    if init is None and not table.keys() >= set(task.network_tables):
+        raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
+    if init:
+        network = {name: init.card.settings[name] for name in task.network_tables}
+        table |= network
+    for layer in layers:
+        # A budget replaces the one below it, whatever its unit.
+        table = merge(table | ({"budget": {}} if layer.get("budget") else {}), layer)
+    if init and (
+        changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]
+    ):
+        note(f"Changed from the --init model: {', '.join(changed)}")
+    return table
+
+
+def _check_folders(out: Path, sources: list[Path]) -> None:
+    for source in sources:
+        if not source.exists():
+            raise WavesmithError(f"{source}: no such file or folder.")
+        if out.resolve().is_relative_to(source.resolve()):
+            raise WavesmithError(
+                f"--out {out} is inside the data folder {source}. Choose a folder outside it."
+            )

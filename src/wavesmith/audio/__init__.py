@@ -1,0 +1,1 @@
+"""Decoding, generating and altering sound."""

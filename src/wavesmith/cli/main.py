@@ -1,0 +1,117 @@
+"""The command line's grammar. It imports nothing heavy, so that help is instant."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from wavesmith.errors import Interrupted, WavesmithError
+from wavesmith.tasks import TASK_NAMES
+
+_DATA = "a folder of recordings, a manifest or a Kaldi data folder"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    try:
+        from wavesmith.cli import commands
+
+        getattr(commands, options.pop("command"))(**options)
+    except WavesmithError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"Error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+    return 0
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="wavesmith",
+        description="From a folder of recordings to a trained model and an honest evaluation.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(
+        name: str, summary: str, *, model: bool = False, json: bool = False
+    ) -> argparse.ArgumentParser:
+        # An abbreviated flag that works today would break when a similar one is added.
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if model:
+            sub.add_argument("model", metavar="MODEL", help="a run folder or a model folder")
+            _add_device(sub)
+        if json:
+            sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+        return sub
+
+    demo = command("demo", "Train and evaluate on synthetic voices, in about a minute.")
+    demo.add_argument("--out", metavar="DIR", default="wavesmith-demo", help="default: %(default)s")
+
+    inspect = command("inspect", "Show what DATA holds, and what is wrong with it.", json=True)
+    inspect.add_argument("data", metavar="DATA", help=_DATA)
+
+    _add_training(command("train", "Train a model. The same command again resumes.", json=True))
+
+    evaluate = command("evaluate", "Measure a model on test data.", model=True, json=True)
+    evaluate.add_argument("data", metavar="DATA", help=_DATA)
+    evaluate.add_argument(
+        "--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated"
+    )
+    evaluate.add_argument(
+        "--norm", choices=("none", "z", "t", "s"), help="score normalisation; default: none"
+    )
+    evaluate.add_argument(
+        "--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300"
+    )
+
+    embed = command("embed", "Write a voice embedding for each recording.", model=True)
+    embed.add_argument("inputs", metavar="INPUT", nargs="+", help="a file, a folder or a manifest")
+    embed.add_argument("--out", metavar="FILE.npz", required=True, help="gets the arrays ids and embeddings")
+
+    verify = command("verify", "Say whether one person speaks in both recordings.", model=True, json=True)
+    verify.add_argument("first", metavar="A", help="an audio or video file")
+    verify.add_argument("second", metavar="B", help="another")
+
+    _add_task(command("config", "Print a task's settings as commented TOML."))
+    return parser
+
+
+def _add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", choices=TASK_NAMES, help=" or ".join(TASK_NAMES))
+    parser.add_argument("--preset", metavar="NAME", help="default: fast")
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s"
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    _add_task(parser)
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
+    parser.add_argument("--config", metavar="FILE", help="TOML settings, laid over the preset")
+    parser.add_argument(
+        "--set",
+        dest="overrides",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="one setting; repeatable",
+    )
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=float, metavar="M", help="training time, validation included")
+    budget.add_argument("--steps", type=int, metavar="N", help="optimiser steps")
+    budget.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
+    parser.add_argument("--valid", metavar="DATA", help="validation data; default: held out from DATA")
+    parser.add_argument("--init", metavar="MODEL", help="start from this model's weights")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    _add_device(parser)
+    parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")

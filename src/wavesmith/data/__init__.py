@@ -1,0 +1,1 @@
+"""Finding recordings and their labels, and caching their samples."""

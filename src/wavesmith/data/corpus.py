@@ -1,0 +1,144 @@
+"""A listing joined to its decoded samples."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
+from wavesmith.console import warn
+from wavesmith.data.cache import AudioCache, CachedFile, digest
+from wavesmith.data.recording import Problem, Recording
+from wavesmith.data.sources import list_recordings
+from wavesmith.errors import AudioError, WavesmithError
+
+_END_SLACK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Usable recordings, and a record of those that were not."""
+
+    source: Path
+    recordings: list[Recording]
+    files: list[CachedFile]
+    """For each recording, where its own samples are: a segment's offset and length are applied."""
+    problems: list[Problem]
+    label_order: list[str]
+    cache: AudioCache
+
+    def __len__(self) -> int:
+        return len(self.recordings)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([file.length for file in self.files], dtype=np.int64)
+
+    @property
+    def seconds(self) -> float:
+        return int(self.lengths.sum()) / SAMPLE_RATE
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the audio, labels or order, but not when the data moves."""
+        rows = zip(self.recordings, self.files, strict=True)
+        return digest(
+            ascii([(r.label, r.speaker, r.session, r.start, r.end, f.digest) for r, f in rows]).encode()
+        )
+
+    def samples(self, index: int) -> np.ndarray:
+        return self.cache.samples(self.files[index])
+
+    def random_crops(self, indices: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
+        """(len(indices), length) samples. A recording that is too short is repeated."""
+        starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
+        crops = np.empty((len(indices), length), SAMPLE_TYPE)
+        for crop, index, start in zip(crops, indices, starts, strict=True):
+            samples = self.samples(index)[start : start + length]
+            crop[:] = samples if len(samples) == length else np.resize(samples, length)
+        return crops
+
+    def select(self, indices: Iterable[int]) -> "Corpus":
+        chosen = list(indices)
+        return replace(
+            self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen]
+        )
+
+    def content_keys(self) -> list[str]:
+        """Equal for recordings with identical audio."""
+        rows = zip(self.recordings, self.files, strict=True)
+        return [f"{file.digest}:{recording.start}:{file.length}" for recording, file in rows]
+
+    def file_digests(self) -> np.ndarray:
+        """For each recording, a number that stands for the audio of its whole file."""
+        return np.array([int(file.digest, 16) for file in self.files], dtype=np.uint64)
+
+    def duplicates(self) -> list[list[int]]:
+        """Each set of recordings with identical audio."""
+        sets = defaultdict(list)
+        for index, key in enumerate(self.content_keys()):
+            sets[key].append(index)
+        return [indices for indices in sets.values() if len(indices) > 1]
+
+    def ordered(self, labels: Iterable[str]) -> list[str]:
+        """The distinct labels: in the order of the data's own label file, then sorted."""
+        position = {label: index for index, label in enumerate(self.label_order)}
+        return sorted(set(labels), key=lambda label: (position.get(label, len(position)), label))
+
+
+def scan_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
+    """List and decode DATA, and sort the usable recordings from the rest."""
+    listing = list_recordings(source)
+    cache = AudioCache(listing.source)
+    cached = cache.update([recording.path for recording in listing.recordings])
+    recordings, files, problems = [], [], list(listing.problems)
+    for recording in listing.recordings:
+        try:
+            file = _segment(recording, cached[recording.path])
+            if file.length < min_seconds * SAMPLE_RATE:
+                raise AudioError(recording.id, "short", f"is shorter than {min_seconds} s")
+            if is_silent(cache.samples(file)):
+                raise AudioError(recording.id, "silent", "is silent")
+        except AudioError as error:
+            problems.append(Problem(recording.id, error.kind, error.cause))
+        else:
+            recordings.append(recording)
+            files.append(file)
+    return Corpus(listing.source, recordings, files, problems, listing.label_order, cache)
+
+
+def load_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
+    """Scan DATA for use: warn of what was left out, and fail if that is everything."""
+    corpus = scan_corpus(source, min_seconds)
+    if not corpus.recordings:
+        raise WavesmithError(f"{source}: no recording can be used. {describe_problems(corpus.problems)}")
+    if corpus.problems:
+        warn(f"{source}: {describe_problems(corpus.problems)}")
+    return corpus
+
+
+def describe_problems(problems: Sequence[Problem], most: int = 10) -> str:
+    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(p.kind for p in problems).most_common())
+    lines = [f"{len(problems)} left out ({kinds}):", *(f"{p.id}: {p.cause}" for p in problems[:most])]
+    if len(problems) > most:
+        lines.append("... `wavesmith inspect` lists them all.")
+    return "\n  ".join(lines)
+
+
+def _segment(recording: Recording, file: CachedFile) -> CachedFile:
+    if file.problem:
+        raise AudioError(recording.id, file.problem_kind, file.problem)
+    if not recording.is_segment:
+        return file
+    scale = SAMPLE_RATE / file.source_rate if recording.in_samples else SAMPLE_RATE
+    start, end = (
+        round(recording.start * scale),
+        file.length if recording.end is None else round(recording.end * scale),
+    )
+    if start >= file.length or end > file.length + _END_SLACK_SECONDS * SAMPLE_RATE:
+        cause = f"its segment runs past the end of the file, at {file.length / SAMPLE_RATE:.2f} s"
+        raise AudioError(recording.id, "broken", cause)
+    return file._replace(offset=file.offset + start, length=min(end, file.length) - start)

@@ -1,0 +1,158 @@
+"""Manifests: our own columns, and those of PaddleSpeech, SpeechBrain and NeMo."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.data.recording import Listing, Recording
+from wavesmith.data.tables import Row, json_row, read_json_lines, read_rows, readings
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.files import read_json, read_text
+
+MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx"})
+
+# For each field, the column names that mean it, the most specific first.
+_COLUMNS = {
+    "path": (
+        *("path", "wav", "wav_path", "audio_filepath", "audio_path", "filepath", "file_path"),
+        *("filename", "file_name", "file", "audio"),
+    ),
+    "label": ("label", "class", "category"),
+    "speaker": ("speaker", "speaker_id", "spk_id", "spk", "group", "subject", "subject_id", "client_id"),
+    "session": ("session", "session_id"),
+    "id": ("id", "utt_id"),
+    "start": ("start", "offset"),
+    "end": ("end", "stop"),
+}
+_TOOLKIT_COLUMNS = {"duration", "wav", "start", "stop"}
+"""PaddleSpeech's and SpeechBrain's, whose offsets count samples."""
+
+
+def list_manifest(manifest: Path) -> Listing:
+    recordings = [_recording(row, f"{manifest}, line {number}") for number, row in _rows(manifest)]
+    root = find_root(manifest.parent, [recording.path for recording in recordings])
+    recordings = [recording._replace(path=str(root / recording.path)) for recording in recordings]
+    repeated = [
+        name for name, count in Counter(recording.id for recording in recordings).items() if count > 1
+    ]
+    if repeated:
+        raise WavesmithError(f"{manifest}: lists {some_of(repeated)} more than once. Keep one row for each.")
+    return Listing(manifest, recordings, label_order=_label_order(manifest))
+
+
+def find_root(folder: Path, paths: Sequence[str]) -> Path:
+    """Relative paths start at the listing's folder or, as recipes write them, at the working folder."""
+    sample = paths[:: max(1, len(paths) // 20)]
+    return max(
+        (folder.absolute(), Path.cwd()), key=lambda root: sum((root / path).exists() for path in sample)
+    )
+
+
+def session_in_path(path: str, speaker: str) -> str:
+    """The SESSION of .../SPEAKER/SESSION/clip, or nothing if the path is not of that form."""
+    parts = path.split("/")
+    return parts[-2] if len(parts) > 2 and speaker and parts[-3] == speaker else ""
+
+
+def parse_time(text: str, where: str) -> float:
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise WavesmithError(f"{where}: {text!r} is not a time. Write a number, such as 1.5.")
+    return value
+
+
+def _rows(manifest: Path) -> Iterable[Row]:
+    suffix = manifest.suffix.lower()
+    if suffix == ".jsonl":
+        return read_json_lines(manifest)
+    if suffix == ".json":
+        return _json_rows(manifest)
+    rows = read_rows(manifest, _is_header)
+    return _headerless_rows(manifest) if rows is None else rows
+
+
+def _is_header(names: list[str]) -> bool:
+    return not set(names).isdisjoint(_COLUMNS["path"]) and not any(map(_is_audio, names))
+
+
+def _is_audio(cell: str) -> bool:
+    return Path(cell).suffix.lower() in AUDIO_SUFFIXES
+
+
+def _json_rows(manifest: Path) -> Iterable[Row]:
+    """A list of rows, or deepspeech's `root_path` and `samples`."""
+    content = read_json(manifest)
+    entries = content.get("samples") if isinstance(content, dict) else content
+    if not isinstance(entries, list):
+        raise WavesmithError(f"{manifest}: expected a list of rows, or an object with `samples`.")
+    root = str(content.get("root_path") or "") if isinstance(content, dict) else ""
+    for number, entry in enumerate(entries, 1):
+        row = json_row(entry, f"{manifest}, row {number}")
+        yield number, _with_transcript(row | {"root_path": root}, manifest)
+
+
+def _headerless_rows(manifest: Path) -> Iterable[Row]:
+    """One audio path a line, or deepspeech's `audio path,transcript path`."""
+    for reading in readings(manifest):
+        lines = list(reading)
+        if all(
+            _is_audio(cells[0]) and all(cell.endswith(".txt") for cell in cells[1:]) for _, cells in lines
+        ):
+            rows = ((n, dict(zip(("path", "transcript_path"), cells, strict=False))) for n, cells in lines)
+            return ((number, _with_transcript(row, manifest)) for number, row in rows)
+    raise WavesmithError(
+        f"{manifest}: found no header with a `path` column. Start it with a line such as path,speaker or path,label."
+    )
+
+
+def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
+    """In deepspeech's manifests, the label is the text of a file."""
+    if not row.get("transcript_path"):
+        return row
+    transcript = Path(row.get("root_path", ""), row["transcript_path"].replace("\\", "/"))
+    return {"label": read_text(find_root(manifest.parent, [str(transcript)]) / transcript).strip()} | row
+
+
+def _recording(row: dict[str, str], where: str) -> Recording:
+    cell = {
+        field: next((row[name] for name in names if name in row), "") for field, names in _COLUMNS.items()
+    }
+    if not cell["path"]:
+        raise WavesmithError(f"{where}: has no path.")
+    path = cell["path"].replace("\\", "/").removeprefix("$data_root/")
+    start = parse_time(cell["start"], where) if cell["start"] else 0.0
+    end = parse_time(cell["end"], where) if cell["end"] else None
+    if end is None and row.get("offset") and row.get("duration"):
+        end = start + parse_time(row["duration"], where)
+    if end is not None and end <= start:
+        raise WavesmithError(
+            f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}."
+        )
+    span = f"#{start:.10g}-{'' if end is None else f'{end:.10g}'}" if start or end else ""
+    return Recording(
+        id=cell["id"] or path + span,
+        path=str(Path(row["root_path"], path)) if row.get("root_path") else path,
+        label=cell["label"],
+        speaker=cell["speaker"],
+        session=cell["session"] or session_in_path(path, cell["speaker"] or cell["label"]),
+        start=start,
+        end=end,
+        in_samples=row.keys() >= _TOOLKIT_COLUMNS,
+    )
+
+
+def _label_order(manifest: Path) -> list[str]:
+    for path in (manifest.parent / "label2id.txt", manifest.absolute().parent.parent / "meta/label2id.txt"):
+        if path.is_file():
+            pairs = [line.rsplit(maxsplit=1) for line in read_text(path).splitlines() if line.strip()]
+            if not all(len(pair) == 2 and pair[1].isdecimal() for pair in pairs):
+                raise WavesmithError(f"{path}: expected lines of the form `LABEL INDEX`.")
+            return [label.strip() for label, _ in sorted(pairs, key=lambda pair: int(pair[1]))]
+    if (path := manifest.parent / "labels.json").is_file() and isinstance(labels := read_json(path), list):
+        return [str(label) for label in labels]
+    return []

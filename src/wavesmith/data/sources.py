@@ -1,0 +1,53 @@
+"""Recognising what DATA is, and listing folders."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.data.kaldi import list_kaldi
+from wavesmith.data.manifests import MANIFEST_SUFFIXES, list_manifest
+from wavesmith.data.recording import Listing, Recording
+from wavesmith.errors import WavesmithError
+
+
+def list_recordings(source: str | Path) -> Listing:
+    """List a folder, a Kaldi data folder, a manifest or one audio file."""
+    path = Path(source)
+    if not path.exists():
+        raise WavesmithError(f"{source}: no such file or folder.")
+    if (path / "wav.scp").is_file():
+        listing = list_kaldi(path)
+    elif path.is_dir():
+        listing = _list_folder(path)
+    elif path.suffix.lower() in MANIFEST_SUFFIXES:
+        listing = list_manifest(path)
+    else:
+        listing = Listing(path, [Recording(str(source), str(path.absolute()))])
+    if not listing.recordings and not listing.problems:
+        raise WavesmithError(f"{source}: holds no recordings. Give a folder of audio files, or a manifest.")
+    return listing
+
+
+def _list_folder(root: Path) -> Listing:
+    """LABEL/[SESSION/]clip, where a speaker task reads the label as the speaker."""
+    recordings = []
+    for path, parts in _audio_files(str(root.absolute()), (), set()):
+        label, session, *_ = (*parts[:-1], "", "")
+        recordings.append(Recording("/".join(parts), path, label=label, session=session))
+    return Listing(root, recordings)
+
+
+def _audio_files(
+    folder: str, parts: tuple[str, ...], above: set[str]
+) -> Iterator[tuple[str, tuple[str, ...]]]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back up the tree
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if entry.is_dir():
+            yield from _audio_files(entry.path, (*parts, entry.name), above | {real})
+        elif Path(entry.name).suffix.lower() in AUDIO_SUFFIXES:
+            yield entry.path, (*parts, entry.name)

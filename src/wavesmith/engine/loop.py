@@ -1,0 +1,175 @@
+"""The training loop."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+
+import torch
+
+from wavesmith.console import note
+from wavesmith.engine.checkpoints import load_newest_checkpoint, save_checkpoint
+from wavesmith.engine.feed import feed
+from wavesmith.engine.recipe import Recipe
+from wavesmith.engine.records import Recorder
+from wavesmith.engine.run_folder import RunFolder
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.engine.state import Plan, RunState
+from wavesmith.engine.stepper import Outcome, Stepper
+from wavesmith.engine.world import World
+from wavesmith.errors import Interrupted, WavesmithError
+from wavesmith.nn.devices import keep_freed_memory
+from wavesmith.settings import as_table
+
+
+class Trainer:
+    """Every choice here is made from values that all processes agree on, or they would wait for each other."""
+
+    def __init__(self, recipe: Recipe, settings: EngineSettings, folder: RunFolder, world: World) -> None:
+        self.recipe, self.settings, self.folder, self.world = recipe, settings, folder, world
+        self.stepper = Stepper(recipe.objective, settings, world)
+        self.plan = Plan(settings, recipe.batches_per_epoch, world.size)
+        self.state = self._restore()
+        self.recorder = Recorder(folder.metrics if world.is_main else None, self.plan, self.state)
+        self._origin, self._saved_seconds = 0.0, self.state.seconds
+
+    def run(self) -> RunState:
+        settings, state, plan = self.settings, self.state, self.plan
+        if not self._has_work():
+            note(f"{self.folder.path} is finished, at step {state.step:,}. A larger budget extends it.")
+            return state
+        keep_freed_memory()
+        self.recipe.objective.train()
+        batches = feed(
+            self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world
+        )
+        with _caught_signals() as caught, self.recorder, closing(batches):
+            self._origin = time.monotonic() - state.seconds
+            while plan.progress(state) < 1 and not plan.out_of_patience(state):
+                if plan.validation_due(state):
+                    self._validate()
+                    continue
+
+                position = plan.position(state)
+                rate = settings.optimiser.rate * settings.schedule.factor(position)
+                outcome = self.stepper.step(batches, rate, position.progress)
+
+                state.step += 1
+                state.signal_seconds += outcome.signal_seconds
+                state.skipped_in_a_row = state.skipped_in_a_row + 1 if outcome.skipped else 0
+                stop_signal = self._tick(max(caught, default=0))
+                self.recorder.add(outcome, rate)
+                if state.step == 1 or state.step % settings.training.log_every == 0:
+                    self.recorder.flush()
+
+                if state.skipped_in_a_row >= settings.training.max_skipped:
+                    self.recorder.flush()
+                    raise WavesmithError(self._diagnosis(outcome, rate))
+                if stop_signal:
+                    self._save()
+                    note(f"Saved at step {state.step:,}. Run the same command to go on.")
+                    raise Interrupted(stop_signal)
+                if state.seconds - self._saved_seconds >= settings.checkpoints.every_seconds:
+                    self._save()
+
+            if plan.out_of_patience(state):
+                note(f"Stopping early: {state.validations_since_best} validations brought no better model.")
+            if state.validated_step != state.step:
+                self._validate()
+            state.ended_budget = as_table(settings.budget)
+            self._save()
+        return state
+
+    def _restore(self) -> RunState:
+        checkpoint = self.world.from_main(lambda: load_newest_checkpoint(self.folder.checkpoints))
+        if checkpoint is None:
+            return RunState()
+        self.stepper.load_state_dict(checkpoint)
+        state = RunState(**checkpoint["state"])
+        if state.best is not None and state.best_step == state.step and self.world.is_main:
+            self.recipe.publish(state.best)  # the run may have died between this checkpoint and its model
+        return state
+
+    def _has_work(self) -> bool:
+        state = self.state
+        if state.ended_budget is not None:
+            if state.ended_budget == as_table(self.settings.budget) or self.plan.progress(state) >= 1:
+                return False
+            state.ended_budget, state.validations_since_best = None, 0
+        if state.step:
+            note(f"Resuming from step {state.step:,}.")
+        return True
+
+    def _tick(self, caught_signal: int = 0) -> int:
+        """Set the run's clock to the main process's, and return any signal that a process has caught."""
+        rows = self.world.rows([time.monotonic() - self._origin, caught_signal])
+        self.state.seconds = rows[0][0]
+        return int(max(row[1] for row in rows))
+
+    def _validate(self) -> None:
+        state, objective, monitor = self.state, self.recipe.objective, self.recipe.monitor
+        self.recorder.flush()
+        if state.validation_cost > self.settings.checkpoints.every_seconds or state.best is None:
+            self._save()  # a slow validation must not put the steps before it at risk
+        started = state.seconds
+        self.world.share_buffers(objective)
+        objective.eval()
+        with torch.no_grad():
+            figures = self.recipe.validate()
+        objective.train()
+        figures = self.world.from_main(lambda: figures)
+        self._tick()
+        state.validated_step, state.validated_seconds = state.step, state.seconds
+        state.validation_cost = state.seconds - started
+
+        improved = monitor.improves(figures, state.best)
+        state.validations_since_best = 0 if improved else state.validations_since_best + 1
+        # On a tie, which small validation sets make common, the longer-trained model is the better bet.
+        is_best = improved or monitor.ties(figures, state.best)
+        if is_best:
+            state.best, state.best_step = figures, state.step
+        self.recorder.validation(figures, is_best)
+        self._save()
+        if is_best and self.world.is_main:
+            self.recipe.publish(figures)
+
+    def _save(self) -> None:
+        state, settings = self.state, self.settings.checkpoints
+        self.recorder.flush()
+        backups = int(state.seconds / 60 / settings.backup_minutes) if settings.backup_minutes else 0
+        backup, state.backups = backups > state.backups, backups
+        if self.world.is_main:
+            content = {"state": asdict(state), **self.stepper.state_dict()}
+            save_checkpoint(self.folder.checkpoints, state.step, content, settings.keep, backup)
+        self._saved_seconds = state.seconds
+
+    def _diagnosis(self, outcome: Outcome, rate: float) -> str:
+        bad = ", ".join(name for name, value in outcome.scalars.items() if not math.isfinite(value))
+        largest, name = max(
+            (float(parameter.detach().abs().max().nan_to_num(math.inf, math.inf)), name)
+            for name, parameter in self.recipe.objective.named_parameters()
+        )
+        remedy = "a lower optimiser.rate, or optimiser.clip_norm"
+        if self.stepper.precision != torch.float32:
+            remedy += ", or training.precision=float32"
+        return (
+            f"Training diverged at step {self.state.step:,}: {bad} not finite for {self.state.skipped_in_a_row} "
+            f"steps in a row. The rate was {rate:.2g}, and the largest weight is {largest:.2g}, in {name}. "
+            f"Train again with --restart and {remedy}. Earlier checkpoints and models are kept."
+        )
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, so that the loop can stop between two steps."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

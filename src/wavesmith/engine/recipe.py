@@ -1,0 +1,74 @@
+"""All that the engine knows of a task."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+Figures = dict[str, Any]
+"""What a validation measured. It must be JSON."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Names one batch. A batch depends on nothing else, so a resumed run needs no sampler state."""
+
+    seed: int
+    index: int
+    """Counts batches from 0. With accumulation, a step takes several."""
+    rank: int = 0
+    processes: int = 1
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.index, self.rank, 0])
+
+    def torch_seed(self) -> int:
+        return int(np.random.SeedSequence([self.seed, self.index, self.rank, 1]).generate_state(1)[0])
+
+
+class Batch(NamedTuple):
+    tensors: dict[str, Tensor]
+    """Keyword arguments for the objective."""
+    signal_seconds: float
+    """Signal that will pass through the network, augmented copies included."""
+
+
+class Monitor(NamedTuple):
+    """The figure that picks the best model."""
+
+    name: str
+    higher_is_better: bool
+
+    def improves(self, figures: Figures, best: Figures | None) -> bool:
+        if best is None:
+            return True
+        new, old = figures[self.name], best[self.name]
+        return bool(new > old if self.higher_is_better else new < old)
+
+    def ties(self, figures: Figures, best: Figures | None) -> bool:
+        return best is not None and figures[self.name] == best[self.name]
+
+
+class Recipe(Protocol):
+    @property
+    def objective(self) -> nn.Module:
+        """The model and its training-only heads.
+
+        `forward(progress, **batch.tensors)` returns scalars to log, one of them `loss`.
+        """
+
+    @property
+    def monitor(self) -> Monitor: ...
+
+    @property
+    def batches_per_epoch(self) -> int:
+        """Over all processes together."""
+
+    def batch(self, draw: Draw) -> Batch: ...
+
+    def validate(self) -> Figures:
+        """Called on every process, in eval mode. It may fit buffers of the objective, never its weights."""
+
+    def publish(self, figures: Figures) -> None:
+        """Write the objective's model, as it is now, to the run's model folder."""

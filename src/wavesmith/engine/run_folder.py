@@ -1,0 +1,124 @@
+"""The RUN folder: claiming it, and deciding whether a command may resume it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from wavesmith.console import note
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.errors import WavesmithError
+from wavesmith.files import PARTIAL_SUFFIX, read_json, write_bytes, write_json
+from wavesmith.settings import as_table, check, fill_auto, flatten, to_toml
+
+RUN_FORMAT = 1
+_LOCK = ".lock"
+_REMEDY = "Repeat the first command to resume, choose another --out, or add --restart."
+
+S = TypeVar("S", bound=EngineSettings)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def identity(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def has_work(self) -> bool:
+        """A run that has saved nothing yet binds no settings."""
+        return self.model.exists() or any(self.checkpoints.rglob("step-*"))
+
+    @contextmanager
+    def claimed(self, restart: bool) -> Iterator[None]:
+        """Hold the folder against other commands. The lock dies with the process."""
+        if self.path.exists() and not self.identity.exists() and (self.path.is_file() or self._entries()):
+            raise WavesmithError(
+                f"{self.path}: exists and is not a run. Choose a new or empty folder for --out."
+            )
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise WavesmithError(
+                f"{self.path}: another command is training here. Wait for it, or stop it."
+            ) from None
+        except OSError as error:
+            raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
+        try:
+            if restart and self._entries():
+                self._move_aside()
+            for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def resumed_settings(self, task: str, asked: S) -> S:
+        """The settings to go on with: the stored ones under the new budget. Any other change is refused."""
+        if not self.has_work:
+            return asked
+        identity = read_json(self.identity)
+        if identity["format"] > RUN_FORMAT:
+            raise WavesmithError(f"{self.path}: was made by a newer Wavesmith. Upgrade to resume it.")
+        if identity["task"] != task:
+            raise WavesmithError(f"{self.path}: is a {identity['task']} run. {_REMEDY}")
+        stored = check(type(asked), identity["settings"], self.identity)
+        old = flatten(as_table(stored))
+        new = flatten(as_table(fill_auto(asked, old)))
+        changed = [
+            key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")
+        ]
+        if changed:
+            lines = "".join(
+                f"\n  {key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}" for key in changed
+            )
+            raise WavesmithError(f"{self.path}: was started with other settings:{lines}\n{_REMEDY}")
+        return stored.model_copy(update={"budget": asked.budget}) if asked.budget.is_set else stored
+
+    def record(self, task: str, settings: EngineSettings, inputs: dict[str, Any]) -> None:
+        """Store the settings and the fingerprints of the inputs. Inputs that changed are refused."""
+        if self.has_work:
+            stored = read_json(self.identity)["inputs"]
+            if changed := [name for name in {**stored, **inputs} if stored.get(name) != inputs.get(name)]:
+                raise WavesmithError(
+                    f"{self.path}: was started with other {' and '.join(changed)}. {_REMEDY}"
+                )
+        identity = {"format": RUN_FORMAT, "task": task, "inputs": inputs, "settings": as_table(settings)}
+        write_json(self.identity, identity)
+        write_bytes(self.config, to_toml(settings).encode())
+
+    def _entries(self) -> list[Path]:
+        return [entry for entry in self.path.iterdir() if not entry.name.startswith(".")]
+
+    def _move_aside(self) -> None:
+        path = self.path.resolve()
+        aside = next(old for n in count(1) if not (old := path.with_name(f"{path.name}.old-{n}")).exists())
+        aside.mkdir()
+        # The lock stays where it is. The identity goes last, so that a move cut short can be repeated.
+        for entry in sorted(self._entries(), key=lambda entry: entry == self.identity):
+            entry.rename(aside / entry.name)
+        note(f"Moved the old run to {aside}")

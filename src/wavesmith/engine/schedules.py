@@ -1,0 +1,93 @@
+"""Learning-rate schedules: pure functions from a position in the run to a share of the peak rate."""
+
+import math
+from typing import Literal, NamedTuple
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from wavesmith.settings import Section
+
+_WARMUP_START = 0.01
+_KINDS = "constant, cosine, triangular, step, polynomial or anneal. Each has its own keys."
+
+
+class Position(NamedTuple):
+    progress: float
+    """The share of the budget that is spent, from 0 to 1."""
+    step: int
+    epoch: int
+
+
+class Constant(Section):
+    kind: Literal["constant"] = Field("constant", description=_KINDS)
+
+    def factor(self, at: Position) -> float:
+        return 1.0
+
+
+class _Decay(Section):
+    warmup: float = Field(0.05, ge=0, lt=1)
+    """The share of the budget over which the rate rises to its peak."""
+    floor: float = Field(0.0, ge=0, le=1)
+    """The last rate, as a share of the peak."""
+
+    def factor(self, at: Position) -> float:
+        if at.progress < self.warmup:
+            return _WARMUP_START + (1 - _WARMUP_START) * at.progress / self.warmup
+        return self.floor + (1 - self.floor) * self._shape((at.progress - self.warmup) / (1 - self.warmup))
+
+    def _shape(self, share: float) -> float:
+        raise NotImplementedError
+
+
+class Cosine(_Decay):
+    kind: Literal["cosine"] = Field("cosine", description=_KINDS)
+
+    def _shape(self, share: float) -> float:
+        return (1 + math.cos(math.pi * share)) / 2
+
+
+class Polynomial(_Decay):
+    kind: Literal["polynomial"] = Field("polynomial", description=_KINDS)
+    power: PositiveFloat = 0.9
+    """The rate follows (1 - progress) ** power."""
+
+    def _shape(self, share: float) -> float:
+        return float((1 - share) ** self.power)
+
+
+class Triangular(Section):
+    kind: Literal["triangular"] = Field("triangular", description=_KINDS)
+    cycles: PositiveInt = 1
+    """Rises and falls that fit into the budget."""
+    half_cycle_steps: PositiveInt | None = None
+    """A fixed length for each rise and each fall, in place of `cycles`."""
+    floor: float = Field(1e-5, ge=0, le=1)
+    """The lowest rate, as a share of the peak."""
+
+    def factor(self, at: Position) -> float:
+        halves = at.step / self.half_cycle_steps if self.half_cycle_steps else 2 * self.cycles * at.progress
+        return self.floor + (1 - self.floor) * (1 - abs(halves % 2 - 1))
+
+
+class Step(Section):
+    kind: Literal["step"] = Field("step", description=_KINDS)
+    every_epochs: PositiveInt = 30
+    """Epochs between drops."""
+    multiplier: float = Field(0.1, gt=0, le=1)
+    """What each drop multiplies the rate by."""
+
+    def factor(self, at: Position) -> float:
+        return self.multiplier ** (at.epoch // self.every_epochs)
+
+
+class Anneal(Section):
+    kind: Literal["anneal"] = Field("anneal", description=_KINDS)
+    divisor: float = Field(1.01, ge=1)
+    """The rate is divided by this after every epoch."""
+
+    def factor(self, at: Position) -> float:
+        return self.divisor**-at.epoch
+
+
+Schedule = Constant | Cosine | Polynomial | Triangular | Step | Anneal

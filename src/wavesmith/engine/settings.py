@@ -1,0 +1,105 @@
+"""Settings that every task shares."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from wavesmith.engine.schedules import Cosine, Schedule
+from wavesmith.settings import Section
+
+
+class Budget(Section):
+    minutes: PositiveFloat | None = None
+    """Training time from the first step, validation included."""
+    steps: NonNegativeInt | None = None
+    """Optimiser steps. Only a budget in steps or epochs repeats bit for bit."""
+    epochs: PositiveInt | None = None
+    """Passes over the training data."""
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) > 1:
+            raise ValueError("give only one of minutes, steps and epochs")
+        return self
+
+    @property
+    def is_set(self) -> bool:
+        return self != Budget()
+
+    def __str__(self) -> str:
+        return "".join(f"{amount:,g} {unit}" for unit, amount in self if amount is not None)
+
+
+class ParameterGroup(Section):
+    match: str
+    """A shell pattern over parameter names, such as "model.encoder.*". The first match wins."""
+    rate_scale: NonNegativeFloat = 1.0
+    """Multiplies the rate. 0 freezes the parameters."""
+    weight_decay: NonNegativeFloat | None = None
+
+
+class Optimiser(Section):
+    name: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
+    """adamw, adam, sgd, or muon (orthogonalised steps for the model's matrices, AdamW for the rest)."""
+    rate: PositiveFloat = 1e-3
+    """The peak learning rate."""
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled for adamw and muon; an L2 penalty for adam and sgd."""
+    decay_vectors: bool = False
+    """Whether biases and normalisation scales decay too."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """SGD's and Muon's momentum, and Adam's first beta."""
+    beta2: float = Field(0.999, ge=0, lt=1)
+    """Adam's second beta."""
+    nesterov: bool = False
+    """Nesterov momentum, for sgd."""
+    clip_norm: NonNegativeFloat = 0.0
+    """The largest gradient norm. 0 is no limit."""
+    accumulate: PositiveInt = 1
+    """Batches averaged into one step."""
+    groups: tuple[ParameterGroup, ...] = ()
+    """Exceptions, such as [{ match = "model.*", rate_scale = 0.1, weight_decay = 0.0 }]."""
+
+    @model_validator(mode="after")
+    def _nesterov_needs_momentum(self) -> Self:
+        if self.nesterov and not (self.name == "sgd" and self.momentum):
+            raise ValueError("nesterov needs sgd and a momentum above 0")
+        return self
+
+
+class Training(Section):
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the initial weights, the batches and the augmentation."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """auto is bfloat16 where the device has it, float16 on older GPUs, and otherwise float32."""
+    log_every: PositiveInt = 10
+    """Steps between training records in metrics.jsonl."""
+    max_skipped: PositiveInt = 25
+    """Stop after this many steps in a row with a loss or gradient that is not finite."""
+
+
+class Validation(Section):
+    count: PositiveInt = 10
+    """Validations, spread evenly over the budget. The last is at its end."""
+    min_steps: PositiveInt = 50
+    """The fewest steps between two validations."""
+    patience: NonNegativeInt = 0
+    """Stop after this many validations without a better model. 0 never stops early."""
+
+
+class Checkpoints(Section):
+    every_seconds: NonNegativeFloat = Field(30.0, le=60)
+    """Time between checkpoints."""
+    keep: PositiveInt = 2
+    """How many of the newest checkpoints stay."""
+    backup_minutes: NonNegativeFloat = 60.0
+    """Training time between backups, which are never removed. 0 makes none."""
+
+
+class EngineSettings(Section):
+    budget: Budget = Budget()
+    optimiser: Optimiser = Optimiser()
+    schedule: Schedule = Field(Cosine(), discriminator="kind")
+    training: Training = Training()
+    validation: Validation = Validation()
+    checkpoints: Checkpoints = Checkpoints()

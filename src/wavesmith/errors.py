@@ -1,0 +1,33 @@
+"""The errors that a user can act on."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class WavesmithError(Exception):
+    """A mistake in the input or the settings. The message names the cause and the remedy."""
+
+
+class AudioError(WavesmithError):
+    """One recording cannot be used. `kind` is broken, empty, silent, missing, short or limit."""
+
+    def __init__(self, source: object, kind: str, cause: str) -> None:
+        super().__init__(source, kind, cause)
+        self.source, self.kind, self.cause = source, kind, cause
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}"
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, and the run was saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, for a message: `a, b, c, ...`."""
+    first = [str(name) for name in islice(names, most + 1)]
+    return ", ".join(first[:most]) + (", ..." if len(first) > most else "")

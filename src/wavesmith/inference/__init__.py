@@ -1,0 +1,1 @@
+"""Storing models and running them."""

@@ -1,0 +1,69 @@
+"""Error rates of a verifier, and their uncertainty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+TARGET_PRIOR = 0.01
+"""For minDCF, with equal costs, as in VoxCeleb's evaluations."""
+
+
+class ErrorRates(NamedTuple):
+    eer: float
+    min_dcf: float
+    threshold: float
+    """The score at which misses and false accepts are equally likely."""
+
+
+class RankedTrials:
+    """Trials sorted once, so that they can be weighed many times."""
+
+    def __init__(self, scores: np.ndarray, is_target: np.ndarray) -> None:
+        self.order = np.argsort(scores, kind="stable")
+        ranked, self.is_target = scores[self.order].astype(np.float64), is_target[self.order]
+        # A threshold can only fall between different scores. Cut k rejects the k lowest trials.
+        self.cuts = np.concatenate([[0], np.flatnonzero(np.diff(ranked)) + 1, [len(ranked)]])
+        bounded = np.concatenate([ranked[:1], ranked, ranked[-1:]])
+        self.thresholds = (bounded[self.cuts] + bounded[self.cuts + 1]) / 2
+
+    def rates(self, weights: np.ndarray | float = 1.0) -> ErrorRates | None:
+        """Weights are in ranked order. None if they leave out one of the two kinds of trial."""
+        targets = np.append(0.0, np.cumsum(weights * self.is_target))[self.cuts]
+        others = np.append(0.0, np.cumsum(weights * ~self.is_target))[self.cuts]
+        if not targets[-1] or not others[-1]:
+            return None
+        misses, false_accepts = targets / targets[-1], 1 - others / others[-1]
+        gap = misses - false_accepts
+        costs = misses + false_accepts * (1 - TARGET_PRIOR) / TARGET_PRIOR
+        eer, threshold = np.interp(0, gap, misses), np.interp(0, gap, self.thresholds)
+        return ErrorRates(float(eer), float(costs.min()), float(threshold))
+
+
+def error_rates(scores: np.ndarray, is_target: np.ndarray) -> ErrorRates:
+    rates = RankedTrials(scores, is_target).rates()
+    if rates is None:
+        raise ValueError("error rates need both target and non-target trials")
+    return rates
+
+
+def error_intervals(
+    scores: np.ndarray, is_target: np.ndarray, speakers: np.ndarray
+) -> tuple[list[float], list[float]]:
+    """95% intervals of EER and minDCF. `speakers` is (trials, 2), numbering the speaker of each side.
+
+    Trials that share a speaker are not independent, so speakers are resampled, not trials.
+    """
+    ranked, random, count = RankedTrials(scores, is_target), np.random.default_rng(0), int(speakers.max()) + 1
+    first, second = np.ascontiguousarray(speakers[ranked.order].T)
+    second = np.where(first == second, count, second)  # a speaker drawn twice has twice the target trials
+    results = []
+    for _ in range(1000 if len(scores) <= 200_000 else 200):
+        drawn = np.append(np.bincount(random.integers(count, size=count), minlength=count), 1).astype(float)
+        if rates := ranked.rates(drawn[first] * drawn[second]):
+            results.append(rates[:2])
+    if not results:
+        return [0.0, 1.0], [0.0, 1.0]
+    eer, min_dcf = np.quantile(results, [0.025, 0.975], axis=0).T.tolist()
+    # Resampling cannot invent errors that it never saw: with none in n trials, the rate may still be 3/n.
+    unseen = min(1.0, 3 / min(int(is_target.sum()), int((~is_target).sum())))
+    return [eer[0], max(eer[1], min(unseen, 0.5))], [min_dcf[0], max(min_dcf[1], unseen)]

@@ -1,0 +1,1 @@
+"""Network parts. They know nothing of training."""

@@ -1,0 +1,60 @@
+"""Layers over (batch, time, channels).
+
+With channels last, a 1x1 convolution is one matrix product, and wider ones reach oneDNN's and cuDNN's fast
+paths without a copy. Weights keep Conv1d's shapes.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wavesmith.nn.padding import frame_mask, masked, reflect_past_end
+
+
+class TimeConv(nn.Conv1d):
+    """A centred convolution of odd width, with zeros or a reflection beyond each clip's ends."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        width: int = 1,
+        *,
+        dilation: int = 1,
+        stride: int = 1,
+        reflect: bool = False,
+    ) -> None:
+        super().__init__(inputs, outputs, width, stride, dilation=dilation)
+        self.reach, self.reflect = dilation * (width // 2), reflect
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        if self.reach == 0:
+            return F.linear(x, self.weight[:, :, 0], self.bias)
+        if self.reflect:
+            x = torch.cat([x[:, 1 : self.reach + 1].flip(1), x, x[:, -self.reach - 1 : -1].flip(1)], 1)
+            x = x if lengths is None else reflect_past_end(x, lengths + self.reach)
+        else:
+            x = masked(x, frame_mask(x, lengths))
+        image, padding = x[:, None].permute(0, 3, 1, 2), 0 if self.reflect else self.reach
+        y = F.conv2d(
+            image, self.weight[:, :, None], self.bias, (1, *self.stride), (0, padding), (1, *self.dilation)
+        )
+        return y.permute(0, 2, 3, 1).squeeze(1)
+
+
+class ChannelNorm(nn.BatchNorm1d):
+    """Batch normalisation of the last dimension."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, -2)).view(x.shape)
+
+
+class Unit(nn.Module):
+    """Convolution, ReLU, then batch normalisation."""
+
+    def __init__(self, conv: TimeConv) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, ChannelNorm(conv.out_channels)
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self.norm(self.conv(x, lengths).relu())

@@ -1,0 +1,75 @@
+"""What a task gives to the API, and what it gets from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from wavesmith.console import note
+from wavesmith.engine.recipe import Recipe
+from wavesmith.engine.settings import Budget, EngineSettings
+from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.saved_model import SavedModel
+from wavesmith.settings import Table, read_toml
+from wavesmith.tasks import TASK_NAMES
+
+S = TypeVar("S", bound=EngineSettings)
+
+
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    """A request to train. Its settings may lack a budget, and may hold "auto"."""
+
+    settings: S
+    data: Path
+    valid: Path | None
+    init: SavedModel | None
+    model_folder: Path
+    world: World
+
+
+class Prepared(NamedTuple):
+    recipe: Recipe
+    settings: EngineSettings
+    """With a budget, and with the task's own "auto" values decided."""
+    inputs: dict[str, str]
+    """Fingerprints of the data. A resume must match them."""
+
+
+@dataclass(frozen=True)
+class Task(Generic[S]):
+    name: str
+    settings: type[S]
+    prepare: Callable[[Job[S]], Prepared]
+    load: Callable[[SavedModel, str], Any]
+    """Opens a saved model on the named device."""
+    network_tables: tuple[str, ...] = ("features", "encoder")
+    """The settings that an --init model dictates."""
+
+    def preset(self, name: str) -> Table:
+        presets = {
+            path.stem: path for path in sorted((Path(__file__).parent / self.name / "presets").glob("*.toml"))
+        }
+        if name not in presets:
+            raise WavesmithError(f"{self.name} has no preset {name!r}. Choose from {', '.join(presets)}.")
+        return read_toml(presets[name])
+
+
+def find_task(name: str) -> Task[Any]:
+    if name not in TASK_NAMES:
+        raise WavesmithError(f"There is no task {name!r}. Choose from {', '.join(TASK_NAMES)}.")
+    task: Task[Any] = import_module(f"wavesmith.tasks.{name}.task").TASK
+    return task
+
+
+def with_budget(settings: S, hours: float) -> S:
+    """Choose a budget for this much data, if the user gave none."""
+    if settings.budget.is_set:
+        return settings
+    budget = Budget(minutes=min(max(round(3 * hours), 2), 480))
+    note(
+        f"No budget given: training for {budget}, to suit {hours:.2f} hours of data. --minutes sets another."
+    )
+    return settings.model_copy(update={"budget": budget})

@@ -1,0 +1,1 @@
+"""Speaker verification: a voice embedding, judged on unseen speakers."""

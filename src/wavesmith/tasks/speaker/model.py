@@ -1,0 +1,111 @@
+"""A trained speaker model: embedding, verifying and evaluating."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.speech import speech_seconds
+from wavesmith.console import warn
+from wavesmith.data.corpus import load_corpus
+from wavesmith.errors import AudioError, WavesmithError
+from wavesmith.inference.inputs import clips_of, run_inputs
+from wavesmith.inference.runtime import Audio, Clip, Runtime, as_clip, mean_outputs, sounding_windows
+from wavesmith.inference.saved_model import SavedModel
+from wavesmith.inference.seen import Seen
+from wavesmith.tasks.speaker.scoring import NORMS, normalised_scores, trial_figures, unit_length
+from wavesmith.tasks.speaker.split import with_speakers
+from wavesmith.tasks.speaker.trials import generate_trials, read_trials
+
+WINDOW_SECONDS = 30
+_LEAST_SPEECH_SECONDS = 0.15
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float
+    """The cosine of the two embeddings."""
+    probability: float
+    """That one person speaks in both, if that was as likely as not beforehand."""
+    same: bool
+
+
+def embed_clips(
+    runtime: Runtime, clips: Iterable[Clip], window_seconds: float = WINDOW_SECONDS
+) -> np.ndarray:
+    return unit_length(mean_outputs(runtime, clips, round(window_seconds * SAMPLE_RATE)))
+
+
+class SpeakerModel:
+    """Returned by `wavesmith.load`. Audio is a path, or an array of samples at `sample_rate`."""
+
+    def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
+        self._saved, self._runtime = saved, runtime
+        self._window_seconds = saved.card.preprocessing["window_seconds"]
+
+    def embed(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
+        """One recording's unit vector. The dot product of two is their score."""
+        return self._embed([as_clip(audio, sample_rate)])[0]
+
+    def embed_all(self, *inputs: str | Path) -> dict[str, np.ndarray]:
+        """Vectors by id, for files, folders and manifests. Unusable recordings are reported and left out."""
+        return run_inputs(inputs, self._embed)
+
+    def verify(self, first: Audio, second: Audio, *, sample_rate: int = SAMPLE_RATE) -> Verdict:
+        """Whether one person speaks in both recordings. A recording with no speech is refused."""
+        clips = [as_clip(audio, sample_rate) for audio in (first, second)]
+        for clip in clips:
+            self._require_speech(clip)
+        score, thresholds = float(np.dot(*self._embed(clips)).clip(-1, 1)), self._saved.card.thresholds
+        probability = float(expit(thresholds["slope"] * score + thresholds["offset"]))
+        return Verdict(score, probability, probability > 0.5)
+
+    def evaluate(
+        self,
+        data: str | Path,
+        *,
+        trials: str | Path | None = None,
+        norm: str = "none",
+        cohort_size: int = 300,
+    ) -> dict[str, Any]:
+        """EER and minDCF with 95% intervals, on a trial list or on generated trials.
+
+        `norm` is none, z, t or s. It uses each side's `cohort_size` closest training speakers.
+        """
+        if norm not in NORMS or cohort_size < 2:
+            raise WavesmithError(
+                f"The norm must be one of {', '.join(NORMS)}, and the cohort size at least 2."
+            )
+        corpus = with_speakers(load_corpus(data), required=trials is None)
+        chosen = generate_trials(corpus) if trials is None else read_trials(Path(trials), corpus)
+        used, pairs = np.unique(chosen.pairs, return_inverse=True)
+        corpus, chosen = corpus.select(used), replace(chosen, pairs=pairs.reshape(-1, 2))
+
+        embeddings = self._embed(clips_of(corpus))
+        scores = normalised_scores(embeddings, chosen.pairs, self._saved.extras["cohort"], norm, cohort_size)
+        figures = trial_figures(scores, chosen, corpus)
+        figures["warnings"] = Seen.by(self._saved).leaks(corpus, "test") + figures["warnings"]
+        for warning in figures["warnings"]:
+            warn(warning)
+        problems = [problem._asdict() for problem in corpus.problems]
+        return {"task": "speaker", **figures, "norm": norm, "recordings": len(corpus), "problems": problems}
+
+    def _embed(self, clips: Iterable[Clip]) -> np.ndarray:
+        return embed_clips(self._runtime, clips, self._window_seconds)
+
+    def _require_speech(self, clip: Clip) -> None:
+        seconds = 0.0
+        try:
+            for window in sounding_windows(clip, round(self._window_seconds * SAMPLE_RATE)):
+                if (seconds := seconds + speech_seconds(window)) >= _LEAST_SPEECH_SECONDS:
+                    return
+        except AudioError as error:
+            if error.kind != "silent":
+                raise
+        raise AudioError(
+            clip.name, "silent", "holds no speech, only silence or other sound. Record it again."
+        )

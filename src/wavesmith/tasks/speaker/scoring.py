@@ -1,0 +1,72 @@
+"""Scoring trials, and the figures that follow."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from wavesmith.data.corpus import Corpus
+from wavesmith.metrics.verification import error_intervals, error_rates
+from wavesmith.tasks.speaker.trials import Trials
+
+NORMS = ("none", "z", "t", "s")
+_CHUNK = 8192
+_FEW_SPEAKERS = 10
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def cosine_scores(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The embeddings are unit vectors."""
+    chunks = np.array_split(pairs, len(pairs) // _CHUNK + 1)
+    return np.concatenate([np.einsum("ij,ij->i", embeddings[c[:, 0]], embeddings[c[:, 1]]) for c in chunks])
+
+
+def normalised_scores(
+    embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndarray, norm: str, top: int
+) -> np.ndarray:
+    """Standardise by each side's `top` highest cohort scores: z the enrolment side, t the test side, s both."""
+    scores = cosine_scores(embeddings, pairs)
+    if norm == "none":
+        return scores
+    top, means, deviations = min(top, len(cohort)), [], []
+    for chunk in np.array_split(embeddings, len(embeddings) // _CHUNK + 1):
+        closest = np.partition(chunk @ cohort.T, -top, axis=1)[:, -top:]
+        means.append(closest.mean(1))
+        deviations.append(closest.std(1) + 1e-6)
+    sides = pairs[:, {"z": [0], "t": [1], "s": [0, 1]}[norm]]
+    return ((scores[:, None] - np.concatenate(means)[sides]) / np.concatenate(deviations)[sides]).mean(1)
+
+
+def trial_figures(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[str, Any]:
+    speakers = _speakers(trials, corpus)
+    rates = error_rates(scores, trials.is_target)
+    eer_interval, min_dcf_interval = error_intervals(scores, trials.is_target, speakers)
+    target_speakers = len(np.unique(speakers[trials.is_target]))
+    few = f"Only {target_speakers} speakers have target trials, so even the interval is a rough guide."
+    return {
+        "eer": rates.eer,
+        "eer_interval": eer_interval,
+        "min_dcf": rates.min_dcf,
+        "min_dcf_interval": min_dcf_interval,
+        "eer_threshold": rates.threshold,
+        "trials": len(scores),
+        "target_trials": int(trials.is_target.sum()),
+        "speakers": int(speakers.max()) + 1,
+        "warnings": trials.warnings + ([few] if target_speakers < _FEW_SPEAKERS else []),
+    }
+
+
+def _speakers(trials: Trials, corpus: Corpus) -> np.ndarray:
+    """A number for the speaker of each side. If the labels are missing or disagree, the trials say who is who."""
+    names = np.array([recording.speaker for recording in corpus.recordings])
+    speakers = np.unique(names, return_inverse=True)[1]
+    same = speakers[trials.pairs[:, 0]] == speakers[trials.pairs[:, 1]]
+    if (names == "").any() or (same != trials.is_target).any():
+        enrol, test = trials.pairs[trials.is_target].T
+        links = coo_array((np.ones(len(enrol)), (enrol, test)), shape=(len(corpus), len(corpus)))
+        speakers = connected_components(links, directed=False)[1]
+    return np.unique(speakers[trials.pairs], return_inverse=True)[1].reshape(-1, 2)

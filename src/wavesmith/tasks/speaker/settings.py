@@ -1,0 +1,75 @@
+"""The speaker task's settings."""
+
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from wavesmith.audio.effects import SPEED_STEPS
+from wavesmith.data.augment import AugmentSettings
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.ecapa import EcapaSettings
+from wavesmith.nn.frontend import MelSettings
+from wavesmith.nn.tdnn import TdnnSettings
+from wavesmith.settings import AUTO, Auto, Section
+
+
+class DataSettings(Section):
+    held_out_speakers: PositiveInt | Auto = AUTO
+    """Speakers kept for validation when there is no --valid."""
+
+
+class BatchSettings(Section):
+    size: int | Auto = 32
+    """Crops in one process's batch, before any augmented copies."""
+    crop_seconds: float = Field(3.0, ge=0.2, le=60)
+    """The length of a crop. A shorter recording is repeated."""
+    balance: float = Field(0.0, ge=0, le=1)
+    """0 draws every second of audio equally often, and 1 every speaker."""
+    speeds: tuple[float, ...] = Field((1.0,), min_length=1)
+    """Playback speeds, in steps of 0.05. Each makes a new speaker of every speaker."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        steps = [speed * SPEED_STEPS for speed in self.speeds]
+        if len(set(steps)) < len(steps) or any(abs(s - round(s)) > 1e-6 or not 10 <= s <= 40 for s in steps):
+            raise ValueError("speeds must be different multiples of 0.05, from 0.5 to 2")
+        if self.size != AUTO and self.size < max(2, len(self.speeds)):
+            raise ValueError("size must be at least 2, and at least the number of speeds")
+        return self
+
+
+class LossSettings(Section):
+    kind: Literal["angular_margin"] = "angular_margin"
+    """Softmax with an additive angular margin."""
+    margin: float = Field(0.2, ge=0, le=1)
+    """In radians."""
+    margin_warmup: float = Field(0.0, ge=0, le=1)
+    """The share of the budget over which the margin grows from 0."""
+    scale: PositiveFloat = 30.0
+    """Multiplies the cosines."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the embedding."""
+
+
+class BackendSettings(Section):
+    kind: Literal["none", "centre", "whiten", "lda"] = "centre"
+    """The map from the encoder's output to the embedding: none, centre, whiten or lda.
+    It is fitted to training audio at each validation."""
+    crops: int = Field(500, ge=16)
+    """How many crops fit the map and make the cohort for score normalisation."""
+    crop_seconds: float = Field(2.0, ge=0.2, le=60)
+    """Their length."""
+    shrinkage: PositiveFloat = 0.3
+    """Added to each variance, as a share of the mean variance."""
+    dimensions: PositiveInt | None = None
+    """How many directions whiten and lda keep. Unset keeps all."""
+
+
+class SpeakerSettings(EngineSettings):
+    data: DataSettings = DataSettings()
+    batch: BatchSettings = BatchSettings()
+    augment: AugmentSettings = AugmentSettings()
+    features: MelSettings = MelSettings()
+    encoder: TdnnSettings | EcapaSettings = Field(TdnnSettings(), discriminator="kind")
+    loss: LossSettings = LossSettings()
+    backend: BackendSettings = BackendSettings()

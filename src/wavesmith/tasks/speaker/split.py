@@ -1,0 +1,78 @@
+"""Who is who in a corpus, and which speakers and audio validate."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import zip_longest
+
+from wavesmith.audio.decode import SAMPLE_RATE, is_silent
+from wavesmith.data.cache import digest
+from wavesmith.data.corpus import Corpus
+from wavesmith.errors import WavesmithError, some_of
+
+_MOST_CLIPS, _MOST_CLIPS_A_SPEAKER, _LONGEST_SECONDS = 3000, 20, 10
+
+
+def with_speakers(corpus: Corpus, required: bool = True) -> Corpus:
+    """Read a label as the speaker wherever no speaker is given."""
+    recordings = [r._replace(speaker=r.speaker or r.label) for r in corpus.recordings]
+    if required and (unknown := [r.id for r in recordings if not r.speaker]):
+        raise WavesmithError(
+            f"{corpus.source}: {len(unknown)} recordings have no speaker ({some_of(unknown, 3)}). "
+            "Put each in a SPEAKER folder, or give a manifest with a speaker column."
+        )
+    return replace(corpus, recordings=recordings)
+
+
+def by_speaker(corpus: Corpus) -> dict[str, list[int]]:
+    indices = defaultdict(list)
+    for index, recording in enumerate(corpus.recordings):
+        indices[recording.speaker].append(index)
+    return dict(indices)
+
+
+def speakers_to_hold_out(speakers: int) -> int:
+    return min(max(round(0.05 * speakers), min(8, speakers // 4), 2), 150)
+
+
+def hold_out(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
+    """Split by speaker into training and validation. No seed has a say, so that runs can be compared."""
+    groups = by_speaker(corpus)
+    if count < 2 or len(groups) - count < 2:
+        raise WavesmithError(
+            f"{corpus.source}: has {len(groups)} speakers, and {count} are to be held out. Training and validation "
+            "need two each. DATA must be the folder that holds the SPEAKER folders; or give --valid."
+        )
+    shuffled = sorted(groups, key=lambda speaker: digest(ascii(speaker).encode()))
+    # Only speakers with several sessions give honest target trials, and training needs them as much.
+    several = [s for s in shuffled if len({corpus.recordings[index].session for index in groups[s]}) > 1]
+    held = several[: min(count, max(2, len(several) // 2))]
+    rest = sorted(shuffled, key=lambda speaker: (speaker in several, len(groups[speaker]) == 1))
+    chosen = {*held, *[speaker for speaker in rest if speaker not in held][: count - len(held)]}
+    is_held = [recording.speaker in chosen for recording in corpus.recordings]
+    training, validation = ([i for i, held in enumerate(is_held) if held == side] for side in (False, True))
+    return corpus.select(training), corpus.select(validation)
+
+
+def validation_clips(corpus: Corpus) -> Corpus:
+    """A fixed, bounded sample: clips of every session in turn, each cut to its middle.
+
+    A speaker's only recording gives two clips, its halves.
+    """
+    groups, recordings, files = by_speaker(corpus), [], []
+    for indices in groups.values():
+        sessions = defaultdict(list)
+        for index in indices:
+            sessions[corpus.recordings[index].session].append(index)
+        in_turn = [index for turn in zip_longest(*sessions.values()) for index in turn if index is not None]
+        for index in in_turn[: max(2, min(_MOST_CLIPS_A_SPEAKER, _MOST_CLIPS // len(groups)))]:
+            file = corpus.files[index]
+            parts = 2 if len(indices) == 1 and file.length >= SAMPLE_RATE else 1
+            span = file.length // parts
+            length = min(span, _LONGEST_SECONDS * SAMPLE_RATE)
+            for part in range(parts):
+                clip = file._replace(offset=file.offset + part * span + (span - length) // 2, length=length)
+                recordings.append(
+                    corpus.recordings[index]._replace(start=corpus.recordings[index].start + part)
+                )
+                files.append(file if is_silent(corpus.cache.samples(clip)) else clip)
+    return replace(corpus, recordings=recordings, files=files)

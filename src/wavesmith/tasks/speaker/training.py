@@ -1,0 +1,190 @@
+"""The speaker task's recipe: batches, validation and the published model."""
+
+import math
+
+import numpy as np
+import torch
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.console import note, warn
+from wavesmith.data.augment import COPIES, Augmenter
+from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.runtime import Clip
+from wavesmith.inference.saved_model import Card, SavedModel
+from wavesmith.inference.seen import Seen
+from wavesmith.inference.torch_runtime import TorchRuntime, load_weights, weights_of
+from wavesmith.metrics.calibration import fit_logistic
+from wavesmith.settings import as_table, fill_auto
+from wavesmith.tasks.base import Job, Prepared, with_budget
+from wavesmith.tasks.speaker.backend import class_means
+from wavesmith.tasks.speaker.model import WINDOW_SECONDS, embed_clips
+from wavesmith.tasks.speaker.network import SpeakerObjective
+from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, unit_length
+from wavesmith.tasks.speaker.settings import SpeakerSettings
+from wavesmith.tasks.speaker.sizing import choose_sizes
+from wavesmith.tasks.speaker.split import (
+    by_speaker,
+    hold_out,
+    speakers_to_hold_out,
+    validation_clips,
+    with_speakers,
+)
+from wavesmith.tasks.speaker.trials import generate_trials
+
+_FIT_BATCH_SECONDS = 64
+
+
+def prepare(job: Job[SpeakerSettings]) -> Prepared:
+    corpus = with_speakers(load_corpus(job.data))
+    inputs = {"training data": corpus.fingerprint}
+    settings = fill_auto(
+        job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))}
+    )
+    if job.valid:
+        training, validation = corpus, with_speakers(load_corpus(job.valid))
+        inputs["validation data"] = validation.fingerprint
+        if len(by_speaker(training)) < 2:
+            raise WavesmithError(f"{job.data}: has one speaker, and training needs at least two.")
+    else:
+        training, validation = hold_out(corpus, int(settings.data.held_out_speakers))
+    for role, part in (("Training", training), ("Validation", validation)):
+        note(
+            f"{role}: {len(by_speaker(part)):,} speakers, {len(part):,} recordings, {part.seconds / 3600:.2f} hours"
+        )
+
+    settings = choose_sizes(with_budget(settings, training.seconds / 3600), training.seconds, job.world)
+    recipe = SpeakerRecipe(job, settings, training, validation)
+    return Prepared(recipe, settings, inputs | recipe.augmenter.inputs)
+
+
+class SpeakerRecipe:
+    monitor = Monitor("eer", higher_is_better=False)
+
+    def __init__(
+        self, job: Job[SpeakerSettings], settings: SpeakerSettings, training: Corpus, validation: Corpus
+    ) -> None:
+        self.settings, self.training, self.world, self.model_folder = (
+            settings,
+            training,
+            job.world,
+            job.model_folder,
+        )
+        self.labels = training.ordered(recording.speaker for recording in training.recordings)
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        self.speakers = np.array([numbers[recording.speaker] for recording in training.recordings])
+        totals = np.bincount(self.speakers, training.lengths)
+        self._cumulative_weights = np.cumsum(
+            training.lengths / totals[self.speakers] ** settings.batch.balance
+        )
+        self.batches_per_epoch = math.ceil(
+            training.seconds / settings.batch.crop_seconds / int(settings.batch.size)
+        )
+        self.augmenter = Augmenter(settings.augment, training)
+
+        self.seen = Seen.by(job.init).adding("training", training).adding("validation", validation)
+        self.validation = validation_clips(validation)
+        self.trials = generate_trials(self.validation)
+        self.leaks = self.seen.leaks(validation, "validation", uses=("training",))
+        for warning in self.leaks + self.trials.warnings:
+            warn(warning)
+
+        self.objective = SpeakerObjective(settings, len(self.labels)).to(job.world.device)
+        if job.init:
+            self._start_from(job.init)
+
+    def batch(self, draw: Draw) -> Batch:
+        random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.crop_seconds
+        indices = np.searchsorted(
+            self._cumulative_weights, random.random(size) * self._cumulative_weights[-1]
+        )
+        tensors = {
+            "crops": self._crops(indices, seconds, random),
+            "speakers": torch.from_numpy(self.speakers[indices]),
+        }
+        tensors |= self.augmenter.draw(size, round(seconds * SAMPLE_RATE), random)
+        return Batch(tensors, size * seconds * (COPIES if self.settings.augment.copies else 1))
+
+    def validate(self) -> Figures:
+        self._fit_backend()
+        runtime, clips = TorchRuntime(self.objective.model, self.world.device), self.validation
+
+        def embed(share: range) -> list[np.ndarray]:
+            return list(
+                embed_clips(runtime, (Clip(clips.recordings[i].id, [clips.samples(i)]) for i in share))
+            )
+
+        embeddings = np.nan_to_num(self.world.divide(embed, len(clips)))
+        scores = cosine_scores(embeddings, self.trials.pairs)
+        figures = trial_figures(scores, self.trials, clips)
+        slope, offset = fit_logistic(scores, self.trials.is_target)
+        thresholds = {"slope": slope, "offset": offset, "eer": figures.pop("eer_threshold")}
+        return figures | {"warnings": self.leaks + figures["warnings"], "thresholds": thresholds}
+
+    def publish(self, figures: Figures) -> None:
+        card = Card(
+            task="speaker",
+            settings=as_table(self.settings),
+            labels=self.labels,
+            preprocessing={"sample_rate": SAMPLE_RATE, "window_seconds": WINDOW_SECONDS},
+            thresholds=figures["thresholds"],
+            figures={name: value for name, value in figures.items() if name != "thresholds"},
+            seen_speakers=self.seen.speakers,
+        )
+        extras = self.seen.extras | {"cohort": self.objective.cohort.cpu().numpy()}
+        SavedModel(self.model_folder, card, weights_of(self.objective.model), extras).write()
+
+    def _crops(self, indices: np.ndarray, seconds: float, random: np.random.Generator) -> torch.Tensor:
+        """Long enough to last `seconds` at the highest speed."""
+        length = math.ceil(seconds * SAMPLE_RATE * max(self.settings.batch.speeds))
+        return torch.from_numpy(self.training.random_crops(indices, length, random))
+
+    def _encode_sample(self, crops_a_speed: int, speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The encoder's outputs and the classes of fixed training crops, dealt to `speakers` in turn."""
+        speeds, seconds = len(self.settings.batch.speeds), self.settings.backend.crop_seconds
+        order = np.argsort(self.speakers, kind="stable")
+        dealt = np.resize(speakers, crops_a_speed)
+        first, end = (np.searchsorted(self.speakers[order], dealt, side) for side in ("left", "right"))
+        chunks = np.array_split(
+            np.arange(crops_a_speed), math.ceil(crops_a_speed * speeds * seconds / _FIT_BATCH_SECONDS)
+        )
+        chunks = [np.tile(chunk, speeds) for chunk in chunks if len(chunk)]
+
+        def encode(number: int) -> tuple[np.ndarray, np.ndarray]:
+            random, rows, device = np.random.default_rng(number), chunks[number], self.world.device
+            crops = (
+                self._crops(order[random.integers(first[rows], end[rows])], seconds, random)
+                .to(device)
+                .float()
+            )
+            waveforms, classes = self.objective.at_all_speeds(crops, torch.from_numpy(dealt[rows]), seconds)
+            return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
+
+        vectors, classes = zip(
+            *self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True
+        )
+        return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)
+
+    def _fit_backend(self) -> None:
+        backend, cohort, speeds = (
+            self.objective.model.backend,
+            self.objective.cohort,
+            self.settings.batch.speeds,
+        )
+        speakers = np.sort(np.random.default_rng(0).permutation(len(self.labels))[: len(cohort)])
+        vectors, classes = self._encode_sample(
+            max(self.settings.backend.crops // len(speeds), len(cohort)), speakers
+        )
+        backend.fit(vectors, classes)
+        embeddings = backend(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()
+        natural = int(np.abs(np.array(speeds) - 1).argmin()) * len(self.labels)
+        cohort.copy_(torch.from_numpy(unit_length(class_means(embeddings, classes)[natural + speakers])))
+
+    @torch.no_grad()
+    def _start_from(self, init: SavedModel) -> None:
+        """Take the encoder, and point each class of the new head at that class's own embeddings."""
+        load_weights(self.objective.model.encoder, init, prefix="encoder.")
+        self.objective.eval()
+        vectors, classes = self._encode_sample(2 * len(self.labels), np.arange(len(self.labels)))
+        self.objective.head.weight.copy_(torch.from_numpy(unit_length(class_means(vectors, classes))))
