@@ -86,9 +86,7 @@ def inspect(data: str | Path) -> dict[str, Any]:
 def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, layers: list[Table]) -> Table:
     """The preset, then the network of an --init model, then each layer."""
     if init and init.card.task != task.name:
-        raise WavesmithError(
-            f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run."
-        )
+        raise WavesmithError(f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run.")
     table = task.preset(preset or "fast")
     if init is None and not table.keys() >= set(task.network_tables):
         raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
@@ -98,9 +96,7 @@ def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, lay
     for layer in layers:
         # A budget replaces the one below it, whatever its unit.
         table = merge(table | ({"budget": {}} if layer.get("budget") else {}), layer)
-    if init and (
-        changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]
-    ):
+    if init and (changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]):
         note(f"Changed from the --init model: {', '.join(changed)}")
     return table
 
@@ -110,6 +106,4 @@ def _check_folders(out: Path, sources: list[Path]) -> None:
         if not source.exists():
             raise WavesmithError(f"{source}: no such file or folder.")
         if out.resolve().is_relative_to(source.resolve()):
-            raise WavesmithError(
-                f"--out {out} is inside the data folder {source}. Choose a folder outside it."
-            )
+            raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")

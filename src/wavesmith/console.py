@@ -30,6 +30,4 @@ def warn(message: str) -> None:
 
 def tracked(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Iterate under a bar that vanishes at the end, on a terminal only."""
-    yield from track(
-        items, description, total, console=console, transient=True, disable=not console.is_terminal
-    )
+    yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)

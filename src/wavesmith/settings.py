@@ -87,9 +87,7 @@ def check(kind: type[S], table: Table, source: object) -> S:
                 cause = "no such setting" + "".join(f"; did you mean {name}?" for name in close)
             faults.setdefault(key, cause)
         lines = "".join(f"\n  {key or 'settings'}: {cause}" for key, cause in faults.items())
-        raise WavesmithError(
-            f"{source}: wrong settings (`wavesmith config TASK` lists all):{lines}"
-        ) from None
+        raise WavesmithError(f"{source}: wrong settings (`wavesmith config TASK` lists all):{lines}") from None
 
 
 def _key_at(location: tuple[int | str, ...], table: Any, missing: bool) -> str:

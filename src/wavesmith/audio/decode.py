@@ -49,9 +49,7 @@ class AudioFile:
         if self.path.stat().st_size == 0:
             raise AudioError(self.path, "empty", "the file is empty")
         try:
-            with av.open(
-                str(self.path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore"
-            ) as container:
+            with av.open(str(self.path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
                 yield from self._blocks(container)
         except av.FFmpegError as error:
             raise AudioError(self.path, "broken", f"cannot be decoded as audio ({error.strerror})") from error
@@ -109,9 +107,7 @@ def is_silent(samples: np.ndarray) -> bool:
 
 def _check_limits(source: object, rate: int, channels: int, seconds: float) -> None:
     if not MIN_RATE <= rate <= MAX_RATE:
-        raise AudioError(
-            source, "limit", f"its sample rate, {rate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz"
-        )
+        raise AudioError(source, "limit", f"its sample rate, {rate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz")
     if channels > MAX_CHANNELS:
         raise AudioError(source, "limit", f"has {channels} channels, and the limit is {MAX_CHANNELS}")
     if seconds > MAX_HOURS * 3600:

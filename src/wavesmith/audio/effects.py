@@ -48,9 +48,7 @@ def amplitude(waveforms: Tensor) -> Tensor:
 
 def add_noise(waveforms: Tensor, noise: Tensor, snr_db: Tensor) -> Tensor:
     """The ratio is one of mean absolute amplitudes."""
-    return torch.addcmul(
-        waveforms, noise, amplitude(waveforms) / (amplitude(noise) + 1e-9) * 10 ** (-snr_db / 20)
-    )
+    return torch.addcmul(waveforms, noise, amplitude(waveforms) / (amplitude(noise) + 1e-9) * 10 ** (-snr_db / 20))
 
 
 def convolve(waveforms: Tensor, filters: Tensor, delay: int = 0) -> Tensor:
@@ -100,13 +98,10 @@ def colour(features: Tensor, deviation_db: float, ripples: int = 8) -> Tensor:
     if not deviation_db:
         return features
     orders = torch.arange(1, ripples + 1, device=features.device)
-    curves = torch.cos(
-        orders[:, None] * torch.linspace(0, math.pi, features.shape[2], device=features.device)
-    )
+    curves = torch.cos(orders[:, None] * torch.linspace(0, math.pi, features.shape[2], device=features.device))
     return (
         features
-        + (torch.randn(len(features), 1, ripples, device=features.device) * deviation_db / orders.sqrt())
-        @ curves
+        + (torch.randn(len(features), 1, ripples, device=features.device) * deviation_db / orders.sqrt()) @ curves
     )
 
 

@@ -10,6 +10,8 @@ from wavesmith.audio.decode import SAMPLE_RATE
 
 _FRAME, _CONTEXT = 512, 64
 _TARGET_RMS = 0.05
+_CONFIDENT = 0.9
+"""Machine noise passes the usual 0.5 for a few frames at a time."""
 
 
 @cache
@@ -22,7 +24,7 @@ def _session() -> onnxruntime.InferenceSession:
 
 
 def speech_seconds(samples: np.ndarray) -> float:
-    """How much of the audio is speech, whatever its level."""
+    """How much of the audio is clearly speech, whatever its level."""
     if len(samples) < _FRAME:
         return 0.0
     samples = samples.astype(np.float32)
@@ -30,4 +32,4 @@ def speech_seconds(samples: np.ndarray) -> float:
     frames = np.lib.stride_tricks.sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME]
     state = np.zeros((1, 1, 128), np.float32)
     (probabilities,) = _session().run(["speech_probs"], {"input": frames.copy(), "h": state, "c": state})
-    return int((probabilities > 0.5).sum()) * _FRAME / SAMPLE_RATE
+    return int((probabilities > _CONFIDENT).sum()) * _FRAME / SAMPLE_RATE

@@ -58,15 +58,11 @@ class Voice:
     @classmethod
     def draw(cls, random: np.random.Generator) -> "Voice":
         scales = random.uniform(0.9, 1.25) * random.uniform(0.93, 1.07, 4)
-        return cls(
-            85 * 2 ** random.uniform(0, 1.5), scales, random.uniform(0.3, 1.0), random.uniform(0.005, 0.03)
-        )
+        return cls(85 * 2 ** random.uniform(0, 1.5), scales, random.uniform(0.3, 1.0), random.uniform(0.005, 0.03))
 
     def speak(self, seconds: float, random: np.random.Generator) -> np.ndarray:
         length, syllables = round(seconds * SAMPLE_RATE), max(2, round(4 * seconds))
-        pitch = self.pitch_hz * np.exp(
-            0.04 * random.standard_normal() + 0.08 * _wander(length, syllables, random)
-        )
+        pitch = self.pitch_hz * np.exp(0.04 * random.standard_normal() + 0.08 * _wander(length, syllables, random))
         pulses = np.diff(np.floor(np.cumsum(pitch / SAMPLE_RATE)), prepend=0)
         source = np.pad(pulses - pulses.mean() + self.breath * random.standard_normal(length), _FRAME)
 
@@ -74,15 +70,11 @@ class Voice:
         frames = np.lib.stride_tricks.sliding_window_view(source, _FRAME)[::_HOP] * window
         beats = np.linspace(0, syllables, len(frames))
         vowels = _VOWELS[random.integers(len(_VOWELS), size=2 * syllables + 1)] * self.formant_scales
-        formants = np.stack([np.interp(2 * beats, np.arange(len(vowels)), track) for track in vowels.T], 1)[
-            :, :, None
-        ]
+        formants = np.stack([np.interp(2 * beats, np.arange(len(vowels)), track) for track in vowels.T], 1)[:, :, None]
         hertz = np.fft.rfftfreq(_FRAME, 1 / SAMPLE_RATE)
         tract = (formants**2 / (formants**2 - hertz**2 + 1j * hertz * _BANDWIDTHS[:, None])).prod(1)
         loudness = np.abs(np.sin(np.pi * beats))[:, None] ** 0.7
-        frames = (
-            np.fft.irfft(np.fft.rfft(frames) * tract * (1 + hertz / 200) ** -self.tilt * loudness) * window
-        )
+        frames = np.fft.irfft(np.fft.rfft(frames) * tract * (1 + hertz / 200) ** -self.tilt * loudness) * window
 
         samples = np.zeros(len(source))
         for index, frame in enumerate(frames):
@@ -91,9 +83,7 @@ class Voice:
         return 0.05 * samples / samples.std() + noise(length, random) * random.uniform(0.003, 0.02)
 
 
-def write_voices(
-    folder: Path, speakers: range, sessions: int = 2, clips: int = 3, seconds: float = 2.5
-) -> None:
+def write_voices(folder: Path, speakers: range, sessions: int = 2, clips: int = 3, seconds: float = 2.5) -> None:
     """SPEAKER/SESSION/clip.wav. A speaker's number alone decides the voice."""
     for speaker in speakers:
         random = np.random.default_rng([speaker, 1])

@@ -38,9 +38,7 @@ def inspect(data: str, as_json: bool) -> None:
 def train(task: str, data: str, out: str, overrides: list[str], as_json: bool, **options: Any) -> None:
     figures = api.train(task, data, out=out, settings=dict(map(parse_override, overrides)), **options)
     if not console.quiet:
-        note(
-            f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. On validation data:"
-        )
+        note(f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. On validation data:")
         _show(figures, text.figures, as_json)
         note(f"Next: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 

@@ -38,9 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(
-        name: str, summary: str, *, model: bool = False, json: bool = False
-    ) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, *, model: bool = False, json: bool = False) -> argparse.ArgumentParser:
         # An abbreviated flag that works today would break when a similar one is added.
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if model:
@@ -60,15 +58,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "Measure a model on test data.", model=True, json=True)
     evaluate.add_argument("data", metavar="DATA", help=_DATA)
-    evaluate.add_argument(
-        "--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated"
-    )
-    evaluate.add_argument(
-        "--norm", choices=("none", "z", "t", "s"), help="score normalisation; default: none"
-    )
-    evaluate.add_argument(
-        "--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300"
-    )
+    evaluate.add_argument("--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated")
+    evaluate.add_argument("--norm", choices=("none", "z", "t", "s"), help="score normalisation; default: none")
+    evaluate.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
 
     embed = command("embed", "Write a voice embedding for each recording.", model=True)
     embed.add_argument("inputs", metavar="INPUT", nargs="+", help="a file, a folder or a manifest")
@@ -88,9 +80,7 @@ def _add_task(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s"
-    )
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s")
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:

@@ -19,9 +19,7 @@ def figures(result: dict[str, Any]) -> str:
 
 def verdict(result: dict[str, Any]) -> str:
     same = "yes" if result["same"] else "no"
-    return _aligned(
-        {"score": f"{result['score']:.3f}", "probability": f"{result['probability']:.3f}", "same": same}
-    )
+    return _aligned({"score": f"{result['score']:.3f}", "probability": f"{result['probability']:.3f}", "same": same})
 
 
 def summary(result: dict[str, Any]) -> str:
@@ -36,8 +34,7 @@ def summary(result: dict[str, Any]) -> str:
         "Channels": ", ".join(f"{channels} ({count:,})" for channels, count in result["channels"].items()),
         "Problems": f"{len(result['problems']):,}"
         + "".join(f"\n  {p['id']}: {p['cause']}" for p in result["problems"]),
-        "Duplicates": f"{len(result['duplicates']):,}"
-        + "".join(f"\n  {' = '.join(d)}" for d in result["duplicates"]),
+        "Duplicates": f"{len(result['duplicates']):,}" + "".join(f"\n  {' = '.join(d)}" for d in result["duplicates"]),
     }
     return _aligned(rows)
 

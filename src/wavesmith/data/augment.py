@@ -57,13 +57,9 @@ class Augmenter:
     def __init__(self, settings: AugmentSettings, training: Corpus) -> None:
         self.settings, self.training = settings, training
         self.noises = load_corpus(settings.noise_folder) if settings.noise_folder else None
-        self.impulses = (
-            load_corpus(settings.impulse_folder, min_seconds=0) if settings.impulse_folder else None
-        )
+        self.impulses = load_corpus(settings.impulse_folder, min_seconds=0) if settings.impulse_folder else None
         random = np.random.default_rng(0)
-        self._noises = [
-            synthetic.noise(_NOISE_SECONDS * SAMPLE_RATE, random) for _ in range(_GENERATED_NOISES)
-        ]
+        self._noises = [synthetic.noise(_NOISE_SECONDS * SAMPLE_RATE, random) for _ in range(_GENERATED_NOISES)]
         self._rooms = [synthetic.room(_ROOM_SAMPLES, random) for _ in range(_GENERATED_ROOMS)]
 
     @property
@@ -102,9 +98,7 @@ class Augmenter:
 
     def _draw_impulses(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self.impulses:
-            whole = (
-                self.impulses.samples(index) for index in random.integers(len(self.impulses), size=count)
-            )
+            whole = (self.impulses.samples(index) for index in random.integers(len(self.impulses), size=count))
             chosen = [impulse[np.abs(impulse).argmax() :][:_LONGEST_IMPULSE] for impulse in whole]
         else:
             chosen = [self._rooms[index] for index in random.integers(len(self._rooms), size=count)]
@@ -115,9 +109,7 @@ class Augmenter:
 
 
 def _random_crops(corpus: Corpus, count: int, length: int, random: np.random.Generator) -> Tensor:
-    return torch.from_numpy(
-        corpus.random_crops(random.integers(len(corpus), size=count), length, random)
-    ).float()
+    return torch.from_numpy(corpus.random_crops(random.integers(len(corpus), size=count), length, random)).float()
 
 
 def alter_waveforms(
@@ -136,9 +128,7 @@ def alter_waveforms(
         both_speeds = torch.cat([waveforms, effects.change_speed(waveforms, speed, waveforms.shape[1])])
         dropped = effects.drop_spans(effects.drop_frequencies(both_speeds))
         wet, wet_for_noise = effects.reverberate(waveforms.repeat(2, 1), impulses).chunk(2)
-        noisy, wet_and_noisy = effects.add_noise(torch.cat([waveforms, wet_for_noise]), noises, snr_db).chunk(
-            2
-        )
+        noisy, wet_and_noisy = effects.add_noise(torch.cat([waveforms, wet_for_noise]), noises, snr_db).chunk(2)
         return torch.cat([waveforms, dropped, noisy, wet, wet_and_noisy])
     waveforms = waveforms.clone()
     if len(reverb_rows):

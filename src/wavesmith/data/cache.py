@@ -93,9 +93,7 @@ class AudioCache:
         files: dict[str, CachedFile] = {}
         pool = loky.ProcessPoolExecutor(workers, timeout=10)
         try:
-            for shard in tracked(
-                pool.map(_write_shard, [self.folder] * len(jobs), jobs), "Decoding", len(jobs)
-            ):
+            for shard in tracked(pool.map(_write_shard, [self.folder] * len(jobs), jobs), "Decoding", len(jobs)):
                 files |= shard
         finally:
             pool.shutdown(kill_workers=len(files) < len(paths))
@@ -137,6 +135,4 @@ def _append(path: str, shard: str, out: BinaryIO) -> CachedFile:
         out.truncate()
         return CachedFile(stamp, shard, problem_kind=error.kind, problem=error.cause)
     offset, length = start // _SAMPLE_BYTES, (out.tell() - start) // _SAMPLE_BYTES
-    return CachedFile(
-        stamp, shard, offset, length, audio.source_rate, audio.source_channels, hasher.hexdigest()
-    )
+    return CachedFile(stamp, shard, offset, length, audio.source_rate, audio.source_channels, hasher.hexdigest())

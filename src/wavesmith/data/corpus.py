@@ -45,9 +45,7 @@ class Corpus:
     def fingerprint(self) -> str:
         """Changes with the audio, labels or order, but not when the data moves."""
         rows = zip(self.recordings, self.files, strict=True)
-        return digest(
-            ascii([(r.label, r.speaker, r.session, r.start, r.end, f.digest) for r, f in rows]).encode()
-        )
+        return digest(ascii([(r.label, r.speaker, r.session, r.start, r.end, f.digest) for r, f in rows]).encode())
 
     def samples(self, index: int) -> np.ndarray:
         return self.cache.samples(self.files[index])
@@ -63,9 +61,7 @@ class Corpus:
 
     def select(self, indices: Iterable[int]) -> "Corpus":
         chosen = list(indices)
-        return replace(
-            self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen]
-        )
+        return replace(self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen])
 
     def content_keys(self) -> list[str]:
         """Equal for recordings with identical audio."""

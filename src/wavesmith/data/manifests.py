@@ -34,9 +34,7 @@ def list_manifest(manifest: Path) -> Listing:
     recordings = [_recording(row, f"{manifest}, line {number}") for number, row in _rows(manifest)]
     root = find_root(manifest.parent, [recording.path for recording in recordings])
     recordings = [recording._replace(path=str(root / recording.path)) for recording in recordings]
-    repeated = [
-        name for name, count in Counter(recording.id for recording in recordings).items() if count > 1
-    ]
+    repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
     if repeated:
         raise WavesmithError(f"{manifest}: lists {some_of(repeated)} more than once. Keep one row for each.")
     return Listing(manifest, recordings, label_order=_label_order(manifest))
@@ -45,9 +43,7 @@ def list_manifest(manifest: Path) -> Listing:
 def find_root(folder: Path, paths: Sequence[str]) -> Path:
     """Relative paths start at the listing's folder or, as recipes write them, at the working folder."""
     sample = paths[:: max(1, len(paths) // 20)]
-    return max(
-        (folder.absolute(), Path.cwd()), key=lambda root: sum((root / path).exists() for path in sample)
-    )
+    return max((folder.absolute(), Path.cwd()), key=lambda root: sum((root / path).exists() for path in sample))
 
 
 def session_in_path(path: str, speaker: str) -> str:
@@ -100,9 +96,7 @@ def _headerless_rows(manifest: Path) -> Iterable[Row]:
     """One audio path a line, or deepspeech's `audio path,transcript path`."""
     for reading in readings(manifest):
         lines = list(reading)
-        if all(
-            _is_audio(cells[0]) and all(cell.endswith(".txt") for cell in cells[1:]) for _, cells in lines
-        ):
+        if all(_is_audio(cells[0]) and all(cell.endswith(".txt") for cell in cells[1:]) for _, cells in lines):
             rows = ((n, dict(zip(("path", "transcript_path"), cells, strict=False))) for n, cells in lines)
             return ((number, _with_transcript(row, manifest)) for number, row in rows)
     raise WavesmithError(
@@ -119,9 +113,7 @@ def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
 
 
 def _recording(row: dict[str, str], where: str) -> Recording:
-    cell = {
-        field: next((row[name] for name in names if name in row), "") for field, names in _COLUMNS.items()
-    }
+    cell = {field: next((row[name] for name in names if name in row), "") for field, names in _COLUMNS.items()}
     if not cell["path"]:
         raise WavesmithError(f"{where}: has no path.")
     path = cell["path"].replace("\\", "/").removeprefix("$data_root/")
@@ -130,9 +122,7 @@ def _recording(row: dict[str, str], where: str) -> Recording:
     if end is None and row.get("offset") and row.get("duration"):
         end = start + parse_time(row["duration"], where)
     if end is not None and end <= start:
-        raise WavesmithError(
-            f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}."
-        )
+        raise WavesmithError(f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}.")
     span = f"#{start:.10g}-{'' if end is None else f'{end:.10g}'}" if start or end else ""
     return Recording(
         id=cell["id"] or path + span,

@@ -38,9 +38,7 @@ def _list_folder(root: Path) -> Listing:
     return Listing(root, recordings)
 
 
-def _audio_files(
-    folder: str, parts: tuple[str, ...], above: set[str]
-) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _audio_files(folder: str, parts: tuple[str, ...], above: set[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
     real = os.path.realpath(folder)
     if real in above:  # a link back up the tree
         return

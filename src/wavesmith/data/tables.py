@@ -79,9 +79,7 @@ def _split(text: str, separator: str, path: Path) -> Iterator[Line]:
         for cells in reader:
             yield reader.line_num, cells
     except csv.Error as error:
-        raise WavesmithError(
-            f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote."
-        ) from error
+        raise WavesmithError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
 
 
 def _sheets(path: Path) -> Iterator[Iterable[tuple[int, Iterable[object]]]]:

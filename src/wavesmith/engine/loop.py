@@ -43,9 +43,7 @@ class Trainer:
             return state
         keep_freed_memory()
         self.recipe.objective.train()
-        batches = feed(
-            self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world
-        )
+        batches = feed(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
         with _caught_signals() as caught, self.recorder, closing(batches):
             self._origin = time.monotonic() - state.seconds
             while plan.progress(state) < 1 and not plan.out_of_patience(state):

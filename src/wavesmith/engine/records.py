@@ -61,18 +61,12 @@ class Recorder:
         times = {phase: sum(outcome.times[phase] for outcome in outcomes) for phase in outcomes[0].times}
         throughput = sum(outcome.signal_seconds for outcome in outcomes) / sum(times.values())
         skipped = sum(outcome.skipped for outcome in outcomes)
-        self._write(
-            "train", {**means, "rate": self._rate, "throughput": throughput, "skipped": skipped, **times}
-        )
+        self._write("train", {**means, "rate": self._rate, "throughput": throughput, "skipped": skipped, **times})
         self._show(means["loss"], throughput)
 
     def validation(self, figures: Figures, is_best: bool) -> None:
-        self._write(
-            "validation", {**figures, "best": is_best, "validation_seconds": self.state.validation_cost}
-        )
-        numbers = "  ".join(
-            f"{name} {value:.4f}" for name, value in figures.items() if isinstance(value, float)
-        )
+        self._write("validation", {**figures, "best": is_best, "validation_seconds": self.state.validation_cost})
+        numbers = "  ".join(f"{name} {value:.4f}" for name, value in figures.items() if isinstance(value, float))
         note(f"step {self.state.step:,}  validation  {numbers}{'  (best)' if is_best else ''}")
 
     def _write(self, kind: str, fields: dict[str, Any]) -> None:
@@ -95,9 +89,7 @@ class Recorder:
 
     def _show(self, loss: float | None, throughput: float) -> None:
         left = timedelta(seconds=round(self.plan.seconds_left(self.state)))
-        text = (
-            f"step {self.state.step:,}  loss {math.nan if loss is None else loss:.3f}  rate {self._rate:.1e}"
-        )
+        text = f"step {self.state.step:,}  loss {math.nan if loss is None else loss:.3f}  rate {self._rate:.1e}"
         text += f"  {throughput:,.0f}x real time  {left} left"
         self._bar.update(self._task, completed=self.plan.progress(self.state), description=text)
         if not console.is_terminal and time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:

@@ -55,17 +55,13 @@ class RunFolder:
     def claimed(self, restart: bool) -> Iterator[None]:
         """Hold the folder against other commands. The lock dies with the process."""
         if self.path.exists() and not self.identity.exists() and (self.path.is_file() or self._entries()):
-            raise WavesmithError(
-                f"{self.path}: exists and is not a run. Choose a new or empty folder for --out."
-            )
+            raise WavesmithError(f"{self.path}: exists and is not a run. Choose a new or empty folder for --out.")
         lock = FileLock(self.path / _LOCK, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise WavesmithError(
-                f"{self.path}: another command is training here. Wait for it, or stop it."
-            ) from None
+            raise WavesmithError(f"{self.path}: another command is training here. Wait for it, or stop it.") from None
         except OSError as error:
             raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
         try:
@@ -89,13 +85,9 @@ class RunFolder:
         stored = check(type(asked), identity["settings"], self.identity)
         old = flatten(as_table(stored))
         new = flatten(as_table(fill_auto(asked, old)))
-        changed = [
-            key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")
-        ]
+        changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")]
         if changed:
-            lines = "".join(
-                f"\n  {key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}" for key in changed
-            )
+            lines = "".join(f"\n  {key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}" for key in changed)
             raise WavesmithError(f"{self.path}: was started with other settings:{lines}\n{_REMEDY}")
         return stored.model_copy(update={"budget": asked.budget}) if asked.budget.is_set else stored
 
@@ -104,9 +96,7 @@ class RunFolder:
         if self.has_work:
             stored = read_json(self.identity)["inputs"]
             if changed := [name for name in {**stored, **inputs} if stored.get(name) != inputs.get(name)]:
-                raise WavesmithError(
-                    f"{self.path}: was started with other {' and '.join(changed)}. {_REMEDY}"
-                )
+                raise WavesmithError(f"{self.path}: was started with other {' and '.join(changed)}. {_REMEDY}")
         identity = {"format": RUN_FORMAT, "task": task, "inputs": inputs, "settings": as_table(settings)}
         write_json(self.identity, identity)
         write_bytes(self.config, to_toml(settings).encode())

@@ -61,9 +61,7 @@ class Plan:
             return False
         if not self.seconds:
             return self._slot(state.step, self.steps) > self._slot(max(state.validated_step, 0), self.steps)
-        affordable = state.validation_cost <= _MOST_TIME_VALIDATING * (
-            state.seconds - state.validated_seconds
-        )
+        affordable = state.validation_cost <= _MOST_TIME_VALIDATING * (state.seconds - state.validated_seconds)
         return affordable and self._slot(state.seconds, self.seconds) > self._slot(
             state.validated_seconds, self.seconds
         )

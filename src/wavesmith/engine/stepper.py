@@ -36,7 +36,9 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.precision == torch.float16)
         self.wrapped = world.wrap(objective)
         self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
-        self._statistics = [buffer for name, buffer in objective.named_buffers() if ".running_" in name]
+        self._statistics = [
+            b for name, b in objective.named_buffers() if ".running_" in name or ".num_batches_" in name
+        ]
 
     def step(self, batches: Iterator[tuple[Draw, Batch]], rate: float, progress: float) -> Outcome:
         watch = _Stopwatch(self.world.device)
@@ -45,9 +47,7 @@ class Stepper:
         signal_seconds, count = 0.0, self.settings.accumulate
         for part in range(count):
             draw, batch = next(batches)
-            tensors = {
-                name: value.to(self.world.device, non_blocking=True) for name, value in batch.tensors.items()
-            }
+            tensors = {name: value.to(self.world.device, non_blocking=True) for name, value in batch.tensors.items()}
             signal_seconds += batch.signal_seconds
             watch.lap("data_seconds")
             self._reseed(draw)
@@ -56,9 +56,7 @@ class Stepper:
                     outputs = self.wrapped(progress, **tensors)
                 watch.lap("forward_seconds")
                 self.scaler.scale(outputs["loss"] / count).backward()
-            totals = {
-                name: totals.get(name, 0) + value.detach().float() / count for name, value in outputs.items()
-            }
+            totals = {name: totals.get(name, 0) + value.detach().float() / count for name, value in outputs.items()}
             watch.lap("backward_seconds")
 
         for optimiser in self.optimisers:

@@ -32,9 +32,7 @@ def run_inputs(
         if Path(source).is_dir() or Path(source).suffix.lower() in MANIFEST_SUFFIXES:
             corpus = scan_corpus(source)
             problems += corpus.problems
-            results += zip(
-                (recording.id for recording in corpus.recordings), compute(clips_of(corpus)), strict=True
-            )
+            results += zip((recording.id for recording in corpus.recordings), compute(clips_of(corpus)), strict=True)
             continue
         try:
             results += zip([str(source)], compute([as_clip(source)]), strict=True)
@@ -45,7 +43,5 @@ def run_inputs(
     if problems:
         warn(describe_problems(problems, most=len(problems)))
     if repeated := [name for name, count in Counter(name for name, _ in results).items() if count > 1]:
-        raise WavesmithError(
-            f"Two inputs hold the id {some_of(repeated)}. Give their parent folder, or one at a time."
-        )
+        raise WavesmithError(f"Two inputs hold the id {some_of(repeated)}. Give their parent folder, or one at a time.")
     return dict(results)

@@ -71,9 +71,7 @@ def mean_outputs(runtime: Runtime, clips: Iterable[Clip], window: int) -> np.nda
     return np.array([sums[index] / samples[index] for index in range(len(sums))], dtype=np.float32)
 
 
-def run_pieces(
-    runtime: Runtime, pieces: Iterable[tuple[int, np.ndarray]]
-) -> Iterator[tuple[int, int, np.ndarray]]:
+def run_pieces(runtime: Runtime, pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, int, np.ndarray]]:
     """(key, samples) to (key, length, output), in any order. Pieces of like length share a batch."""
     for pool in _pools(pieces, _BATCHES_SORTED_TOGETHER * runtime.batch_samples):
         pool.sort(key=lambda piece: -len(piece[1]))
@@ -85,9 +83,7 @@ def run_pieces(
             for row, (_, piece) in zip(waveforms, batch, strict=True):
                 row[: len(piece)] = piece
             outputs = runtime(waveforms, np.array([len(piece) for _, piece in batch]))
-            yield from (
-                (key, len(piece), output) for (key, piece), output in zip(batch, outputs, strict=True)
-            )
+            yield from ((key, len(piece), output) for (key, piece), output in zip(batch, outputs, strict=True))
             start += len(batch)
 
 

@@ -48,9 +48,7 @@ class SavedModel:
 
     def write(self) -> None:
         tensors = self.weights | {_EXTRA + name: array for name, array in self.extras.items()}
-        write_bytes(
-            self.folder / _TENSORS, safetensors.numpy.save({k: v.copy(order="C") for k, v in tensors.items()})
-        )
+        write_bytes(self.folder / _TENSORS, safetensors.numpy.save({k: v.copy(order="C") for k, v in tensors.items()}))
         write_json(self.folder / _CARD, self.card.model_dump())
 
 
@@ -58,19 +56,13 @@ def read_model(path: str | Path) -> SavedModel:
     """Open a model folder, or the best model of a run."""
     folder = _find(Path(path))
     content = read_json(folder / _CARD)
-    if (
-        isinstance(content, dict)
-        and isinstance(content.get("format"), int)
-        and content["format"] > MODEL_FORMAT
-    ):
+    if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > MODEL_FORMAT:
         raise WavesmithError(f"{folder}: was made by a newer Wavesmith. Upgrade to open it.")
     try:
         card = Card.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise WavesmithError(
-            f"{folder / _CARD}: is not a model description: {fault['loc']}: {fault['msg']}."
-        ) from None
+        raise WavesmithError(f"{folder / _CARD}: is not a model description: {fault['loc']}: {fault['msg']}.") from None
     try:
         tensors = safetensors.numpy.load_file(folder / _TENSORS)
     except (SafetensorError, OSError) as error:
@@ -85,7 +77,5 @@ def _find(path: Path) -> Path:
         if (folder / _CARD).is_file():
             return folder
     if (path / "run.json").is_file():
-        raise WavesmithError(
-            f"{path}: this run has no model until its first validation. Let it train, or resume it."
-        )
+        raise WavesmithError(f"{path}: this run has no model until its first validation. Let it train, or resume it.")
     raise WavesmithError(f"{path}: is not a run or model folder: it holds no {_CARD}.")

@@ -34,14 +34,10 @@ def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
 
 def load_weights(network: nn.Module, saved: SavedModel, prefix: str = "") -> None:
     """Fill a network from the saved weights whose names start with `prefix`."""
-    weights = {
-        n.removeprefix(prefix): torch.from_numpy(w) for n, w in saved.weights.items() if n.startswith(prefix)
-    }
+    weights = {n.removeprefix(prefix): torch.from_numpy(w) for n, w in saved.weights.items() if n.startswith(prefix)}
     wanted = network.state_dict()
     unfit = [
-        n
-        for n in {**wanted, **weights}
-        if n not in wanted or n not in weights or wanted[n].shape != weights[n].shape
+        n for n in {**wanted, **weights} if n not in wanted or n not in weights or wanted[n].shape != weights[n].shape
     ]
     if unfit:
         raise WavesmithError(f"{saved.folder}: its weights do not fit the settings, at {some_of(unfit, 3)}")

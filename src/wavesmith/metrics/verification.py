@@ -46,9 +46,7 @@ def error_rates(scores: np.ndarray, is_target: np.ndarray) -> ErrorRates:
     return rates
 
 
-def error_intervals(
-    scores: np.ndarray, is_target: np.ndarray, speakers: np.ndarray
-) -> tuple[list[float], list[float]]:
+def error_intervals(scores: np.ndarray, is_target: np.ndarray, speakers: np.ndarray) -> tuple[list[float], list[float]]:
     """95% intervals of EER and minDCF. `speakers` is (trials, 2), numbering the speaker of each side.
 
     Trials that share a speaker are not independent, so speakers are resampled, not trials.

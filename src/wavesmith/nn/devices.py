@@ -12,9 +12,7 @@ def pick_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise WavesmithError(f"device {name!r}: expected auto, cpu or cuda.")
     if name == "cuda" and not torch.cuda.is_available():
-        raise WavesmithError(
-            "--device cuda: torch sees no GPU here. Use --device cpu, or install a CUDA torch."
-        )
+        raise WavesmithError("--device cuda: torch sees no GPU here. Use --device cpu, or install a CUDA torch.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 

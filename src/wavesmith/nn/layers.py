@@ -36,9 +36,7 @@ class TimeConv(nn.Conv1d):
         else:
             x = masked(x, frame_mask(x, lengths))
         image, padding = x[:, None].permute(0, 3, 1, 2), 0 if self.reflect else self.reach
-        y = F.conv2d(
-            image, self.weight[:, :, None], self.bias, (1, *self.stride), (0, padding), (1, *self.dilation)
-        )
+        y = F.conv2d(image, self.weight[:, :, None], self.bias, (1, *self.stride), (0, padding), (1, *self.dilation))
         return y.permute(0, 2, 3, 1).squeeze(1)
 
 

@@ -56,6 +56,4 @@ class Tdnn(nn.Module):
         lengths = None if lengths is None else (lengths - 1) // self.stride + 1
         for block in self.blocks:
             x = x + block(x, lengths)
-        return self.output(
-            mean_and_deviation(self.expand(x).relu(), frame_mask(x, lengths), self.MIN_VARIANCE)
-        )
+        return self.output(mean_and_deviation(self.expand(x).relu(), frame_mask(x, lengths), self.MIN_VARIANCE))

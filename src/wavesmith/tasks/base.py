@@ -49,9 +49,7 @@ class Task(Generic[S]):
     """The settings that an --init model dictates."""
 
     def preset(self, name: str) -> Table:
-        presets = {
-            path.stem: path for path in sorted((Path(__file__).parent / self.name / "presets").glob("*.toml"))
-        }
+        presets = {path.stem: path for path in sorted((Path(__file__).parent / self.name / "presets").glob("*.toml"))}
         if name not in presets:
             raise WavesmithError(f"{self.name} has no preset {name!r}. Choose from {', '.join(presets)}.")
         return read_toml(presets[name])
@@ -69,7 +67,5 @@ def with_budget(settings: S, hours: float) -> S:
     if settings.budget.is_set:
         return settings
     budget = Budget(minutes=min(max(round(3 * hours), 2), 480))
-    note(
-        f"No budget given: training for {budget}, to suit {hours:.2f} hours of data. --minutes sets another."
-    )
+    note(f"No budget given: training for {budget}, to suit {hours:.2f} hours of data. --minutes sets another.")
     return settings.model_copy(update={"budget": budget})

@@ -15,9 +15,7 @@ class Backend(nn.Module):
     def __init__(self, inputs: int, settings: BackendSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.size = (
-            min(settings.dimensions or inputs, inputs) if settings.kind in ("whiten", "lda") else inputs
-        )
+        self.size = min(settings.dimensions or inputs, inputs) if settings.kind in ("whiten", "lda") else inputs
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("projection", torch.eye(inputs, self.size))
 

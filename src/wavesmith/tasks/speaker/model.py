@@ -22,7 +22,7 @@ from wavesmith.tasks.speaker.split import with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials, read_trials
 
 WINDOW_SECONDS = 30
-_LEAST_SPEECH_SECONDS = 0.15
+_LEAST_SPEECH_SECONDS = 0.09
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class Verdict:
     same: bool
 
 
-def embed_clips(
-    runtime: Runtime, clips: Iterable[Clip], window_seconds: float = WINDOW_SECONDS
-) -> np.ndarray:
+def embed_clips(runtime: Runtime, clips: Iterable[Clip], window_seconds: float = WINDOW_SECONDS) -> np.ndarray:
     return unit_length(mean_outputs(runtime, clips, round(window_seconds * SAMPLE_RATE)))
 
 
@@ -77,9 +75,7 @@ class SpeakerModel:
         `norm` is none, z, t or s. It uses each side's `cohort_size` closest training speakers.
         """
         if norm not in NORMS or cohort_size < 2:
-            raise WavesmithError(
-                f"The norm must be one of {', '.join(NORMS)}, and the cohort size at least 2."
-            )
+            raise WavesmithError(f"The norm must be one of {', '.join(NORMS)}, and the cohort size at least 2.")
         corpus = with_speakers(load_corpus(data), required=trials is None)
         chosen = generate_trials(corpus) if trials is None else read_trials(Path(trials), corpus)
         used, pairs = np.unique(chosen.pairs, return_inverse=True)
@@ -106,6 +102,4 @@ class SpeakerModel:
         except AudioError as error:
             if error.kind != "silent":
                 raise
-        raise AudioError(
-            clip.name, "silent", "holds no speech, only silence or other sound. Record it again."
-        )
+        raise AudioError(clip.name, "silent", "holds no speech, only silence or other sound. Record it again.")

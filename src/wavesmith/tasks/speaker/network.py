@@ -45,9 +45,7 @@ class SpeakerObjective(nn.Module):
         cohort_size = min(speakers, settings.backend.crops, MOST_COHORT_SPEAKERS)
         self.register_buffer("cohort", torch.zeros(cohort_size, self.model.backend.size))
 
-    def forward(
-        self, progress: float, crops: Tensor, speakers: Tensor, **sounds: Tensor
-    ) -> dict[str, Tensor]:
+    def forward(self, progress: float, crops: Tensor, speakers: Tensor, **sounds: Tensor) -> dict[str, Tensor]:
         augment, loss = self.settings.augment, self.settings.loss
         with torch.autocast(crops.device.type, enabled=False):
             waveforms, classes = self.at_all_speeds(crops.float(), speakers, self.settings.batch.crop_seconds)
@@ -62,7 +60,5 @@ class SpeakerObjective(nn.Module):
         speeds, length = self.settings.batch.speeds, round(seconds * SAMPLE_RATE)
         parts = zip(crops.tensor_split(len(speeds)), speeds, strict=True)
         waveforms = [change_speed(part, speed, length) for part, speed in parts]
-        classes = [
-            part + index * self.speakers for index, part in enumerate(speakers.tensor_split(len(speeds)))
-        ]
+        classes = [part + index * self.speakers for index, part in enumerate(speakers.tensor_split(len(speeds)))]
         return torch.cat(waveforms), torch.cat(classes)

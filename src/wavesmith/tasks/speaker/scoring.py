@@ -25,9 +25,7 @@ def cosine_scores(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.concatenate([np.einsum("ij,ij->i", embeddings[c[:, 0]], embeddings[c[:, 1]]) for c in chunks])
 
 
-def normalised_scores(
-    embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndarray, norm: str, top: int
-) -> np.ndarray:
+def normalised_scores(embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndarray, norm: str, top: int) -> np.ndarray:
     """Standardise by each side's `top` highest cohort scores: z the enrolment side, t the test side, s both."""
     scores = cosine_scores(embeddings, pairs)
     if norm == "none":

@@ -71,8 +71,6 @@ def validation_clips(corpus: Corpus) -> Corpus:
             length = min(span, _LONGEST_SECONDS * SAMPLE_RATE)
             for part in range(parts):
                 clip = file._replace(offset=file.offset + part * span + (span - length) // 2, length=length)
-                recordings.append(
-                    corpus.recordings[index]._replace(start=corpus.recordings[index].start + part)
-                )
+                recordings.append(corpus.recordings[index]._replace(start=corpus.recordings[index].start + part))
                 files.append(file if is_silent(corpus.cache.samples(clip)) else clip)
     return replace(corpus, recordings=recordings, files=files)

@@ -39,9 +39,7 @@ _FIT_BATCH_SECONDS = 64
 def prepare(job: Job[SpeakerSettings]) -> Prepared:
     corpus = with_speakers(load_corpus(job.data))
     inputs = {"training data": corpus.fingerprint}
-    settings = fill_auto(
-        job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))}
-    )
+    settings = fill_auto(job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))})
     if job.valid:
         training, validation = corpus, with_speakers(load_corpus(job.valid))
         inputs["validation data"] = validation.fingerprint
@@ -50,9 +48,7 @@ def prepare(job: Job[SpeakerSettings]) -> Prepared:
     else:
         training, validation = hold_out(corpus, int(settings.data.held_out_speakers))
     for role, part in (("Training", training), ("Validation", validation)):
-        note(
-            f"{role}: {len(by_speaker(part)):,} speakers, {len(part):,} recordings, {part.seconds / 3600:.2f} hours"
-        )
+        note(f"{role}: {len(by_speaker(part)):,} speakers, {len(part):,} recordings, {part.seconds / 3600:.2f} hours")
 
     settings = choose_sizes(with_budget(settings, training.seconds / 3600), training.seconds, job.world)
     recipe = SpeakerRecipe(job, settings, training, validation)
@@ -75,12 +71,8 @@ class SpeakerRecipe:
         numbers = {label: number for number, label in enumerate(self.labels)}
         self.speakers = np.array([numbers[recording.speaker] for recording in training.recordings])
         totals = np.bincount(self.speakers, training.lengths)
-        self._cumulative_weights = np.cumsum(
-            training.lengths / totals[self.speakers] ** settings.batch.balance
-        )
-        self.batches_per_epoch = math.ceil(
-            training.seconds / settings.batch.crop_seconds / int(settings.batch.size)
-        )
+        self._cumulative_weights = np.cumsum(training.lengths / totals[self.speakers] ** settings.batch.balance)
+        self.batches_per_epoch = math.ceil(training.seconds / settings.batch.crop_seconds / int(settings.batch.size))
         self.augmenter = Augmenter(settings.augment, training)
 
         self.seen = Seen.by(job.init).adding("training", training).adding("validation", validation)
@@ -96,9 +88,7 @@ class SpeakerRecipe:
 
     def batch(self, draw: Draw) -> Batch:
         random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.crop_seconds
-        indices = np.searchsorted(
-            self._cumulative_weights, random.random(size) * self._cumulative_weights[-1]
-        )
+        indices = np.searchsorted(self._cumulative_weights, random.random(size) * self._cumulative_weights[-1])
         tensors = {
             "crops": self._crops(indices, seconds, random),
             "speakers": torch.from_numpy(self.speakers[indices]),
@@ -111,9 +101,7 @@ class SpeakerRecipe:
         runtime, clips = TorchRuntime(self.objective.model, self.world.device), self.validation
 
         def embed(share: range) -> list[np.ndarray]:
-            return list(
-                embed_clips(runtime, (Clip(clips.recordings[i].id, [clips.samples(i)]) for i in share))
-            )
+            return list(embed_clips(runtime, (Clip(clips.recordings[i].id, [clips.samples(i)]) for i in share)))
 
         embeddings = np.nan_to_num(self.world.divide(embed, len(clips)))
         scores = cosine_scores(embeddings, self.trials.pairs)
@@ -153,17 +141,11 @@ class SpeakerRecipe:
 
         def encode(number: int) -> tuple[np.ndarray, np.ndarray]:
             random, rows, device = np.random.default_rng(number), chunks[number], self.world.device
-            crops = (
-                self._crops(order[random.integers(first[rows], end[rows])], seconds, random)
-                .to(device)
-                .float()
-            )
+            crops = self._crops(order[random.integers(first[rows], end[rows])], seconds, random).to(device).float()
             waveforms, classes = self.objective.at_all_speeds(crops, torch.from_numpy(dealt[rows]), seconds)
             return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
 
-        vectors, classes = zip(
-            *self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True
-        )
+        vectors, classes = zip(*self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True)
         return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)
 
     def _fit_backend(self) -> None:
@@ -173,9 +155,7 @@ class SpeakerRecipe:
             self.settings.batch.speeds,
         )
         speakers = np.sort(np.random.default_rng(0).permutation(len(self.labels))[: len(cohort)])
-        vectors, classes = self._encode_sample(
-            max(self.settings.backend.crops // len(speeds), len(cohort)), speakers
-        )
+        vectors, classes = self._encode_sample(max(self.settings.backend.crops // len(speeds), len(cohort)), speakers)
         backend.fit(vectors, classes)
         embeddings = backend(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()
         natural = int(np.abs(np.array(speeds) - 1).argmin()) * len(self.labels)

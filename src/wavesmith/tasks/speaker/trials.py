@@ -44,26 +44,20 @@ def generate_trials(corpus: Corpus) -> Trials:
 
     targets = targets[_differ(_numbered(corpus.content_keys()), targets)]
     if not len(targets) or not len(others):
-        raise WavesmithError(
-            f"{corpus.source}: trials need two speakers, and two different recordings of one."
-        )
+        raise WavesmithError(f"{corpus.source}: trials need two speakers, and two different recordings of one.")
     across_files = targets[_differ(corpus.file_digests(), targets)]
     across_sessions = across_files[_differ(_numbered(r.session for r in corpus.recordings), across_files)]
     warnings = []
     if len(across_sessions):
         targets = across_sessions
     else:
-        targets, shared = (
-            (across_files, "may share a session") if len(across_files) else (targets, "share a file")
-        )
+        targets, shared = (across_files, "may share a session") if len(across_files) else (targets, "share a file")
         warnings.append(
             f"No speaker in these trials has two known sessions, so target pairs {shared}, and the figures may "
             "flatter the model. SPEAKER/SESSION/clip folders or a session column name the sessions."
         )
     targets = random.permutation(targets)[:_MOST_TARGETS]
-    return Trials(
-        np.concatenate([targets, others]), np.arange(len(targets) + len(others)) < len(targets), warnings
-    )
+    return Trials(np.concatenate([targets, others]), np.arange(len(targets) + len(others)) < len(targets), warnings)
 
 
 def _numbered(values: Iterable[str]) -> np.ndarray:
@@ -91,9 +85,7 @@ def read_trials(path: Path, corpus: Corpus) -> Trials:
             continue
         row = next(_readings(line, names), None)
         if row is not None and _AMBIGUOUS in row:
-            raise WavesmithError(
-                f"{path}, line {number}: a name fits several recordings. Use full ids: {line}"
-            )
+            raise WavesmithError(f"{path}, line {number}: a name fits several recordings. Use full ids: {line}")
         if row is not None:
             rows.append(row)
         elif rows or _mentions_trial(line, names):  # anything else is a title or a header
@@ -101,9 +93,7 @@ def read_trials(path: Path, corpus: Corpus) -> Trials:
     table = np.array(rows, dtype=np.int64).reshape(-1, 3)
     usable = table[(table[:, :2] != _UNUSABLE).all(1)]
     if len(set(usable[:, 2].tolist())) < 2:
-        raise WavesmithError(
-            f"{path}: needs usable trials of both kinds, as `1 ENROL TEST` and `0 ENROL TEST`."
-        )
+        raise WavesmithError(f"{path}: needs usable trials of both kinds, as `1 ENROL TEST` and `0 ENROL TEST`.")
     dropped = len(table) - len(usable)
     warning = f"{dropped} of {len(table)} trials were left out, as they name recordings that cannot be used."
     return Trials(usable[:, :2], usable[:, 2] == 1, [warning] if dropped else [])
@@ -115,21 +105,15 @@ def _readings(line: str, names: dict[str, int]) -> Iterator[tuple[int, int, int]
         if match := form.fullmatch(line):
             pair = match["pair"]
             for cut in _SEPARATOR.finditer(pair):
-                enrol, test = (
-                    side.strip('"').removeprefix("./") for side in (pair[: cut.start()], pair[cut.end() :])
-                )
+                enrol, test = (side.strip('"').removeprefix("./") for side in (pair[: cut.start()], pair[cut.end() :]))
                 if enrol in names and test in names:
                     yield names[enrol], names[test], _LABELS[match["label"].lower()]
 
 
 def _mentions_trial(line: str, names: dict[str, int]) -> bool:
     words = _SEPARATOR.split(line)
-    is_header = words[-1].lower() == "target" and not any(
-        character.isdigit() or character == "/" for character in line
-    )
-    return any(word in names for word in words) or (
-        any(form.fullmatch(line) for form in _FORMS) and not is_header
-    )
+    is_header = words[-1].lower() == "target" and not any(character.isdigit() or character == "/" for character in line)
+    return any(word in names for word in words) or (any(form.fullmatch(line) for form in _FORMS) and not is_header)
 
 
 def _fault(line: str, names: dict[str, int], corpus: Corpus) -> str:
@@ -143,9 +127,7 @@ def _fault(line: str, names: dict[str, int], corpus: Corpus) -> str:
 
 def _names(corpus: Corpus) -> dict[str, int]:
     """Each name that a list may use for a recording: its id, its path, or the toolkits' forms of them."""
-    ids = {problem.id: _UNUSABLE for problem in corpus.problems} | {
-        r.id: i for i, r in enumerate(corpus.recordings)
-    }
+    ids = {problem.id: _UNUSABLE for problem in corpus.problems} | {r.id: i for i, r in enumerate(corpus.recordings)}
     paths = [*ids.items(), *((Path(r.path).as_posix(), index) for index, r in enumerate(corpus.recordings))]
     aliases = defaultdict(set)
     for path, index in paths:

@@ -1,0 +1,38 @@
+"""What the benchmarks share: running commands, and importing the peer."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import torch
+
+
+def wavesmith(*arguments: object) -> tuple[dict, float]:
+    """Run a command with --json. Returns its result and its peak memory in GB."""
+    command = [sys.executable, "-m", "wavesmith", *map(str, arguments), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return json.loads(output), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def records(run: Path) -> list[dict]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def allow_speechbrain() -> None:
+    """torchaudio's compiled libraries do not load beside a CPU torch, and the peer's networks do not use them."""
+    stand_in = types.ModuleType("torchaudio")
+    stand_in.__version__ = "2.11.0"
+    sys.modules["torchaudio"] = stand_in
+
+
+def report(**figures: object) -> None:
+    machine = {"processor": platform.machine(), "threads": torch.get_num_threads(), "torch": torch.__version__}
+    print(json.dumps(figures | machine))

@@ -1,0 +1,61 @@
+"""Real processes: kills, torchrun, and the GPU."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import COMMAND, TINY, run_command, set_flags
+from toy import Toy, records, train_toy
+
+import wavesmith
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+
+
+def test_a_killed_run_ends_with_identical_weights(voices, tmp_path):
+    flags = set_flags(TINY | {"checkpoints.every_seconds": 0, "augment.reverb": 0.3, "augment.band_masks": 1})
+    train = ["train", "speaker", str(voices), "--steps", "110", "--device", "cpu", *flags, "--out"]
+    assert run_command(*train, tmp_path / "straight").returncode == 0
+    for step in (20, 50):
+        with subprocess.Popen([*COMMAND, *train, tmp_path / "killed"], stderr=subprocess.DEVNULL) as process:
+            while max((int(p.stem[5:]) for p in tmp_path.glob("killed/checkpoints/step-*.pt")), default=0) < step:
+                assert process.poll() is None
+                time.sleep(0.005)
+            process.kill()
+    assert "Resuming from step" in run_command(*train, tmp_path / "killed").stderr
+    straight, killed = ((tmp_path / run / "model/model.safetensors").read_bytes() for run in ("straight", "killed"))
+    assert straight == killed
+    steps = [record["step"] for record in records(tmp_path / "killed", "train")]
+    assert steps == sorted(set(steps)) and steps[-1] == 110
+
+
+def test_two_processes_equal_one_with_the_joined_batch(tmp_path):
+    settings = {"budget.steps": 6, "optimiser": {"name": "sgd", "rate": 0.02, "accumulate": 2}}
+    script = Path(__file__).with_name("toy.py")
+    subprocess.run([*TORCHRUN, "--nproc-per-node=2", script, tmp_path, json.dumps(settings)], check=True, timeout=200)
+    alone = Toy(rows=8)
+    train_toy(tmp_path / "alone", alone, settings)
+    for rank in (0, 1):
+        torch.testing.assert_close(torch.load(tmp_path / f"rank{rank}.pt"), alone.objective.state_dict())
+    assert records(tmp_path, "train")[-1]["signal_seconds"] == 96
+
+
+def test_the_speaker_task_trains_under_torchrun(voices, speaker_run, tmp_path):
+    train = ["train", "speaker", voices, "--out", tmp_path, "--minutes", "0.05", "--device", "cpu", "--json"]
+    command = [*TORCHRUN, "--nproc-per-node=2", "-m", "wavesmith", *train, *set_flags(TINY)]
+    figures = json.loads(subprocess.run(command, check=True, timeout=200, stdout=subprocess.PIPE).stdout)
+    assert figures["trials"] == records(speaker_run, "validation")[0]["trials"] and figures["eer"] < 0.5
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_a_model_trained_on_a_gpu_runs_on_both_devices(voices, tmp_path, precision):
+    settings = TINY | {"training.precision": precision, "augment.copies": True}
+    assert wavesmith.train("speaker", voices, out=tmp_path, steps=120, settings=settings, device="cuda")["eer"] < 0.3
+    clip = next(voices.rglob("*.wav"))
+    assert np.dot(*(wavesmith.load(tmp_path, device=device).embed(clip) for device in ("cpu", "cuda"))) > 0.999
