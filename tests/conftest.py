@@ -18,7 +18,8 @@ COMMAND = [sys.executable, "-m", "wavesmith"]
 TINY = {
     "encoder.channels": 32,
     "encoder.pooled": 64,
-    "encoder.embedding": 32,
+    "loss.projection": 32,
+    "backend.dimensions": 32,
     "batch.size": 24,
     "batch.crop_seconds": 0.5,
     "backend.crops": 200,

@@ -32,7 +32,7 @@ def test_log_mel_matches_librosas_filters_on_torchs_stft(scale, norm):
 
 
 def test_the_front_end_ignores_level_and_autocast():
-    front_end, waveform = LogMel(MelSettings(normalise="level")), torch.randn(2, 4000)
+    front_end, waveform = LogMel(MelSettings(unit_level=True, subtract_mean=0)), torch.randn(2, 4000)
     with torch.autocast("cpu", torch.bfloat16):
         quiet, _ = front_end(0.003 * waveform + 0.01)
     torch.testing.assert_close(quiet, front_end(waveform)[0], atol=1e-2, rtol=0)
@@ -75,10 +75,10 @@ def test_a_constant_channel_has_a_finite_gradient():
 
 
 @pytest.mark.parametrize("encoder", [EcapaSettings(channels=32), TdnnSettings(channels=16, pooled=24)])
-@pytest.mark.parametrize("normalise", ["level", "band_mean"])
+@pytest.mark.parametrize("unit_level", [True, False])
 @given(lengths=st.lists(st.integers(1600, 6000), min_size=2, max_size=4))
-def test_a_clip_is_the_same_alone_and_in_a_batch(encoder, normalise, lengths):
-    front_end, network = LogMel(MelSettings(normalise=normalise)), encoder.build(80)
+def test_a_clip_is_the_same_alone_and_in_a_batch(encoder, unit_level, lengths):
+    front_end, network = LogMel(MelSettings(unit_level=unit_level)), encoder.build(80)
     network(*front_end(torch.randn(4, 4000)))  # moves batch-norm away from the identity
     network.eval()
     waveforms = torch.randn(len(lengths), max(lengths))  # the padding is noise, not zeros
@@ -99,3 +99,9 @@ def test_the_margin_loss_matches_angles_worked_out_one_by_one():
         losses.append(math.log(sum(math.exp(30 * logit) for logit in logits)) - 30 * logits[label])
     assert head(embeddings, labels, 0.3)["loss"].item() == pytest.approx(np.mean(losses))
     assert torch.autograd.gradcheck(lambda e: head(e, labels, 0.3)["loss"], embeddings.requires_grad_())
+
+
+def test_pooling_gradients_pass_gradcheck_with_padding():
+    x, pool = torch.randn(2, 6, 3, dtype=torch.float64, requires_grad=True), AttentiveStatistics(3, 4).double().eval()
+    mask = (torch.arange(6) < torch.tensor([[6], [4]]))[:, :, None]
+    assert torch.autograd.gradcheck(lambda x: (mean_and_deviation(x, mask, 1e-12), pool(x, mask)), x)

@@ -202,8 +202,8 @@ def test_large_margin_fine_tuning_starts_where_the_model_left_off(speaker_run, v
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_ecapa_learns_with_its_five_copies(voices, tmp_path, precision):
-    settings = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.01}
-    settings |= {"training.precision": precision}
+    settings = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.02}
+    settings |= {"training.precision": precision, "features.subtract_mean": 0, "features.unit_level": True}
     wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=30, settings=settings)
     first, *_, last = records(tmp_path, "train")
     assert last["loss"] < 0.8 * first["loss"] and last["signal_seconds"] == 30 * 8 * 6 * 0.5

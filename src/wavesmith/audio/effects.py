@@ -16,11 +16,6 @@ _SINC_REACH = 12
 _NOTCH_TAPS, _NOTCH_WIDTH = 101, 0.05
 
 
-def uniform(count: int, bounds: tuple[float, float], like: Tensor) -> Tensor:
-    """(count, 1) values between the bounds."""
-    return bounds[0] + (bounds[1] - bounds[0]) * torch.rand(count, 1, device=like.device)
-
-
 def change_speed(waveforms: Tensor, speed: float, length: int) -> Tensor:
     """Play faster or slower, pitch included, then crop or pad with zeros to `length`."""
     stride = round(speed * SPEED_STEPS)

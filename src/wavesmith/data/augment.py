@@ -74,8 +74,10 @@ class Augmenter:
         else:
             noise_rows = np.flatnonzero(random.random(clips) < self.settings.noise)
             reverb_rows = np.flatnonzero(random.random(clips) < self.settings.reverb)
+        low, high = sorted(self.settings.snr_db)
         sounds = {
             "noise_rows": noise_rows,
+            "snr_db": random.uniform(low, high, (len(noise_rows), 1)).astype(np.float32),
             "noises": self._draw_noises(len(noise_rows), length, random),
             "reverb_rows": reverb_rows,
             "impulses": self._draw_impulses(len(reverb_rows), random),
@@ -118,11 +120,11 @@ def alter_waveforms(
     *,
     noise_rows: Tensor,
     noises: Tensor,
+    snr_db: Tensor,
     reverb_rows: Tensor,
     impulses: Tensor,
 ) -> Tensor:
     """With `copies`, the result has six times the rows: the batch, then each copy in the same order."""
-    snr_db = effects.uniform(len(noises), settings.snr_db, waveforms)
     if settings.copies:
         speed = (0.95, 1.0, 1.05)[int(torch.randint(3, ()))]
         both_speeds = torch.cat([waveforms, effects.change_speed(waveforms, speed, waveforms.shape[1])])

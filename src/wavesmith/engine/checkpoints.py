@@ -25,7 +25,7 @@ def save_checkpoint(folder: Path, step: int, content: dict[str, Any], keep: int,
 
 def load_newest_checkpoint(folder: Path) -> dict[str, Any] | None:
     """The newest checkpoint that is whole. Damaged ones are renamed, so that they never outrank a new one."""
-    damaged = []
+    damaged: list[Path] = []
     for path in sorted(folder.rglob("step-*.pt"), key=lambda path: path.name, reverse=True):
         if (content := _load(path)) is not None:
             for bad in damaged:

@@ -53,7 +53,7 @@ class Recorder:
         outcomes, self._pending = self._pending, []
         if not outcomes:
             return
-        scalars = defaultdict(list)
+        scalars: dict[str, list[float]] = defaultdict(list)
         for outcome in outcomes:
             for name, value in outcome.scalars.items():
                 scalars[name] += [] if outcome.skipped or not math.isfinite(value) else [value]

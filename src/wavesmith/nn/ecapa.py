@@ -24,6 +24,10 @@ class EcapaSettings(Section):
     embedding: int = Field(192, ge=2, le=4096)
     """The length of the output vector."""
 
+    @property
+    def outputs(self) -> int:
+        return self.embedding
+
     def build(self, inputs: int) -> nn.Module:
         return Ecapa(inputs, self)
 

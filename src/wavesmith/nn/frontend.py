@@ -28,9 +28,11 @@ class MelSettings(Section):
     """slaney bands have equal area; htk bands have equal height."""
     floor: PositiveFloat = 1e-10
     """Added to each band's power before the logarithm."""
-    normalise: Literal["band_mean", "level"] = "band_mean"
-    """band_mean subtracts each band's mean over the clip. level only brings the waveform to unit power,
-    which keeps the long-term spectrum."""
+    unit_level: bool = False
+    """Whether the waveform is first brought to unit power, so that loudness makes no difference."""
+    subtract_mean: float = Field(1.0, ge=0, le=1)
+    """How much of each band's mean over the clip is subtracted. 1 removes the microphone's colour, and with it
+    the voice's own long-term spectrum."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -55,13 +57,13 @@ class LogMel(nn.Module):
         """Returns the features, and each clip's count of frames if `lengths` says that there is padding."""
         settings = self.settings
         with torch.autocast(waveforms.device.type, enabled=False):
-            if settings.normalise == "level":
+            if settings.unit_level:
                 waveforms = unit_level(waveforms, lengths)
             power = power_spectrogram(waveforms, lengths, self.window, settings.hop)
             features = (power @ self.filters).add_(settings.floor).log10_().mul_(10)
             frames = None if lengths is None else frame_count(lengths, settings.window, settings.hop)
-            if settings.normalise == "band_mean":
-                features = features - masked_mean(features, frame_mask(features, frames))
+            if settings.subtract_mean:
+                features = features - settings.subtract_mean * masked_mean(features, frame_mask(features, frames))
         return features, frames
 
 

@@ -29,7 +29,7 @@ class TimeConv(nn.Conv1d):
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         if self.reach == 0:
-            return F.linear(x, self.weight[:, :, 0], self.bias)
+            return F.linear(x, self.weight.squeeze(2), self.bias)
         if self.reflect:
             x = torch.cat([x[:, 1 : self.reach + 1].flip(1), x, x[:, -self.reach - 1 : -1].flip(1)], 1)
             x = x if lengths is None else reflect_past_end(x, lengths + self.reach)

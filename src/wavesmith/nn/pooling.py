@@ -1,19 +1,69 @@
-"""Pooling frames into one vector for each clip."""
+"""Pooling frames into one vector for each clip.
+
+Pooling sees the widest tensors of a network, and is bound by memory. Gradients written by hand pass over them
+a third as often as autograd's.
+"""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wavesmith.nn.layers import ChannelNorm, TimeConv
-from wavesmith.nn.padding import masked_mean
+from wavesmith.nn.padding import masked, masked_mean
+
+
+class _Moments(torch.autograd.Function):
+    """The mean and variance over real frames, each (batch, 1, channels)."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        mean = masked_mean(x, mask)
+        ctx.save_for_backward(x, mean, mask)
+        return mean, masked_mean((x - mean).square_(), mask)
+
+    @staticmethod
+    def backward(ctx: Any, by_mean: Tensor, by_variance: Tensor) -> tuple[Tensor, None]:
+        x, mean, mask = ctx.saved_tensors
+        count = x.shape[1] if mask is None else mask.sum(1, keepdim=True)
+        slope = 2 * by_variance / count
+        return masked(torch.addcmul(by_mean / count - slope * mean, slope, x), mask), None
+
+
+class _AttendedMoments(torch.autograd.Function):
+    """The mean and variance under a softmax of `scores` over time."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        weights = scores.softmax(1)
+        scratch = weights * x
+        mean = scratch.sum(1, keepdim=True)
+        centred = x - mean
+        variance = torch.mul(centred, centred, out=scratch).mul_(weights).sum(1, keepdim=True)
+        ctx.save_for_backward(weights, centred, variance)
+        return mean, variance
+
+    @staticmethod
+    def backward(ctx: Any, by_mean: Tensor, by_variance: Tensor) -> tuple[Tensor, Tensor]:
+        weights, centred, variance = ctx.saved_tensors
+        line = torch.addcmul(by_mean, by_variance, centred)
+        by_scores = torch.addcmul(-by_variance * variance, line, centred).mul_(weights)
+        return line.addcmul_(by_variance, centred).mul_(weights), by_scores
+
+
+def _at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _joined(mean: Tensor, variance: Tensor, min_variance: float) -> Tensor:
+    return torch.cat([mean, variance.clamp(min=min_variance).sqrt()], 2).squeeze(1)
 
 
 def mean_and_deviation(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
-    """(batch, time, channels) to (batch, 2 * channels), in float32."""
-    x = x.float()
-    mean = masked_mean(x, mask)
-    variance = masked_mean((x - mean).square(), mask)
-    return torch.cat([mean, variance.clamp(min=min_variance).sqrt()], 2)[:, 0]
+    """(batch, time, channels) to (batch, 2 * channels)."""
+    mean, variance = _Moments.apply(_at_least_float32(x), mask)
+    return _joined(mean, variance, min_variance)
 
 
 class AttentiveStatistics(nn.Module):
@@ -29,10 +79,9 @@ class AttentiveStatistics(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         # The paper appends the clip's statistics to every frame. Projecting them once is the same sum.
-        for_frames, for_clip = self.project.weight[:, :, 0].tensor_split([x.shape[2]], dim=1)
+        for_frames, for_clip = self.project.weight.squeeze(2).tensor_split([x.shape[2]], dim=1)
         context = F.linear(mean_and_deviation(x, mask, self.MIN_VARIANCE), for_clip, self.project.bias)
-        scores = self.score(self.norm((F.linear(x, for_frames) + context[:, None]).relu()).tanh()).float()
-        weights = (scores if mask is None else scores.masked_fill(~mask, -torch.inf)).softmax(1)
-        mean = (weights * x).sum(1, keepdim=True)
-        variance = (weights * (x - mean).square()).sum(1, keepdim=True)
-        return torch.cat([mean, variance.clamp(min=self.MIN_VARIANCE).sqrt()], 2)[:, 0]
+        scores = self.score(self.norm((F.linear(x, for_frames) + context[:, None]).relu()).tanh())
+        scores = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
+        mean, variance = _AttendedMoments.apply(_at_least_float32(x), _at_least_float32(scores))
+        return _joined(mean, variance, self.MIN_VARIANCE)

@@ -24,15 +24,17 @@ class TdnnSettings(Section):
     """The channels whose mean and deviation over time describe a clip."""
     stride: int = Field(2, ge=1, le=4)
     """The first layer keeps one frame in this many."""
-    embedding: Width = 128
-    """The length of the output vector."""
+
+    @property
+    def outputs(self) -> int:
+        return 2 * int(self.pooled)
 
     def build(self, inputs: int) -> nn.Module:
         return Tdnn(inputs, self)
 
 
 class Tdnn(nn.Module):
-    """(batch, frames, features) to (batch, embedding)."""
+    """(batch, frames, features) to pooled statistics, (batch, 2 * pooled)."""
 
     MIN_VARIANCE = 1e-4
 
@@ -45,11 +47,7 @@ class Tdnn(nn.Module):
             Unit(TimeConv(channels, channels, 3, dilation=index + 1)) for index in range(settings.blocks)
         )
         self.expand = TimeConv(channels, pooled)
-        self.output = nn.Sequential(
-            nn.BatchNorm1d(2 * pooled),
-            nn.Linear(2 * pooled, settings.embedding),
-            nn.BatchNorm1d(settings.embedding),
-        )
+        self.output = nn.BatchNorm1d(2 * pooled)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         x = self.stem(self.input_norm(features), lengths)

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from wavesmith.tasks.speaker.settings import BackendSettings
 
+_LEAST_SPREAD = 0.5
+
 
 class Backend(nn.Module):
     mean: Tensor
@@ -37,8 +39,11 @@ class Backend(nn.Module):
         variances, axes = np.linalg.eigh(nuisance.T @ nuisance / len(vectors))
         whiten = axes / np.sqrt(variances.clip(min=0) + self.settings.shrinkage * variances.mean() + 1e-12)
         # Order the directions by the variance left in them, so that `dimensions` keeps the best.
-        _, best_last = np.linalg.eigh((centred @ whiten).T @ (centred @ whiten))
-        self.projection.copy_(torch.from_numpy(whiten @ best_last[:, ::-1][:, : self.size]))
+        whitened = centred @ whiten
+        spreads, directions = np.linalg.eigh(whitened.T @ whitened / len(vectors))
+        # With few crops some directions hold nothing, and must not be magnified.
+        directions *= spreads.clip(min=_LEAST_SPREAD) ** (-self.settings.flatten / 2)
+        self.projection.copy_(torch.from_numpy(whiten @ directions[:, ::-1][:, : self.size]))
 
 
 def class_means(vectors: np.ndarray, classes: np.ndarray) -> np.ndarray:

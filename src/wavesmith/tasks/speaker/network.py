@@ -22,7 +22,7 @@ class SpeakerNetwork(nn.Module):
         super().__init__()
         self.features = LogMel(settings.features)
         self.encoder = settings.encoder.build(self.features.size)
-        self.backend = Backend(settings.encoder.embedding, settings.backend)
+        self.backend = Backend(settings.encoder.outputs, settings.backend)
 
     def encode(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.encoder(*self.features(waveforms, lengths))
@@ -38,9 +38,9 @@ class SpeakerObjective(nn.Module):
         super().__init__()
         self.settings, self.speakers = settings, speakers
         self.model = SpeakerNetwork(settings)
-        self.head = AngularMargin(
-            settings.encoder.embedding, speakers * len(settings.batch.speeds), settings.loss.scale
-        )
+        outputs, width = settings.encoder.outputs, settings.loss.projection
+        self.projection = nn.Sequential(nn.Linear(outputs, width), nn.BatchNorm1d(width)) if width else nn.Identity()
+        self.head = AngularMargin(width or outputs, speakers * len(settings.batch.speeds), settings.loss.scale)
         # A buffer, so that a checkpoint holds everything that goes into the published model.
         cohort_size = min(speakers, settings.backend.crops, MOST_COHORT_SPEAKERS)
         self.register_buffer("cohort", torch.zeros(cohort_size, self.model.backend.size))
@@ -51,7 +51,7 @@ class SpeakerObjective(nn.Module):
             waveforms, classes = self.at_all_speeds(crops.float(), speakers, self.settings.batch.crop_seconds)
             features, _ = self.model.features(alter_waveforms(waveforms, augment, **sounds))
             features = alter_features(features, augment)
-        embeddings = F.dropout(self.model.encoder(features), loss.dropout, self.training)
+        embeddings = self.projection(F.dropout(self.model.encoder(features), loss.dropout, self.training))
         margin = loss.margin * min(1.0, progress / loss.margin_warmup) if loss.margin_warmup else loss.margin
         return self.head(embeddings, classes.repeat(len(embeddings) // len(classes)), margin)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from wavesmith.audio.effects import SPEED_STEPS
 from wavesmith.data.augment import AugmentSettings
@@ -48,7 +48,9 @@ class LossSettings(Section):
     scale: PositiveFloat = 30.0
     """Multiplies the cosines."""
     dropout: float = Field(0.0, ge=0, lt=1)
-    """Dropout on the embedding."""
+    """Dropout on the encoder's output."""
+    projection: NonNegativeInt = 0
+    """The width of a layer between the encoder and the loss, used only in training. 0 is none."""
 
 
 class BackendSettings(Section):
@@ -61,6 +63,8 @@ class BackendSettings(Section):
     """Their length."""
     shrinkage: PositiveFloat = 0.3
     """Added to each variance, as a share of the mean variance."""
+    flatten: float = Field(0.0, ge=0, le=1)
+    """For lda: how far to even out the directions' variances, so that a few strong ones do not rule the cosine."""
     dimensions: PositiveInt | None = None
     """How many directions whiten and lda keep. Unset keeps all."""
 

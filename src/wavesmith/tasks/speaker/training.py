@@ -7,7 +7,7 @@ import torch
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
-from wavesmith.data.augment import COPIES, Augmenter
+from wavesmith.data.augment import COPIES, Augmenter, alter_waveforms
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.errors import WavesmithError
@@ -143,6 +143,12 @@ class SpeakerRecipe:
             random, rows, device = np.random.default_rng(number), chunks[number], self.world.device
             crops = self._crops(order[random.integers(first[rows], end[rows])], seconds, random).to(device).float()
             waveforms, classes = self.objective.at_all_speeds(crops, torch.from_numpy(dealt[rows]), seconds)
+            if not self.settings.augment.copies:  # altered as in training, so that LDA learns what to ignore
+                sounds = {
+                    name: sound.to(device)
+                    for name, sound in self.augmenter.draw(len(rows), waveforms.shape[1], random).items()
+                }
+                waveforms = alter_waveforms(waveforms, self.settings.augment, **sounds)
             return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
 
         vectors, classes = zip(*self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True)
@@ -167,4 +173,5 @@ class SpeakerRecipe:
         load_weights(self.objective.model.encoder, init, prefix="encoder.")
         self.objective.eval()
         vectors, classes = self._encode_sample(2 * len(self.labels), np.arange(len(self.labels)))
+        vectors = self.objective.projection(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()
         self.objective.head.weight.copy_(torch.from_numpy(unit_length(class_means(vectors, classes))))
