@@ -114,7 +114,7 @@ def test_a_budget_in_minutes_includes_validation(tmp_path, monkeypatch):
     toy = Slow(on_batch=lambda *_: now.__setitem__(0, now[0] + 0.25))
     state = train_toy(tmp_path, toy, {"budget.minutes": 2})
     assert state.seconds == pytest.approx(120, abs=0.25) and state.validated_step == state.step
-    assert records(tmp_path, "train")[-1]["rate"] < 1e-6 and 2 < len(records(tmp_path, "validation")) < 6
+    assert records(tmp_path, "train")[-1]["rate"] < 1e-6 and len(records(tmp_path, "validation")) == 3
 
 
 def test_early_stopping_keeps_the_best(tmp_path):

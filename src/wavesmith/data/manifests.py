@@ -43,7 +43,7 @@ def list_manifest(manifest: Path) -> Listing:
 def find_root(folder: Path, paths: Sequence[str]) -> Path:
     """Relative paths start at the listing's folder or, as recipes write them, at the working folder."""
     sample = paths[:: max(1, len(paths) // 20)]
-    return max((folder.absolute(), Path.cwd()), key=lambda root: sum((root / path).exists() for path in sample))
+    return max((folder.resolve(), Path.cwd()), key=lambda root: sum((root / path).exists() for path in sample))
 
 
 def session_in_path(path: str, speaker: str) -> str:
@@ -137,7 +137,7 @@ def _recording(row: dict[str, str], where: str) -> Recording:
 
 
 def _label_order(manifest: Path) -> list[str]:
-    for path in (manifest.parent / "label2id.txt", manifest.absolute().parent.parent / "meta/label2id.txt"):
+    for path in (manifest.parent / "label2id.txt", manifest.resolve().parent.parent / "meta/label2id.txt"):
         if path.is_file():
             pairs = [line.rsplit(maxsplit=1) for line in read_text(path).splitlines() if line.strip()]
             if not all(len(pair) == 2 and pair[1].isdecimal() for pair in pairs):

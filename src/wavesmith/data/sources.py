@@ -23,7 +23,7 @@ def list_recordings(source: str | Path) -> Listing:
     elif path.suffix.lower() in MANIFEST_SUFFIXES:
         listing = list_manifest(path)
     else:
-        listing = Listing(path, [Recording(str(source), str(path.absolute()))])
+        listing = Listing(path, [Recording(str(source), str(path.resolve()))])
     if not listing.recordings and not listing.problems:
         raise WavesmithError(f"{source}: holds no recordings. Give a folder of audio files, or a manifest.")
     return listing
@@ -32,7 +32,7 @@ def list_recordings(source: str | Path) -> Listing:
 def _list_folder(root: Path) -> Listing:
     """LABEL/[SESSION/]clip, where a speaker task reads the label as the speaker."""
     recordings = []
-    for path, parts in _audio_files(str(root.absolute()), (), set()):
+    for path, parts in _audio_files(str(root.resolve()), (), set()):
         label, session, *_ = (*parts[:-1], "", "")
         recordings.append(Recording("/".join(parts), path, label=label, session=session))
     return Listing(root, recordings)

@@ -7,7 +7,7 @@ from wavesmith.engine.recipe import Figures
 from wavesmith.engine.schedules import Position
 from wavesmith.engine.settings import EngineSettings
 
-_MOST_TIME_VALIDATING = 0.1
+_MOST_TIME_VALIDATING = 0.06
 
 
 @dataclass
@@ -61,10 +61,9 @@ class Plan:
             return False
         if not self.seconds:
             return self._slot(state.step, self.steps) > self._slot(max(state.validated_step, 0), self.steps)
-        affordable = state.validation_cost <= _MOST_TIME_VALIDATING * (state.seconds - state.validated_seconds)
-        return affordable and self._slot(state.seconds, self.seconds) > self._slot(
-            state.validated_seconds, self.seconds
-        )
+        gap = min(state.seconds - state.validated_seconds, self.seconds - state.seconds)
+        in_new_slot = self._slot(state.seconds, self.seconds) > self._slot(state.validated_seconds, self.seconds)
+        return in_new_slot and state.validation_cost <= _MOST_TIME_VALIDATING * gap
 
     def out_of_patience(self, state: RunState) -> bool:
         return 0 < self.validation.patience <= state.validations_since_best

@@ -1,5 +1,6 @@
 """Waveform to spectral features, inside the model."""
 
+import math
 from typing import Literal, Self
 
 import numpy as np
@@ -28,6 +29,8 @@ class MelSettings(Section):
     """slaney bands have equal area; htk bands have equal height."""
     floor: PositiveFloat = 1e-10
     """Added to each band's power before the logarithm."""
+    root: float = Field(0.0, ge=0, le=1)
+    """0 gives decibels. Above 0, power is raised to this exponent instead, which plays down the quiet parts."""
     unit_level: bool = False
     """Whether the waveform is first brought to unit power, so that loudness makes no difference."""
     subtract_mean: float = Field(1.0, ge=0, le=1)
@@ -60,7 +63,10 @@ class LogMel(nn.Module):
             if settings.unit_level:
                 waveforms = unit_level(waveforms, lengths)
             power = power_spectrogram(waveforms, lengths, self.window, settings.hop)
-            features = (power @ self.filters).add_(settings.floor).log10_().mul_(10)
+            features = (power @ self.filters).add_(settings.floor).log_()
+            if settings.root:  # (power ** root - 1) / root, which tends to the logarithm
+                features = features.mul_(settings.root).exp_().sub_(1).div_(settings.root)
+            features = features * (10 / math.log(10))
             frames = None if lengths is None else frame_count(lengths, settings.window, settings.hop)
             if settings.subtract_mean:
                 features = features - settings.subtract_mean * masked_mean(features, frame_mask(features, frames))

@@ -18,7 +18,7 @@ class TdnnSettings(Section):
     """ecapa or tdnn. Each has its own keys."""
     channels: Width | Auto = AUTO
     """The width of each block."""
-    blocks: int = Field(3, ge=0, le=32)
+    blocks: Annotated[int, Field(ge=0, le=32)] | Auto = AUTO
     """Residual blocks, each with a wider dilation."""
     pooled: Width | Auto = AUTO
     """The channels whose mean and deviation over time describe a clip."""
@@ -44,7 +44,7 @@ class Tdnn(nn.Module):
         self.input_norm = ChannelNorm(inputs, affine=False)
         self.stem = Unit(TimeConv(inputs, channels, 2 * self.stride + 1, stride=self.stride))
         self.blocks = nn.ModuleList(
-            Unit(TimeConv(channels, channels, 3, dilation=index + 1)) for index in range(settings.blocks)
+            Unit(TimeConv(channels, channels, 3, dilation=index + 1)) for index in range(int(settings.blocks))
         )
         self.expand = TimeConv(channels, pooled)
         self.output = nn.BatchNorm1d(2 * pooled)

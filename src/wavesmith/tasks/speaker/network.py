@@ -12,7 +12,7 @@ from wavesmith.nn.margin import AngularMargin
 from wavesmith.tasks.speaker.backend import Backend
 from wavesmith.tasks.speaker.settings import SpeakerSettings
 
-MOST_COHORT_SPEAKERS = 6000
+_CROPS_A_CLASS_FOR_LDA = 4
 
 
 class SpeakerNetwork(nn.Module):
@@ -41,14 +41,15 @@ class SpeakerObjective(nn.Module):
         outputs, width = settings.encoder.outputs, settings.loss.projection
         self.projection = nn.Sequential(nn.Linear(outputs, width), nn.BatchNorm1d(width)) if width else nn.Identity()
         self.head = AngularMargin(width or outputs, speakers * len(settings.batch.speeds), settings.loss.scale)
+        crops_a_speaker = len(settings.batch.speeds) * (_CROPS_A_CLASS_FOR_LDA if settings.backend.kind == "lda" else 1)
         # A buffer, so that a checkpoint holds everything that goes into the published model.
-        cohort_size = min(speakers, settings.backend.crops, MOST_COHORT_SPEAKERS)
+        cohort_size = min(speakers, max(2, int(settings.backend.crops) // crops_a_speaker))
         self.register_buffer("cohort", torch.zeros(cohort_size, self.model.backend.size))
 
     def forward(self, progress: float, crops: Tensor, speakers: Tensor, **sounds: Tensor) -> dict[str, Tensor]:
         augment, loss = self.settings.augment, self.settings.loss
         with torch.autocast(crops.device.type, enabled=False):
-            waveforms, classes = self.at_all_speeds(crops.float(), speakers, self.settings.batch.crop_seconds)
+            waveforms, classes = self.at_all_speeds(crops.float(), speakers, self.settings.batch.seconds)
             features, _ = self.model.features(alter_waveforms(waveforms, augment, **sounds))
             features = alter_features(features, augment)
         embeddings = self.projection(F.dropout(self.model.encoder(features), loss.dropout, self.training))

@@ -1,6 +1,6 @@
 """The speaker task's settings."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -21,12 +21,16 @@ class DataSettings(Section):
 class BatchSettings(Section):
     size: int | Auto = 32
     """Crops in one process's batch, before any augmented copies."""
-    crop_seconds: float = Field(3.0, ge=0.2, le=60)
+    crop_seconds: Annotated[float, Field(ge=0.2, le=60)] | Auto = 3.0
     """The length of a crop. A shorter recording is repeated."""
     balance: float = Field(0.0, ge=0, le=1)
     """0 draws every second of audio equally often, and 1 every speaker."""
     speeds: tuple[float, ...] = Field((1.0,), min_length=1)
     """Playback speeds, in steps of 0.05. Each makes a new speaker of every speaker."""
+
+    @property
+    def seconds(self) -> float:
+        return float(self.crop_seconds)
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -57,7 +61,7 @@ class BackendSettings(Section):
     kind: Literal["none", "centre", "whiten", "lda"] = "centre"
     """The map from the encoder's output to the embedding: none, centre, whiten or lda.
     It is fitted to training audio at each validation."""
-    crops: int = Field(500, ge=16)
+    crops: Annotated[int, Field(ge=16)] | Auto = 300
     """How many crops fit the map and make the cohort for score normalisation."""
     crop_seconds: float = Field(2.0, ge=0.2, le=60)
     """Their length."""

@@ -10,6 +10,7 @@ from wavesmith.console import note, warn
 from wavesmith.data.augment import COPIES, Augmenter, alter_waveforms
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
+from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.runtime import Clip
 from wavesmith.inference.saved_model import Card, SavedModel
@@ -18,12 +19,12 @@ from wavesmith.inference.torch_runtime import TorchRuntime, load_weights, weight
 from wavesmith.metrics.calibration import fit_logistic
 from wavesmith.settings import as_table, fill_auto
 from wavesmith.tasks.base import Job, Prepared, with_budget
+from wavesmith.tasks.sizing import choose_width
 from wavesmith.tasks.speaker.backend import class_means
 from wavesmith.tasks.speaker.model import WINDOW_SECONDS, embed_clips
 from wavesmith.tasks.speaker.network import SpeakerObjective
 from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, unit_length
 from wavesmith.tasks.speaker.settings import SpeakerSettings
-from wavesmith.tasks.speaker.sizing import choose_sizes
 from wavesmith.tasks.speaker.split import (
     by_speaker,
     hold_out,
@@ -50,9 +51,22 @@ def prepare(job: Job[SpeakerSettings]) -> Prepared:
     for role, part in (("Training", training), ("Validation", validation)):
         note(f"{role}: {len(by_speaker(part)):,} speakers, {len(part):,} recordings, {part.seconds / 3600:.2f} hours")
 
-    settings = choose_sizes(with_budget(settings, training.seconds / 3600), training.seconds, job.world)
+    hours = training.seconds / 3600
+    settings = with_budget(settings, hours)
+    settings = fill_auto(settings, _sizes(choose_width(settings, hours, job.world), job.world))
     recipe = SpeakerRecipe(job, settings, training, validation)
     return Prepared(recipe, settings, inputs | recipe.augmenter.inputs)
+
+
+def _sizes(width: int, world: World) -> dict[str, float]:
+    return {
+        "encoder.channels": width,
+        "encoder.blocks": 2 if width < 192 else 3 if width < 384 else 4,
+        "encoder.pooled": min(4 * width, max(2 * width, 768)),
+        "batch.size": 256 if world.device.type == "cuda" else 64,
+        "batch.crop_seconds": 1.0 if width < 320 else 2.0,
+        "backend.crops": width**2 // 4 if width < 128 else 32 * width,
+    }
 
 
 class SpeakerRecipe:
@@ -72,7 +86,7 @@ class SpeakerRecipe:
         self.speakers = np.array([numbers[recording.speaker] for recording in training.recordings])
         totals = np.bincount(self.speakers, training.lengths)
         self._cumulative_weights = np.cumsum(training.lengths / totals[self.speakers] ** settings.batch.balance)
-        self.batches_per_epoch = math.ceil(training.seconds / settings.batch.crop_seconds / int(settings.batch.size))
+        self.batches_per_epoch = math.ceil(training.seconds / settings.batch.seconds / int(settings.batch.size))
         self.augmenter = Augmenter(settings.augment, training)
 
         self.seen = Seen.by(job.init).adding("training", training).adding("validation", validation)
@@ -87,7 +101,7 @@ class SpeakerRecipe:
             self._start_from(job.init)
 
     def batch(self, draw: Draw) -> Batch:
-        random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.crop_seconds
+        random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.seconds
         indices = np.searchsorted(self._cumulative_weights, random.random(size) * self._cumulative_weights[-1])
         tensors = {
             "crops": self._crops(indices, seconds, random),
@@ -161,7 +175,9 @@ class SpeakerRecipe:
             self.settings.batch.speeds,
         )
         speakers = np.sort(np.random.default_rng(0).permutation(len(self.labels))[: len(cohort)])
-        vectors, classes = self._encode_sample(max(self.settings.backend.crops // len(speeds), len(cohort)), speakers)
+        vectors, classes = self._encode_sample(
+            max(int(self.settings.backend.crops) // len(speeds), len(cohort)), speakers
+        )
         backend.fit(vectors, classes)
         embeddings = backend(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()
         natural = int(np.abs(np.array(speeds) - 1).argmin()) * len(self.labels)
