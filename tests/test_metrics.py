@@ -61,7 +61,7 @@ def test_a_perfect_score_on_few_trials_is_not_certain():
 
 def test_calibration_recovers_the_true_likelihood_ratio():
     # For N(2, 1) against N(0, 1) it is 2x - 2, whatever the share of targets.
-    assert fit_logistic(*scored(0, 60000)) == pytest.approx((2, -2), abs=0.06)
+    assert fit_logistic(*scored(0, 60000))[:2] == pytest.approx((2, -2), abs=0.06)
     assert fit_logistic(np.array([0.0, 0.1, 0.9, 1.0]), np.arange(4) > 1)[0] < 5
 
 

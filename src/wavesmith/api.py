@@ -1,7 +1,6 @@
 """The Python interface. It mirrors the commands."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,19 +31,19 @@ def train(
     seed: int | None = None,
     device: str = "auto",
     restart: bool = False,
+    folds: int | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `out`, or resume the run there. Returns the best model's validation figures.
 
+    With `folds`, a classifier is also cross-validated, and those are the figures returned.
+
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
-    import torch
-
-    from wavesmith.engine.loop import Trainer
-    from wavesmith.engine.run_folder import RunFolder
     from wavesmith.engine.world import join_world
     from wavesmith.tasks.base import Job, find_task
+    from wavesmith.tasks.running import run_job
 
-    chosen, folder, start = find_task(task), RunFolder(Path(out)), read_model(init) if init else None
+    chosen, start = find_task(task), read_model(init) if init else None
     flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
     layers = [
         read_toml(Path(config)) if config else {},
@@ -52,19 +51,10 @@ def train(
         nest({key: value for key, value in flags.items() if value is not None}),
     ]
     asked = check(chosen.settings, _layered(chosen, preset, start, layers), config or "train")
-    _check_folders(folder.path, [Path(source) for source in (data, valid) if source])
-
-    with join_world(device) as world, folder.claimed(restart) if world.is_main else nullcontext():
-        resumed = world.from_main(lambda: folder.resumed_settings(task, asked))
-        torch.manual_seed(resumed.training.seed)
-        job = Job(resumed, Path(data), Path(valid) if valid else None, start, folder.model, world)
-        recipe, resolved, inputs = chosen.prepare(job)
-        inputs |= {"initial weights (--init)": start.fingerprint} if start else {}
-        world.from_main(lambda: folder.record(task, resolved, inputs))
-        parameters = sum(parameter.numel() for parameter in recipe.objective.parameters())
-        note(f"{parameters:,} parameters, on {world.size} x {world.device.type}, for {resolved.budget}")
-        state = Trainer(recipe, resolved, folder, world).run()
-    return {"task": task, **(state.best or {}), "best_step": state.best_step, "steps": state.step}
+    _check_folders(Path(out), [Path(source) for source in (data, valid) if source])
+    with join_world(device) as world:
+        job = Job(asked, Path(data), Path(valid) if valid else None, start, Path(out) / "model", world)
+        return run_job(chosen, job, restart=restart, folds=folds)
 
 
 def load(model: str | Path, *, device: str = "auto") -> Any:

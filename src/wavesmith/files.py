@@ -1,8 +1,11 @@
 """Atomic writes, and text reads whose errors name the file."""
 
+import csv
+import io
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,6 +13,7 @@ from typing import Any, BinaryIO
 from wavesmith.errors import WavesmithError
 
 PARTIAL_SUFFIX = ".partial"
+_FORMULA = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+@-]|[\t\r])")
 
 
 @contextmanager
@@ -37,6 +41,19 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *(map(_cell, row) for row in rows)])
+    write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, 6)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def read_text(path: Path) -> str:

@@ -75,20 +75,26 @@ def drop_frequencies(waveforms: Tensor, most: int = 3) -> Tensor:
 def drop_spans(waveforms: Tensor, most: int = 5, samples: tuple[int, int] = (1000, 2000)) -> Tensor:
     """Zero up to `most` spans of each row."""
     count, length = waveforms.shape
-    spans = _random_spans(count, most, length, samples, waveforms) & _first_few(count, most, waveforms)
+    widths = torch.randint(samples[0], samples[1] + 1, (count, most, 1), device=waveforms.device)
+    spans = _random_spans(widths, length, length) & _first_few(count, most, waveforms)
     return waveforms * ~spans.any(1)
 
 
-def mask_features(features: Tensor, axis: int, masks: int, widest: int) -> Tensor:
-    """SpecAugment (arXiv 1904.08779) along one axis of (batch, frames, bands), filled with the clip's mean."""
+def mask_features(features: Tensor, axis: int, masks: int, widest: int, sizes: Tensor | None = None) -> Tensor:
+    """SpecAugment (arXiv 1904.08779) along one axis of (batch, frames, bands), filled with the clip's mean.
+
+    `sizes` are the rows' real lengths along that axis. No mask covers more than half of one.
+    """
     if not masks or not widest:
         return features
-    size = features.shape[axis]
-    spans = _random_spans(len(features), masks, size, (0, min(widest, size // 2)), features).any(1)
+    count, size, device = len(features), features.shape[axis], features.device
+    real = torch.full((count, 1, 1), size, device=device) if sizes is None else sizes[:, None, None]
+    widths = (torch.rand(count, masks, 1, device=device) * ((real // 2).clamp(max=widest) + 1)).long()
+    spans = _random_spans(widths, real, size).any(1)
     return torch.where(spans.unsqueeze(3 - axis), features.mean((1, 2), keepdim=True), features)
 
 
-def colour(features: Tensor, deviation_db: float, ripples: int = 8) -> Tensor:
+def colour(features: Tensor, deviation_db: float, ripples: int = 24) -> Tensor:
     """Add a smooth random curve over the bands of (batch, frames, bands), as another microphone would."""
     if not deviation_db:
         return features
@@ -106,9 +112,8 @@ def _first_few(count: int, most: int, like: Tensor) -> Tensor:
     return torch.arange(most, device=like.device)[:, None] < chosen
 
 
-def _random_spans(count: int, spans: int, size: int, widths: tuple[int, int], like: Tensor) -> Tensor:
-    """(count, spans, size): True inside each span."""
-    width = torch.randint(widths[0], widths[1] + 1, (count, spans, 1), device=like.device)
-    start = (torch.rand(count, spans, 1, device=like.device) * (size - width + 1).clamp(min=0)).long()
-    positions = torch.arange(size, device=like.device)
-    return (positions >= start) & (positions < start + width)
+def _random_spans(widths: Tensor, real: Tensor | int, size: int) -> Tensor:
+    """(count, spans, size): True inside spans of these widths, placed within the first `real` positions."""
+    start = (torch.rand(widths.shape, device=widths.device) * (real - widths + 1).clamp(min=0)).long()
+    positions = torch.arange(size, device=widths.device)
+    return (positions >= start) & (positions < start + widths)

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from wavesmith import api
 from wavesmith.audio.synthetic import write_voices
 from wavesmith.cli import text
 from wavesmith.console import console, note
-from wavesmith.files import atomic_write
+from wavesmith.errors import WavesmithError
+from wavesmith.files import atomic_write, write_csv
 from wavesmith.settings import check, parse_override, to_toml
 
 _DEMO_MINUTES = 0.4
@@ -35,28 +37,51 @@ def inspect(data: str, as_json: bool) -> None:
     _show(api.inspect(data), text.summary, as_json)
 
 
-def train(task: str, data: str, out: str, overrides: list[str], as_json: bool, **options: Any) -> None:
-    figures = api.train(task, data, out=out, settings=dict(map(parse_override, overrides)), **options)
+def train(
+    task: str, data: str, out: str, overrides: list[str], group_pattern: str | None, as_json: bool, **options: Any
+) -> None:
+    settings = dict(map(parse_override, overrides)) | ({"data.group_pattern": group_pattern} if group_pattern else {})
+    figures = api.train(task, data, out=out, settings=settings, **options)
     if not console.quiet:
-        note(f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. On validation data:")
+        source = f"Out of fold (see {Path(out, 'predictions.csv')})" if options["folds"] else "On validation data"
+        note(f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. {source}:")
         _show(figures, text.figures, as_json)
         note(f"Next: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 
 
 def evaluate(model: str, data: str, device: str, as_json: bool, **options: Any) -> None:
+    method = _method(model, device, "evaluate")
     given = {name: value for name, value in options.items() if value is not None}
-    _show(api.load(model, device=device).evaluate(data, **given), text.figures, as_json)
+    if foreign := given.keys() - signature(method).parameters.keys():
+        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
+    _show(method(data, **given), text.figures, as_json)
+
+
+def classify(model: str, inputs: list[str], out: str, window: float | None, hop: float | None, device: str) -> None:
+    if any(Path(out).resolve() == Path(source).resolve() for source in inputs):
+        raise WavesmithError(f"--out {out} is also an input, and would be overwritten.")
+    header = ["path", "label", "confidence"]
+    if window is not None:
+        header += ["start", "end"]
+        windows = _method(model, device, "classify_windows")(*inputs, seconds=window, hop=hop)
+        rows = [[path, *_cells(w.prediction), w.start, w.end] for path, found in windows.items() for w in found]
+    elif hop is None:
+        rows = [[path, *_cells(found)] for path, found in _method(model, device, "classify_all")(*inputs).items()]
+    else:
+        raise WavesmithError("--hop needs --window.")
+    write_csv(Path(out), header, rows)
+    note(f"Wrote {len(rows):,} rows to {out}")
 
 
 def embed(model: str, inputs: list[str], out: str, device: str) -> None:
-    embeddings = api.load(model, device=device).embed_all(*inputs)
+    embeddings = _method(model, device, "embed_all")(*inputs)
     with atomic_write(Path(out)) as file:
         np.savez(file, ids=np.array(list(embeddings)), embeddings=np.stack(list(embeddings.values())))
     note(f"Wrote {len(embeddings):,} embeddings to {out}")
 
 
 def verify(model: str, first: str, second: str, device: str, as_json: bool) -> None:
-    _show(asdict(api.load(model, device=device).verify(first, second)), text.verdict, as_json)
+    _show(asdict(_method(model, device, "verify")(first, second)), text.verdict, as_json)
 
 
 def config(task: str, preset: str | None) -> None:
@@ -64,6 +89,17 @@ def config(task: str, preset: str | None) -> None:
 
     chosen = find_task(task)
     print(to_toml(check(chosen.settings, chosen.preset(preset or "fast"), preset)), end="")
+
+
+def _method(model: str, device: str, name: str) -> Callable[..., Any]:
+    loaded = api.load(model, device=device)
+    if not hasattr(loaded, name):
+        raise WavesmithError(f"{model}: is a {loaded.task} model, which cannot {name.partition('_')[0]}.")
+    return getattr(loaded, name)
+
+
+def _cells(prediction: Any) -> list[object]:
+    return [prediction.label, prediction.confidence] if prediction else ["", ""]
 
 
 def _show(result: dict[str, Any], describe: Callable[[dict[str, Any]], str], as_json: bool) -> None:

@@ -9,6 +9,7 @@ from wavesmith.errors import Interrupted, WavesmithError
 from wavesmith.tasks import TASK_NAMES
 
 _DATA = "a folder of recordings, a manifest or a Kaldi data folder"
+_INPUT = "a file, a folder or a manifest"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,12 +64,18 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
 
     embed = command("embed", "Write a voice embedding for each recording.", model=True)
-    embed.add_argument("inputs", metavar="INPUT", nargs="+", help="a file, a folder or a manifest")
+    embed.add_argument("inputs", metavar="INPUT", nargs="+", help=_INPUT)
     embed.add_argument("--out", metavar="FILE.npz", required=True, help="gets the arrays ids and embeddings")
 
     verify = command("verify", "Say whether one person speaks in both recordings.", model=True, json=True)
     verify.add_argument("first", metavar="A", help="an audio or video file")
     verify.add_argument("second", metavar="B", help="another")
+
+    classify = command("classify", "Write a label and a confidence for each recording.", model=True)
+    classify.add_argument("inputs", metavar="INPUT", nargs="+", help=_INPUT)
+    classify.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, label and confidence")
+    classify.add_argument("--window", type=float, metavar="SECONDS", help="label each window, with start and end")
+    classify.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
 
     _add_task(command("config", "Print a task's settings as commented TOML."))
     return parser
@@ -105,3 +112,5 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
     _add_device(parser)
     parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")
+    parser.add_argument("--folds", type=int, metavar="K", help="classifier: also cross-validate, by group")
+    parser.add_argument("--group-pattern", metavar="REGEX", help="classifier: finds the group in a file's name")

@@ -6,6 +6,38 @@ from wavesmith.errors import some_of
 
 
 def figures(result: dict[str, Any]) -> str:
+    return _classifier_figures(result) if result["task"] == "classifier" else _speaker_figures(result)
+
+
+def _classifier_figures(result: dict[str, Any]) -> str:
+    low, high = result["accuracy_interval"]
+    rows = {
+        "Accuracy": f"{result['accuracy']:.2%}  (95% interval {low:.2%} to {high:.2%})",
+        "Macro F1": f"{result['macro_f1']:.3f}",
+        "Calibration": f"confidence is off by {result['calibration_error']:.1%} on average",
+        "Recordings": f"{result['recordings']:,}",
+    }
+    if "fold_accuracies" in result:
+        each = ", ".join(f"{accuracy:.1%}" for accuracy in result["fold_accuracies"])
+        rows["Folds"] = f"mean {result['accuracy_mean']:.2%}, deviation {result['accuracy_deviation']:.2%}  ({each})"
+    table = [["label", "precision", "recall", "F1", "clips", "taken for:", *result["labels"]]]
+    for (label, own), counts in zip(result["classes"].items(), result["confusion"], strict=True):
+        shares = [f"{own[key]:.3f}" for key in ("precision", "recall", "f1")]
+        table.append([label, *shares, str(own["support"]), "", *map(str, counts)])
+    # The matrix of many classes is unreadable here. --json has it.
+    columns = list(zip(*table, strict=True))[: None if len(table) <= 21 else 5]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    lines = [_aligned(rows), "", *("  ".join(line) for line in zip(*padded, strict=True))]
+    if result.get("suspects"):
+        lines += ["", "Labels most likely to be wrong:"]
+        lines += [
+            f"  {row['path']}: labelled {row['label']}, sounds like {row['predicted']} ({row['confidence']:.0%})"
+            for row in result["suspects"][:10]
+        ]
+    return "\n".join(lines)
+
+
+def _speaker_figures(result: dict[str, Any]) -> str:
     eer, min_dcf = result["eer_interval"], result["min_dcf_interval"]
     return _aligned(
         {

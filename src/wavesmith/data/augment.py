@@ -140,7 +140,7 @@ def alter_waveforms(
     return waveforms
 
 
-def alter_features(features: Tensor, settings: AugmentSettings) -> Tensor:
+def alter_features(features: Tensor, settings: AugmentSettings, frames: Tensor | None = None) -> Tensor:
     features = effects.colour(features, settings.colour_db)
     features = effects.mask_features(features, 2, settings.band_masks, settings.band_mask_width)
-    return effects.mask_features(features, 1, settings.time_masks, settings.time_mask_width)
+    return effects.mask_features(features, 1, settings.time_masks, settings.time_mask_width, frames)

@@ -115,6 +115,7 @@ class Trainer:
         started = state.seconds
         self.world.share_buffers(objective)
         objective.eval()
+        torch.manual_seed(self.settings.training.seed)
         with torch.no_grad():
             figures = self.recipe.validate()
         objective.train()

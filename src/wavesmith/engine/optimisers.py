@@ -80,8 +80,8 @@ def _groups(objective: nn.Module, settings: Optimiser) -> tuple[list[dict[str, A
         if parameter.requires_grad:
             decay = settings.weight_decay if group.weight_decay is None else group.weight_decay
             decays = parameter.ndim > 1 or settings.decay_vectors
-            # A training head has one row for each class, and its rows should not be mixed.
-            for_muon = settings.name == "muon" and parameter.ndim > 1 and not name.startswith("head.")
+            # A head has one row for each class, and its rows should not be mixed.
+            for_muon = settings.name == "muon" and parameter.ndim > 1 and "head" not in name.split(".")
             members[for_muon, group.rate_scale, decay if decays else 0.0].append(parameter)
     groups: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
     for (for_muon, rate_scale, decay), params in members.items():

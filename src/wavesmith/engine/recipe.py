@@ -55,7 +55,7 @@ class Recipe(Protocol):
     def objective(self) -> nn.Module:
         """The model and its training-only heads.
 
-        `forward(progress, **batch.tensors)` returns scalars to log, one of them `loss`.
+        `forward(progress, **batch.tensors)` returns scalars to log, one of them `loss`, and any tables of counts.
         """
 
     @property

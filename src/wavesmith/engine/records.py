@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
+import numpy as np
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from wavesmith.console import console, note
@@ -61,7 +62,10 @@ class Recorder:
         times = {phase: sum(outcome.times[phase] for outcome in outcomes) for phase in outcomes[0].times}
         throughput = sum(outcome.signal_seconds for outcome in outcomes) / sum(times.values())
         skipped = sum(outcome.skipped for outcome in outcomes)
-        self._write("train", {**means, "rate": self._rate, "throughput": throughput, "skipped": skipped, **times})
+        counts = {name: np.sum([o.counts[name] for o in outcomes], axis=0).tolist() for name in outcomes[0].counts}
+        self._write(
+            "train", {**means, **counts, "rate": self._rate, "throughput": throughput, "skipped": skipped, **times}
+        )
         self._show(means["loss"], throughput)
 
     def validation(self, figures: Figures, is_best: bool) -> None:

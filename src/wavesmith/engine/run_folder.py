@@ -49,7 +49,7 @@ class RunFolder:
     @property
     def has_work(self) -> bool:
         """A run that has saved nothing yet binds no settings."""
-        return self.model.exists() or any(self.checkpoints.rglob("step-*"))
+        return self.model.exists() or any(self.path.rglob("step-*"))
 
     @contextmanager
     def claimed(self, restart: bool) -> Iterator[None]:

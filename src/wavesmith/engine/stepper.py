@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -21,6 +22,8 @@ from wavesmith.nn.devices import pick_precision
 class Outcome(NamedTuple):
     scalars: dict[str, float]
     """The objective's outputs and `gradient_norm`, averaged over batches and processes."""
+    counts: dict[str, np.ndarray]
+    """The objective's outputs that are not scalars, summed over batches and processes."""
     signal_seconds: float
     """Summed over batches and processes."""
     times: dict[str, float]
@@ -56,16 +59,16 @@ class Stepper:
                     outputs = self.wrapped(progress, **tensors)
                 watch.lap("forward_seconds")
                 self.scaler.scale(outputs["loss"] / count).backward()
-            totals = {name: totals.get(name, 0) + value.detach().float() / count for name, value in outputs.items()}
+            totals = {name: totals.get(name, 0) + value.detach().float() for name, value in outputs.items()}
             watch.lap("backward_seconds")
 
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
         norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
-        totals["gradient_norm"] = norm
-        rows = self.world.rows([signal_seconds, *torch.stack(list(totals.values())).tolist()])
-        signal_seconds, *sums = map(sum, zip(*rows, strict=True))
-        scalars = {name: total / self.world.size for name, total in zip(totals, sums, strict=True)}
+        sums = self._sum_over_processes(totals | {"gradient_norm": count * norm}, signal_seconds)
+        signal_seconds = float(sums.pop("signal_seconds"))
+        scalars = {name: float(total) / (count * self.world.size) for name, total in sums.items() if not total.ndim}
+        counts = {name: total.astype(int) for name, total in sums.items() if total.ndim}
         skipped = not math.isfinite(scalars["loss"] + scalars["gradient_norm"])
         if skipped:
             # The forward pass has already mixed the bad batch into batch-norm's running statistics.
@@ -76,7 +79,7 @@ class Stepper:
         self.scaler.update()
         self.objective.zero_grad()
         watch.lap("update_seconds")
-        return Outcome(scalars, signal_seconds, dict(watch.times), skipped)
+        return Outcome(scalars, counts, signal_seconds, dict(watch.times), skipped)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -91,6 +94,14 @@ class Stepper:
             optimiser.load_state_dict(saved)
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
+
+    def _sum_over_processes(self, totals: dict[str, Tensor], signal_seconds: float) -> dict[str, np.ndarray]:
+        """In one message, and one copy from the device."""
+        mine = torch.cat([total.flatten() for total in totals.values()]).tolist()
+        flat = np.sum(self.world.rows([*mine, signal_seconds]), axis=0)
+        *parts, seconds = np.split(flat, np.cumsum([total.numel() for total in totals.values()]))
+        sums = {name: part.reshape(total.shape) for (name, total), part in zip(totals.items(), parts, strict=True)}
+        return sums | {"signal_seconds": seconds[0]}
 
     def _reseed(self, draw: Draw) -> None:
         # torch.manual_seed would also record a stack trace for each kind of device that is not in use.

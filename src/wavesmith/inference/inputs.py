@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from wavesmith.console import tracked, warn
 from wavesmith.data.corpus import Corpus, describe_problems, scan_corpus
@@ -13,17 +12,17 @@ from wavesmith.data.recording import Problem
 from wavesmith.errors import AudioError, WavesmithError, some_of
 from wavesmith.inference.runtime import Clip, as_clip
 
+T = TypeVar("T")
+
 
 def clips_of(corpus: Corpus) -> Iterator[Clip]:
     for index in tracked(range(len(corpus)), "Recordings", len(corpus)):
         yield Clip(corpus.recordings[index].id, [corpus.samples(index)])
 
 
-def run_inputs(
-    inputs: Sequence[str | Path], compute: Callable[[Iterable[Clip]], Iterable[np.ndarray]]
-) -> dict[str, np.ndarray]:
+def run_inputs(inputs: Sequence[str | Path], compute: Callable[[Iterable[Clip]], Iterable[T]]) -> dict[str, T]:
     """One result for each recording, by id. Unusable recordings are reported, and the rest go on."""
-    results: list[tuple[str, np.ndarray]] = []
+    results: list[tuple[str, T]] = []
     problems: list[Problem] = []
     for source in inputs:
         if not Path(source).exists():

@@ -46,6 +46,20 @@ def windows(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
         yield pending
 
 
+def sliding_windows(blocks: Iterable[np.ndarray], size: int, hop: int) -> Iterator[tuple[int, np.ndarray]]:
+    """(first sample, samples) for windows `hop` apart. If they leave a tail, one more ends where the stream does."""
+    pending, dropped, start = np.empty(0, SAMPLE_TYPE), 0, 0
+    for block in blocks:
+        pending = np.concatenate([pending, block]) if len(pending) else block
+        while start + size <= dropped + len(pending):
+            yield start, pending[start - dropped :][:size]
+            start += hop
+        spare = max(0, len(pending) - size)
+        pending, dropped = pending[spare:], dropped + spare
+    if len(pending) and (start == 0 or dropped > start - hop):
+        yield dropped, pending
+
+
 def sounding_windows(clip: Clip, size: int) -> Iterator[np.ndarray]:
     """A clip's windows without the silent ones. A clip that has none is an error."""
     found, length = False, 0

@@ -1,10 +1,11 @@
 """Networks as runtimes, and their weights as arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
@@ -15,7 +16,7 @@ from wavesmith.inference.saved_model import SavedModel
 class TorchRuntime:
     """Runs `network(waveforms, lengths)` in float32. The network must be in eval mode."""
 
-    network: nn.Module
+    network: Callable[[Tensor, Tensor | None], Tensor]
     device: torch.device
 
     @property

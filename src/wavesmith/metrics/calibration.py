@@ -2,11 +2,12 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax
 
 
-def fit_logistic(scores: np.ndarray, is_target: np.ndarray) -> tuple[float, float]:
-    """Slope and offset that make `expit(slope * score + offset)` a probability at even prior odds.
+def fit_logistic(scores: np.ndarray, is_target: np.ndarray) -> tuple[float, float, float]:
+    """Slope and offset that make `expit(slope * score + offset)` a probability at even prior odds, and Cllr:
+    the cost of those probabilities in bits, from 0 for perfect to 1 for useless.
 
     Platt's softened labels keep the slope finite when the scores separate perfectly.
     """
@@ -22,5 +23,22 @@ def fit_logistic(scores: np.ndarray, is_target: np.ndarray) -> tuple[float, floa
         return loss, np.array([(error * scores).sum(), error.sum()])
 
     bounds = [(0, None), (None, None)]
-    slope, offset = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
-    return float(slope), float(offset)
+    fitted = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12)
+    return float(fitted.x[0]), float(fitted.x[1]), float(fitted.fun / np.log(2))
+
+
+def fit_blend(logits: np.ndarray, truth: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Weights for (clips, models, classes) logits that make their sum calibrated. For one model: 1 / temperature.
+
+    A prior around `usual` decides what a few clips cannot, and keeps the weights finite when all are right.
+    """
+    logits, rows, spread = logits.astype(np.float64), np.arange(len(truth)), 0.4
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probabilities, distance = log_softmax(weights @ logits, axis=1), (weights - usual) / spread
+        error = np.exp(log_probabilities)
+        error[rows, truth] -= 1
+        loss = distance @ distance / 2 - log_probabilities[rows, truth].sum()
+        return loss, distance / spread + np.einsum("nmc,nc->m", logits, error)
+
+    return minimize(loss_and_gradient, usual, jac=True, bounds=[(1e-3, None)] * len(usual)).x

@@ -18,7 +18,7 @@ _BOTTLENECK = 128
 
 class EcapaSettings(Section):
     kind: Literal["ecapa"] = "ecapa"
-    """ecapa or tdnn. Each has its own keys."""
+    """ECAPA-TDNN. Other kinds have other keys."""
     channels: int = Field(1024, ge=_RES2_GROUPS, le=4096, multiple_of=_RES2_GROUPS)
     """The width of each block. Pooling sees three times as many."""
     embedding: int = Field(192, ge=2, le=4096)

@@ -15,6 +15,8 @@ from wavesmith.settings import Section
 
 
 class MelSettings(Section):
+    kind: Literal["mel"] = "mel"
+    """A mel spectrogram."""
     bands: int = Field(80, ge=8, le=512)
     """Mel bands."""
     window: int = Field(400, ge=64, le=2048)
@@ -90,7 +92,7 @@ def power_spectrogram(waveforms: Tensor, lengths: Tensor | None, window: Tensor,
     half = len(window) // 2
     padded = F.pad(waveforms, (half, half), mode="reflect")
     if lengths is not None:
-        padded = reflect_past_end(padded[:, :, None], lengths + half)[:, :, 0]
+        padded = reflect_past_end(padded[:, :, None], lengths + half, half)[:, :, 0]
     spectrum = torch.fft.rfft(padded.unfold(1, len(window), hop) * window)
     return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
 

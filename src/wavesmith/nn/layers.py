@@ -32,7 +32,7 @@ class TimeConv(nn.Conv1d):
             return F.linear(x, self.weight.squeeze(2), self.bias)
         if self.reflect:
             x = torch.cat([x[:, 1 : self.reach + 1].flip(1), x, x[:, -self.reach - 1 : -1].flip(1)], 1)
-            x = x if lengths is None else reflect_past_end(x, lengths + self.reach)
+            x = x if lengths is None else reflect_past_end(x, lengths + self.reach, self.reach)
         else:
             x = masked(x, frame_mask(x, lengths))
         image, padding = x[:, None].permute(0, 3, 1, 2), 0 if self.reflect else self.reach

@@ -26,8 +26,16 @@ def masked_mean(sequences: Tensor, mask: Tensor | None) -> Tensor:
     return masked(sequences, mask).sum(1, keepdim=True) / count
 
 
-def reflect_past_end(sequences: Tensor, lengths: Tensor) -> Tensor:
-    """Fill each row's padding with the mirror image of its own last frames."""
-    last = lengths[:, None] - 1
-    source = (last - (torch.arange(sequences.shape[1], device=sequences.device) - last).abs()).clamp(min=0)
+def reflect_past_end(sequences: Tensor, lengths: Tensor, count: int) -> Tensor:
+    """Make the `count` frames after each row's end the mirror image of its last frames."""
+    steps, last = torch.arange(1, count + 1, device=sequences.device), lengths[:, None] - 1
+    source, target = (index[:, :, None].expand(-1, -1, sequences.shape[2]) for index in (last - steps, last + steps))
+    return sequences.scatter(1, target, sequences.gather(1, source.clamp(min=0)))
+
+
+def reverse_in_time(sequences: Tensor, lengths: Tensor | None) -> Tensor:
+    """Reverse each row's real frames. Its padding stays at the end."""
+    if lengths is None:
+        return sequences.flip(1)
+    source = (lengths[:, None] - 1 - torch.arange(sequences.shape[1], device=sequences.device)).clamp(min=0)
     return sequences.gather(1, source[:, :, None].expand_as(sequences))

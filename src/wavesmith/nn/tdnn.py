@@ -15,11 +15,11 @@ Width = Annotated[int, Field(ge=2, le=4096)]
 
 class TdnnSettings(Section):
     kind: Literal["tdnn"] = "tdnn"
-    """ecapa or tdnn. Each has its own keys."""
+    """A small residual network over time. Other kinds have other keys."""
     channels: Width | Auto = AUTO
     """The width of each block."""
     blocks: Annotated[int, Field(ge=0, le=32)] | Auto = AUTO
-    """Residual blocks, each with a wider dilation."""
+    """Residual blocks, with dilations of 1, 2, 4, 8, 1 and so on."""
     pooled: Width | Auto = AUTO
     """The channels whose mean and deviation over time describe a clip."""
     stride: int = Field(2, ge=1, le=4)
@@ -44,7 +44,7 @@ class Tdnn(nn.Module):
         self.input_norm = ChannelNorm(inputs, affine=False)
         self.stem = Unit(TimeConv(inputs, channels, 2 * self.stride + 1, stride=self.stride))
         self.blocks = nn.ModuleList(
-            Unit(TimeConv(channels, channels, 3, dilation=index + 1)) for index in range(int(settings.blocks))
+            Unit(TimeConv(channels, channels, 3, dilation=2 ** (index % 4))) for index in range(int(settings.blocks))
         )
         self.expand = TimeConv(channels, pooled)
         self.output = nn.BatchNorm1d(2 * pooled)

@@ -1,3 +1,3 @@
 """The tasks. Each is a package with presets/*.toml and a `task` module that defines TASK."""
 
-TASK_NAMES = ("speaker",)
+TASK_NAMES = ("speaker", "classifier")

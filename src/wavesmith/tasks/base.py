@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from wavesmith.console import note
+from wavesmith.data.corpus import Corpus
 from wavesmith.engine.recipe import Recipe
 from wavesmith.engine.settings import Budget, EngineSettings
 from wavesmith.engine.world import World
@@ -28,6 +29,8 @@ class Job(Generic[S]):
     init: SavedModel | None
     model_folder: Path
     world: World
+    corpus: Corpus | None = None
+    """The part of `data` to use, if not all of it."""
 
 
 class Prepared(NamedTuple):
@@ -45,6 +48,8 @@ class Task(Generic[S]):
     prepare: Callable[[Job[S]], Prepared]
     load: Callable[[SavedModel, str], Any]
     """Opens a saved model on the named device."""
+    cross_validate: Callable[[Job[S], int, Callable[[Job[S]], Any]], dict[str, Any]] | None = None
+    """Takes the job, the number of folds, and a function that trains a job and opens its model."""
     network_tables: tuple[str, ...] = ("features", "encoder")
     """The settings that an --init model dictates."""
 

@@ -41,6 +41,8 @@ def embed_clips(runtime: Runtime, clips: Iterable[Clip], window_seconds: float =
 class SpeakerModel:
     """Returned by `wavesmith.load`. Audio is a path, or an array of samples at `sample_rate`."""
 
+    task = "speaker"
+
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         self._saved, self._runtime = saved, runtime
         self._window_seconds = saved.card.preprocessing["window_seconds"]

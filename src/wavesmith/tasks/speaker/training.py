@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.effects import colour
 from wavesmith.console import note, warn
 from wavesmith.data.augment import COPIES, Augmenter, alter_waveforms
 from wavesmith.data.corpus import Corpus, load_corpus
@@ -70,7 +71,8 @@ def _sizes(width: int, world: World) -> dict[str, float]:
 
 
 class SpeakerRecipe:
-    monitor = Monitor("eer", higher_is_better=False)
+    # EER rests on the few trials near one threshold, and would often pick an early model by luck.
+    monitor = Monitor("cllr", higher_is_better=False)
 
     def __init__(
         self, job: Job[SpeakerSettings], settings: SpeakerSettings, training: Corpus, validation: Corpus
@@ -120,9 +122,9 @@ class SpeakerRecipe:
         embeddings = np.nan_to_num(self.world.divide(embed, len(clips)))
         scores = cosine_scores(embeddings, self.trials.pairs)
         figures = trial_figures(scores, self.trials, clips)
-        slope, offset = fit_logistic(scores, self.trials.is_target)
+        slope, offset, cllr = fit_logistic(scores, self.trials.is_target)
         thresholds = {"slope": slope, "offset": offset, "eer": figures.pop("eer_threshold")}
-        return figures | {"warnings": self.leaks + figures["warnings"], "thresholds": thresholds}
+        return figures | {"cllr": cllr, "warnings": self.leaks + figures["warnings"], "thresholds": thresholds}
 
     def publish(self, figures: Figures) -> None:
         card = Card(
@@ -145,7 +147,7 @@ class SpeakerRecipe:
     def _encode_sample(self, crops_a_speed: int, speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The encoder's outputs and the classes of fixed training crops, dealt to `speakers` in turn."""
         speeds, seconds = len(self.settings.batch.speeds), self.settings.backend.crop_seconds
-        order = np.argsort(self.speakers, kind="stable")
+        augment, order = self.settings.augment, np.argsort(self.speakers, kind="stable")
         dealt = np.resize(speakers, crops_a_speed)
         first, end = (np.searchsorted(self.speakers[order], dealt, side) for side in ("left", "right"))
         chunks = np.array_split(
@@ -157,13 +159,13 @@ class SpeakerRecipe:
             random, rows, device = np.random.default_rng(number), chunks[number], self.world.device
             crops = self._crops(order[random.integers(first[rows], end[rows])], seconds, random).to(device).float()
             waveforms, classes = self.objective.at_all_speeds(crops, torch.from_numpy(dealt[rows]), seconds)
-            if not self.settings.augment.copies:  # altered as in training, so that LDA learns what to ignore
-                sounds = {
-                    name: sound.to(device)
-                    for name, sound in self.augmenter.draw(len(rows), waveforms.shape[1], random).items()
-                }
-                waveforms = alter_waveforms(waveforms, self.settings.augment, **sounds)
-            return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
+            if augment.copies:
+                return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
+            # Altered as in training, so that LDA learns which directions a room or a microphone moves.
+            sounds = self.augmenter.draw(len(rows), waveforms.shape[1], random)
+            waveforms = alter_waveforms(waveforms, augment, **{k: sound.to(device) for k, sound in sounds.items()})
+            features = colour(self.objective.model.features(waveforms)[0], augment.colour_db)
+            return self.objective.model.encoder(features).cpu().numpy(), classes.numpy()
 
         vectors, classes = zip(*self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True)
         return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)

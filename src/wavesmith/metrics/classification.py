@@ -1,0 +1,59 @@
+"""How well labels were predicted. Labels are numbers that index `names`."""
+
+from typing import Any
+
+import numpy as np
+
+_Z = 1.959964
+_CONFIDENCE_BINS = 10
+
+
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Rows are true classes, and columns predicted ones."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> list[float]:
+    """95%: Wilson's interval, widened to that from resampling groups, whose clips are not independent."""
+    count, share = len(correct), correct.mean()
+    centre = (count * share + _Z**2 / 2) / (count + _Z**2)
+    reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
+    low, high = centre - reach, centre + reach
+    numbers = np.unique(groups, return_inverse=True)[1]
+    hits, sizes = np.bincount(numbers, correct), np.bincount(numbers)
+    if 1 < len(sizes) < count:
+        random = np.random.default_rng(0)
+        draws = (random.integers(len(sizes), size=len(sizes)) for _ in range(1000))
+        resampled = np.quantile([hits[drawn].sum() / sizes[drawn].sum() for drawn in draws], [0.025, 0.975])
+        low, high = min(low, resampled[0]), max(high, resampled[1])
+    return [float(max(low, 0)), float(min(high, 1))]
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of confidence."""
+    bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct))
+
+
+def classification_figures(
+    probabilities: np.ndarray, truth: np.ndarray, names: list[str], groups: np.ndarray
+) -> dict[str, Any]:
+    """`names` may go on past the columns of `probabilities`, with labels that the model does not know."""
+    predicted = probabilities.argmax(1)
+    matrix, correct = confusion_matrix(truth, predicted, len(names)), predicted == truth
+    hits, support, claimed = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
+    f1 = 2 * hits / np.maximum(support + claimed, 1)
+    columns = {"precision": hits / np.maximum(claimed, 1), "recall": hits / np.maximum(support, 1), "f1": f1}
+    return {
+        "accuracy": float(correct.mean()),
+        "accuracy_interval": accuracy_interval(correct, groups),
+        "macro_f1": float(f1[support + claimed > 0].mean()),
+        "calibration_error": calibration_error(probabilities.max(1), correct),
+        "recordings": len(truth),
+        "classes": {
+            name: {key: float(values[index]) for key, values in columns.items()} | {"support": int(support[index])}
+            for index, name in enumerate(names)
+        },
+        "labels": names,
+        "confusion": matrix.tolist(),
+    }

@@ -1,0 +1,105 @@
+"""The classifier task's settings."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
+
+from wavesmith.data.augment import AugmentSettings
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.deepspeech2 import DeepSpeech2Settings
+from wavesmith.nn.frontend import MelSettings
+from wavesmith.nn.spectrogram import SpectrogramSettings
+from wavesmith.nn.tdnn import TdnnSettings
+from wavesmith.settings import AUTO, Auto, Section
+
+Tempo = Annotated[float, Field(ge=0.5, le=2)]
+
+
+class DataSettings(Section):
+    group_pattern: str | None = None
+    """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
+    validation_share: float = Field(0.12, gt=0, le=0.5)
+    """The share of clips held out, in whole groups, when there is no --valid."""
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from error
+        return pattern
+
+
+class BatchSettings(Section):
+    sampler: Literal["balanced", "bucketing", "random"] = "balanced"
+    """balanced draws classes as `loss.balance` says. bucketing joins clips of like length, each once an epoch.
+    random draws every batch afresh."""
+    size: Annotated[int, Field(ge=2)] | Auto = AUTO
+    """The most clips in one process's batch."""
+    max_seconds: PositiveFloat = 320.0
+    """The most audio in it, padding included."""
+    crop_seconds: Annotated[float, Field(ge=0.1, le=120)] | Auto = AUTO
+    """A longer clip is cropped at random for training, and classified as the mean of windows this long."""
+    sortagrad: bool = False
+    """For bucketing: the first epoch runs from the shortest clips to the longest."""
+    shuffle: bool = True
+    """For bucketing: reorder the batches in each epoch."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.sampler != "bucketing" and (self.sortagrad or not self.shuffle):
+            raise ValueError('sortagrad = true and shuffle = false need sampler = "bucketing"')
+        if self.crop_seconds != AUTO and self.max_seconds < 3 * self.crop_seconds:
+            raise ValueError("max_seconds must be at least three times crop_seconds")
+        return self
+
+
+class ClassifierAugment(AugmentSettings):
+    gain_db: tuple[float, float] = (0.0, 0.0)
+    """The range of changes in level."""
+    tempo: tuple[Tempo, Tempo] = (1.0, 1.0)
+    """The range of changes in tempo. Pitch stays as it is."""
+    time_warp: NonNegativeInt = 0
+    """SpecAugment: the most frames by which a point of the clip moves."""
+    band_shift: NonNegativeFloat = 0.0
+    """The most bands by which the spectrum moves up or down."""
+
+
+class LossSettings(Section):
+    balance: float = Field(1.0, ge=0, le=1)
+    """0 lets every clip count equally, and 1 every class."""
+    smoothing: float = Field(0.0, ge=0, lt=1)
+    """Label smoothing."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the encoder's output."""
+    log_confusion: bool = False
+    """Put the batches' confusion matrix in each training record. With training.log_every = 1, each batch's."""
+
+
+class OutputSettings(Section):
+    spectrum_model: bool = False
+    """Blend in a logistic regression on each clip's log-mel mean and deviation, as far as validation favours it."""
+
+
+class TransferSettings(Section):
+    freeze: tuple[Literal["convolutions", "recurrent"], ...] = ()
+    """Parts of a deepspeech2 --init model that keep their weights. Their batch-norm still learns."""
+
+
+class ClassifierSettings(EngineSettings):
+    data: DataSettings = DataSettings()
+    batch: BatchSettings = BatchSettings()
+    augment: ClassifierAugment = ClassifierAugment()
+    features: MelSettings | SpectrogramSettings = Field(MelSettings(), discriminator="kind")
+    encoder: TdnnSettings | DeepSpeech2Settings = Field(TdnnSettings(), discriminator="kind")
+    loss: LossSettings = LossSettings()
+    output: OutputSettings = OutputSettings()
+    transfer: TransferSettings = TransferSettings()
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.transfer.freeze and self.encoder.kind != "deepspeech2":
+            raise ValueError("transfer.freeze is for deepspeech2. For other encoders, use optimiser.groups")
+        return self
