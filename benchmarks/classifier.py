@@ -73,7 +73,9 @@ def cross_validated(data: Path, run: Path, preset: str, minutes: float, baseline
         corpus, describe = load_corpus(data), SpectrumModel(2).describe
         with (run / "predictions.csv").open(encoding="utf-8") as file:
             folds = PredefinedSplit([int(row["fold"]) for row in csv.DictReader(file)])
-        rows = np.array([describe(torch.tensor(corpus.samples(i)).float()[None])[0].numpy() for i in range(len(corpus))])
+        rows = np.array(
+            [describe(torch.tensor(corpus.samples(i)).float()[None])[0].numpy() for i in range(len(corpus))]
+        )
         labels = np.array([recording.label for recording in corpus.recordings])
         regression = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
         accuracy = float(np.mean(cross_val_predict(regression, rows, labels, cv=folds) == labels))

@@ -94,7 +94,9 @@ def test_classify_writes_a_safe_csv_and_goes_on_past_a_bad_file(cli, run, new_so
 
 def test_a_long_recording_is_labelled_window_by_window(cli, run, tmp_path):
     random = np.random.default_rng(0)
-    write_wav(tmp_path / "long.wav", np.concatenate([sweep("hum", 2, random), np.zeros(16000), sweep("007", 1.5, random)]))
+    write_wav(
+        tmp_path / "long.wav", np.concatenate([sweep("hum", 2, random), np.zeros(16000), sweep("007", 1.5, random)])
+    )
     assert cli("classify", run, tmp_path / "long.wav", "--window", 1, "--out", tmp_path / "out.csv")[0] == 0
     found = [(float(row["start"]), float(row["end"]), row["label"]) for row in read_csv(tmp_path / "out.csv")]
     assert found == [(0, 1, "hum"), (1, 2, "hum"), (2, 3, ""), (3, 4, "007"), (3.5, 4.5, "007")]
@@ -146,7 +148,9 @@ def test_odd_label_sets_get_clear_messages(cli, train, run, new_sounds, tmp_path
     folder = shutil.copytree(new_sounds, tmp_path / "more")
     write_wav(folder / "owl/s99_0.wav", sweep("hum", 1, np.random.default_rng(0)))
     code, _, errors = train(folder, "--steps", 1)
-    assert code == 0 and "Only one clip has the label owl" in errors and "owl" in wavesmith.load(tmp_path / "run").labels
+    assert (
+        code == 0 and "Only one clip has the label owl" in errors and "owl" in wavesmith.load(tmp_path / "run").labels
+    )
 
     (folder / "hum").rename(folder / "HUM")
     figures = json.loads(cli("evaluate", run, folder, "--json")[1])

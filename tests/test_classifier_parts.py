@@ -12,7 +12,7 @@ from wavesmith.audio.warping import retime, shift_bands
 from wavesmith.engine.recipe import Draw
 from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.classification import accuracy_interval, classification_figures
-from wavesmith.nn.deepspeech2 import DeepSpeech2Settings, RecurrentLayer
+from wavesmith.nn.deepspeech2 import ConvStage, DeepSpeech2Settings, RecurrentLayer
 from wavesmith.nn.spectrogram import LogSpectrogram, SpectrogramSettings
 from wavesmith.tasks.classifier.samplers import Sampler
 from wavesmith.tasks.classifier.settings import BatchSettings
@@ -38,6 +38,11 @@ def test_deepspeech2_has_the_published_size():
     assert sum(p.numel() for p in encoder.parameters()) + 2 * 1024 == 86_590_752
 
 
+def test_the_first_stage_is_a_plain_convolution():
+    stage, x = ConvStage(1, 3, (41, 11), 2, norm=False), torch.randn(2, 1, 161, 23)
+    torch.testing.assert_close(stage(x, None)[0], stage.conv(x).clamp(0, 20), atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
 def test_a_layer_equals_torchs_packed_bidirectional_one(cell):
     layer = RecurrentLayer(3, DeepSpeech2Settings(cell=cell, hidden=4), norm=False)
@@ -57,7 +62,9 @@ def test_deepspeech2_is_the_same_alone_and_in_a_batch(bidirectional, readout):
     network(*front_end(torch.randn(4, 4000)))
     network.eval()
     waveforms = torch.randn(3, 6000)
-    for row, length, output in zip(waveforms, lengths, network(*front_end(waveforms, torch.tensor(lengths))), strict=True):
+    for row, length, output in zip(
+        waveforms, lengths, network(*front_end(waveforms, torch.tensor(lengths))), strict=True
+    ):
         torch.testing.assert_close(network(*front_end(row[None, :length]))[0], output, atol=1e-5, rtol=1e-4)
 
 
@@ -65,7 +72,9 @@ def test_tempo_is_interpolation_and_warps_stay_near():
     features = torch.randn(2, 30, 5)
     faster, frames = retime(features, torch.tensor([30, 15]), (1.5, 1.5), 0)
     assert frames.tolist() == [20, 10]
-    torch.testing.assert_close(faster[1:, :10], F.interpolate(features[1:, :15].mT, 10, mode="linear", align_corners=True).mT)
+    torch.testing.assert_close(
+        faster[1:, :10], F.interpolate(features[1:, :15].mT, 10, mode="linear", align_corners=True).mT
+    )
     ramp = torch.arange(100.0)[None, :, None].repeat(50, 1, 1)
     warped, _ = retime(ramp, None, (1, 1), 5)
     assert 4 < (warped - ramp).abs().max() <= 5.001 and (warped.diff(dim=1) > 0).all()
@@ -96,7 +105,11 @@ def test_every_batch_fits_and_buckets_cover_each_clip_once(lengths, processes):
 @pytest.mark.parametrize("processes", [1, 2])
 def test_sortagrad_orders_only_the_first_epoch(processes):
     lengths = np.random.default_rng(0).permutation(np.arange(2000, 2120))
-    for options, expected in (({"sortagrad": True}, [True, False]), ({}, [False] * 2), ({"shuffle": False}, [True] * 2)):
+    for options, expected in (
+        ({"sortagrad": True}, [True, False]),
+        ({}, [False] * 2),
+        ({"shuffle": False}, [True] * 2),
+    ):
         orders = [np.concatenate(epoch(sampler(lengths, **options), number, processes)) for number in (0, 1)]
         assert [bool((np.diff(lengths[order]) > 0).all()) for order in orders] == expected
 
@@ -105,7 +118,10 @@ def test_sortagrad_orders_only_the_first_epoch(processes):
 def test_figures_match_scikit_learn_and_scipy(seed, count):
     random = np.random.default_rng(seed)
     probabilities, truth = random.dirichlet(np.ones(4), count), random.integers(5, size=count)
-    figures, predicted = classification_figures(probabilities, truth, list("abcde"), np.arange(count)), probabilities.argmax(1)
+    figures, predicted = (
+        classification_figures(probabilities, truth, list("abcde"), np.arange(count)),
+        probabilities.argmax(1),
+    )
     assert figures["macro_f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
     assert figures["confusion"] == metrics.confusion_matrix(truth, predicted, labels=range(5)).tolist()
     precision = metrics.precision_score(truth, predicted, labels=range(5), average=None, zero_division=0)
@@ -116,7 +132,9 @@ def test_figures_match_scikit_learn_and_scipy(seed, count):
 
 def test_the_interval_widens_when_errors_cluster_by_group():
     correct = np.arange(400) >= 80
-    assert np.ptp(accuracy_interval(correct, np.arange(400) // 40)) > 3 * np.ptp(accuracy_interval(correct, np.arange(400)))
+    assert np.ptp(accuracy_interval(correct, np.arange(400) // 40)) > 3 * np.ptp(
+        accuracy_interval(correct, np.arange(400))
+    )
 
 
 def test_the_blend_finds_the_temperature_and_drops_a_useless_model():

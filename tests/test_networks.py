@@ -74,7 +74,10 @@ def test_a_constant_channel_has_a_finite_gradient():
     torch.testing.assert_close(x.grad, torch.full_like(x, 0.2))
 
 
-@pytest.mark.parametrize("encoder", [EcapaSettings(channels=32), TdnnSettings(channels=16, blocks=3, pooled=24)])
+@pytest.mark.parametrize(
+    "encoder",
+    [EcapaSettings(channels=32), *(TdnnSettings(channels=16, blocks=3, pooled=24, patterns=n) for n in (0, 4))],
+)
 @pytest.mark.parametrize("unit_level", [True, False])
 @given(lengths=st.lists(st.integers(1600, 6000), min_size=2, max_size=4))
 def test_a_clip_is_the_same_alone_and_in_a_batch(encoder, unit_level, lengths):

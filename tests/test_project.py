@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import wavesmith
+from wavesmith.audio.synthetic import write_voices
 from wavesmith.cli import commands
 
 PACKAGE = Path(wavesmith.__file__).parent
@@ -52,5 +53,6 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_says_synthetic_and_what_to_run_next(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "_DEMO_MINUTES", 0.02)
+    monkeypatch.setattr(commands, "write_voices", lambda folder, speakers: write_voices(folder, speakers[:6], clips=1))
     code, output, _ = cli("demo", "--out", tmp_path)
     assert code == 0 and "synthetic" in output and "EER" in output and "wavesmith train speaker YOUR_FOLDER" in output

@@ -59,7 +59,7 @@ def summary(result: dict[str, Any]) -> str:
     rows = {
         "Recordings": f"{result['recordings']:,} usable, {result['unlabelled']:,} of them unlabelled",
         "Hours": f"{result['hours']:.2f}",
-        "Speakers": f"{result['speakers']:,}, of which {result['speakers_with_several_sessions']:,} have several sessions",
+        "Speakers": f"{result['speakers']:,}, {result['speakers_with_several_sessions']:,} with several sessions",
         "Labels": some_of(f"{label} ({count:,})" for label, count in result["labels"].items()) or "none",
         "Lengths": f"{seconds['min']:.1f} to {seconds['max']:.1f} s, median {seconds['median']:.1f} s",
         "Sample rates": ", ".join(f"{rate} Hz ({count:,})" for rate, count in result["sample_rates"].items()),

@@ -43,18 +43,24 @@ class DeepSpeech2Settings(Section):
 
 
 class ConvStage(nn.Module):
-    """Over (batch, channels, time, frequency). Frequency is halved."""
+    """Over (batch, channels, frequency, time). Frequency is halved."""
 
     def __init__(self, inputs: int, outputs: int, kernel: tuple[int, int], stride: int, norm: bool) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, (stride, 2), (kernel[0] // 2, kernel[1] // 2))
+        self.conv = nn.Conv2d(inputs, outputs, kernel, (2, stride), (kernel[0] // 2, kernel[1] // 2))
         self.norm = nn.BatchNorm2d(outputs) if norm else nn.Identity()
 
     def forward(self, x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        conv, (height, width), stride = self.conv, self.conv.kernel_size, self.conv.stride[1]
         if lengths is not None:
-            x = x * (torch.arange(x.shape[2], device=x.device) < lengths[:, None])[:, None, :, None]
-            lengths = (lengths - 1) // self.conv.stride[0] + 1
-        return F.hardtanh(self.norm(self.conv(x)), 0, _CEILING), lengths
+            x = x * (torch.arange(x.shape[3], device=x.device) < lengths[:, None])[:, None, None]
+            lengths = (lengths - 1) // stride + 1
+        if conv.in_channels == 1:  # the same sum with the taps in time as channels, which oneDNN runs far faster
+            taps = F.pad(x[:, 0], (width // 2, width // 2)).unfold(2, width, stride).contiguous()
+            x = F.conv2d(taps.permute(0, 3, 1, 2), conv.weight.transpose(1, 3), conv.bias, (2, 1), (height // 2, 0))
+        else:
+            x = conv(x)
+        return F.hardtanh(self.norm(x), 0, _CEILING), lengths
 
 
 class RecurrentLayer(nn.Module):
@@ -81,8 +87,8 @@ class DeepSpeech2(nn.Module):
     def __init__(self, inputs: int, settings: DeepSpeech2Settings) -> None:
         super().__init__()
         channels, hidden, self.readout = settings.conv_channels, settings.hidden, settings.readout
-        first = ConvStage(1, channels, (11, 41), 2, settings.conv_norm)
-        self.convolutions = nn.ModuleList([first, ConvStage(channels, channels, (11, 21), 1, settings.conv_norm)])
+        first = ConvStage(1, channels, (41, 11), 2, settings.conv_norm)
+        self.convolutions = nn.ModuleList([first, ConvStage(channels, channels, (21, 11), 1, settings.conv_norm)])
         widths = [channels * ((inputs + 3) // 4)] + [hidden] * (settings.layers - 1)
         self.recurrent = nn.ModuleList(RecurrentLayer(width, settings, index > 0) for index, width in enumerate(widths))
         self.lookahead = None
@@ -91,10 +97,10 @@ class DeepSpeech2(nn.Module):
         self.norm = nn.BatchNorm1d(hidden)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
-        x = features[:, None]
+        x = features.mT[:, None]
         for stage in self.convolutions:
             x, lengths = stage(x, lengths)
-        x = x.transpose(1, 2).flatten(2)
+        x = x.permute(0, 3, 1, 2).flatten(2)
         for layer in self.recurrent:
             x = layer(x, lengths)
         mask = frame_mask(x, lengths)

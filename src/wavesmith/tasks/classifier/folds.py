@@ -37,7 +37,7 @@ def cross_validate(
         note(f"Fold {fold + 1} of {folds}")
         inside, outside = np.flatnonzero(assigned == fold), np.flatnonzero(assigned != fold)
         model = fit(replace(job, corpus=corpus.select(outside), model_folder=run / f"folds-{folds}/{fold + 1}/model"))
-        for index in inside:
+        for index in inside.tolist():
             prediction = model.classify(corpus.samples(index))
             probabilities[index] = [prediction.probabilities.get(label, 0.0) for label in labels]
 

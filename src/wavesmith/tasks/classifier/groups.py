@@ -84,9 +84,11 @@ def assign_folds(corpus: Corpus, folds: int) -> np.ndarray:
             f"{corpus.source}: its {units.max() + 1} groups cannot be split {folds} ways. "
             "There must be at least two parts, and a group for each. Add groups, lower --folds, or give --valid."
         )
-    stratify = folds <= max(Counter(labels).values())
+    splitters = [GroupKFold(folds)]
+    if folds <= max(Counter(labels).values()):
+        splitters.insert(0, StratifiedGroupKFold(folds, shuffle=True, random_state=0))
     assigned = np.zeros(len(corpus), int)
-    for splitter in [StratifiedGroupKFold(folds, shuffle=True, random_state=0)] * stratify + [GroupKFold(folds)]:
+    for splitter in splitters:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes get our own message
             for fold, (_, members) in enumerate(splitter.split(labels, labels, units)):
                 assigned[members] = fold
