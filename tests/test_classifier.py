@@ -74,7 +74,7 @@ def train(cli, tmp_path):
 
 def test_it_learns_and_reports_every_figure(cli, run, new_sounds):
     figures = json.loads(cli("evaluate", run, new_sounds, "--json")[1])
-    assert figures["accuracy"] > 0.9 and figures["macro_f1"] > 0.9 and figures["warnings"] == []
+    assert figures["accuracy"] > 0.9 and figures["macro_f1"] > 0.9 and "only 4 group" in figures["warnings"][0]
     assert figures["accuracy_interval"][0] < 0.9 and np.sum(figures["confusion"]) == 24
     assert figures["classes"]["007"]["support"] == 8 and "taken for" in cli("evaluate", run, new_sounds)[1]
     assert np.sum(records(run, "train")[-1]["confusion"]) == 10 * 16
@@ -119,6 +119,15 @@ def test_splits_keep_groups_and_identical_audio_together(sounds, tmp_path):
     assert len(placed) == 9 and dict(placed)["0"] == dict(placed)["5"]
     training, validation = ({r.speaker for r in part.recordings} for part in hold_out(corpus, 0.25))
     assert len(validation) in (2, 3) and not training & validation
+
+
+def test_with_one_label_a_subject_validation_still_has_every_class(tmp_path):
+    write_sounds(tmp_path, range(3), ["hum"])
+    write_sounds(tmp_path, range(3, 6), ["007"])
+    write_wav(tmp_path / "s9_loose.wav", sweep("hum", 1, np.random.default_rng(0)))
+    corpus = with_groups(load_corpus(tmp_path), "^s(.)_")
+    assert [{r.label for r in part.recordings} for part in hold_out(corpus, 0.12)] == [{"hum", "007"}] * 2
+    assert [problem.kind for problem in corpus.problems] == ["unlabelled"]
 
 
 def test_cross_validation_finds_a_wrong_label(train, sounds, tmp_path):

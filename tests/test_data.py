@@ -84,6 +84,7 @@ def test_labels_stay_text(tmp_path_factory, labels, separator):
     ("text", "message"),
     [
         (b"name,who\na,b\n", "no header"),
+        (b'path,text\na.wav,"So\nb.wav,it goes\n', "unclosed quote"),
         (b"path,speaker\n,x\n", "line 2: has no path"),
         (b"path,speaker\na.wav,Smith, J\n", "line 2: has more cells"),
         (b"path,start,end\na.wav,2,1\n", "not after its start"),
@@ -96,6 +97,12 @@ def test_a_bad_manifest_names_its_fault(tmp_path, text, message):
     (tmp_path / "list.csv").write_bytes(text)
     with pytest.raises(WavesmithError, match=rf"list\.csv.*{message}"):
         list_recordings(tmp_path / "list.csv")
+
+
+def test_a_duration_ends_a_segment_and_a_subject_outranks_a_group(folder):
+    (folder / "list.csv").write_text("path,group,subject,start,duration\n007/a/1.wav,control,p1,0.25,0.5\n")
+    (recording,) = list_recordings(folder / "list.csv").recordings
+    assert (recording.speaker, recording.start, recording.end) == ("p1", 0.25, 0.75)
 
 
 def test_segments_are_in_seconds(folder):

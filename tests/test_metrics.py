@@ -86,6 +86,6 @@ def test_back_ends_whiten_and_match_scikit_learns_lda():
         backend.fit(vectors, classes)
         return (vectors - backend.mean.numpy()) @ backend.projection.numpy()
 
-    np.testing.assert_allclose(np.cov(transformed(kind="whiten").T, bias=True), np.eye(5), atol=1e-3)
+    np.testing.assert_allclose(np.cov(transformed(method="whiten").T, bias=True), np.eye(5), atol=1e-3)
     expected = LinearDiscriminantAnalysis(n_components=3).fit_transform(vectors, classes)
-    np.testing.assert_allclose(abs(transformed(kind="lda", dimensions=3)), abs(expected), rtol=0.01, atol=1e-3)
+    np.testing.assert_allclose(abs(transformed(method="lda", dimensions=3)), abs(expected), rtol=0.01, atol=1e-3)

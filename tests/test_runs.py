@@ -25,7 +25,7 @@ def train(cli, voices, run):
 
 def test_the_same_command_again_changes_nothing(train, run):
     before = (run / "metrics.jsonl").read_text(), (run / "model/model.safetensors").read_bytes()
-    for budget in (["--steps", 120], [], ["--steps", 5]):
+    for budget in (["--steps", 120], []):
         code, _, errors = train(*budget)
         assert code == 0 and "is finished" in errors
     assert before == ((run / "metrics.jsonl").read_text(), (run / "model/model.safetensors").read_bytes())
@@ -39,8 +39,14 @@ def test_a_larger_budget_extends_the_run(train, run):
 def test_other_changes_are_refused_by_name(train, new_voices):
     code, _, errors = train("--steps", 130, "--seed", 3, "--set", "loss.margin=0.35")
     assert code == 2 and "training.seed: 0 -> 3" in errors and "loss.margin" in errors and "--restart" in errors
+    assert "budget.steps: 120 -> 5" in train("--steps", 5)[2]
     code, _, errors = train("--steps", 130, data=new_voices)
     assert code == 2 and "other training data" in errors
+
+
+def test_a_model_without_checkpoints_is_not_overwritten(train, run):
+    shutil.rmtree(run / "checkpoints")
+    assert "no checkpoint to resume" in train("--steps", 130)[2] and records(run, "train")[-1]["step"] == 120
 
 
 def test_data_may_move(train, voices, tmp_path):
@@ -74,6 +80,7 @@ def test_foreign_folders_and_the_data_folder_are_left_alone(cli, voices, tmp_pat
         (["--set", "optimiser.rate=-1"], "optimiser.rate: Input should be greater than 0"),
         (["--set", "encoder.channels=lots"], "encoder.channels:"),
         (["--set", "batch.speeds=[0.93]"], "multiples of 0.05"),
+        (["--set", "augment.noise=0", "--set", "augment.noise_folder=x"], "would go unused"),
         (["--set", "rate"], "expected KEY=VALUE"),
         (["--minutes", "nan"], "budget.minutes"),
         (["--preset", "huge"], "Choose from"),

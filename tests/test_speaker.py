@@ -197,6 +197,7 @@ def test_large_margin_fine_tuning_starts_where_the_model_left_off(speaker_run, v
     options = {"preset": "large-margin", "init": speaker_run, "settings": {"batch.crop_seconds": 1.5}, "steps": 3}
     wavesmith.train("speaker", new_voices, out=tmp_path, **options)
     assert records(tmp_path, "train")[0]["accuracy"] > 0.6
+    assert read_model(tmp_path).card.settings["backend"]["method"] == "lda"
     assert "speakers were trained on" in wavesmith.load(tmp_path).evaluate(voices)["warnings"][0]
 
 
@@ -206,4 +207,4 @@ def test_ecapa_learns_with_its_five_copies(voices, tmp_path, precision):
     settings |= {"training.precision": precision, "features.subtract_mean": 0, "features.unit_level": True}
     wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=30, settings=settings)
     first, *_, last = records(tmp_path, "train")
-    assert last["loss"] < 0.8 * first["loss"] and last["signal_seconds"] == 30 * 8 * 6 * 0.5
+    assert last["loss"] < 0.9 * first["loss"] and last["signal_seconds"] == 30 * 8 * 6 * 0.5

@@ -78,7 +78,7 @@ def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, lay
     if init and init.card.task != task.name:
         raise WavesmithError(f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run.")
     table = task.preset(preset or "fast")
-    if init is None and not table.keys() >= set(task.network_tables):
+    if init is None and "encoder" not in table:
         raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
     if init:
         network = {name: init.card.settings[name] for name in task.network_tables}

@@ -14,9 +14,10 @@ def _classifier_figures(result: dict[str, Any]) -> str:
     rows = {
         "Accuracy": f"{result['accuracy']:.2%}  (95% interval {low:.2%} to {high:.2%})",
         "Macro F1": f"{result['macro_f1']:.3f}",
-        "Calibration": f"confidence is off by {result['calibration_error']:.1%} on average",
         "Recordings": f"{result['recordings']:,}",
     }
+    if "calibration_error" in result:
+        rows["Calibration"] = f"confidence is off by {result['calibration_error']:.1%} on average"
     if "fold_accuracies" in result:
         each = ", ".join(f"{accuracy:.1%}" for accuracy in result["fold_accuracies"])
         rows["Folds"] = f"mean {result['accuracy_mean']:.2%}, deviation {result['accuracy_deviation']:.2%}  ({each})"

@@ -3,11 +3,11 @@
 `Augmenter.draw` picks the sounds while a batch is prepared. `alter_waveforms` mixes them in on the device.
 """
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 from torch import Tensor
 
 from wavesmith.audio import effects, synthetic
@@ -51,6 +51,13 @@ class AugmentSettings(Section):
     """The widest, in frames."""
     colour_db: NonNegativeFloat = 0.0
     """The size of a smooth random change to each clip's frequency response."""
+
+    @model_validator(mode="after")
+    def _folders_are_used(self) -> Self:
+        for folder, share in (("noise_folder", "noise"), ("impulse_folder", "reverb")):
+            if getattr(self, folder) and not (self.copies or getattr(self, share)):
+                raise ValueError(f"{folder} would go unused; set augment.{share} above 0")
+        return self
 
 
 class Augmenter:

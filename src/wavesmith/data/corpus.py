@@ -44,8 +44,9 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the audio, labels or order, but not when the data moves."""
-        rows = zip(self.recordings, self.files, strict=True)
-        return digest(ascii([(r.label, r.speaker, r.session, r.start, r.end, f.digest) for r, f in rows]).encode())
+        pairs = zip(self.recordings, self.files, strict=True)
+        rows = [(r.label, r.speaker, r.session, r.start, r.end, file.digest) for r, file in pairs]
+        return digest(ascii((self.label_order, rows)).encode())
 
     def samples(self, index: int) -> np.ndarray:
         return self.cache.samples(self.files[index])
@@ -62,6 +63,17 @@ class Corpus:
     def select(self, indices: Iterable[int]) -> "Corpus":
         chosen = list(indices)
         return replace(self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen])
+
+    def labelled(self, field: str) -> "Corpus":
+        """Leave out, and report, the recordings whose `label` or `speaker` is empty."""
+        kept = [index for index, recording in enumerate(self.recordings) if getattr(recording, field)]
+        remedy = f"Put each in a {field.upper()} folder, or give a manifest with a column named {field}."
+        if not kept:
+            raise WavesmithError(f"{self.source}: the recordings have no {field}. {remedy}")
+        loose = [Problem(r.id, "unlabelled", f"has no {field}") for r in self.recordings if not getattr(r, field)]
+        if loose:
+            warn(f"{self.source}: {describe_problems(loose)}\n{remedy}")
+        return replace(self.select(kept), problems=self.problems + loose)
 
     def content_keys(self) -> list[str]:
         """Equal for recordings with identical audio."""

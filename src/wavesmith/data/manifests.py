@@ -20,7 +20,10 @@ _COLUMNS = {
         *("filename", "file_name", "file", "audio"),
     ),
     "label": ("label", "class", "category"),
-    "speaker": ("speaker", "speaker_id", "spk_id", "spk", "group", "subject", "subject_id", "client_id"),
+    "speaker": (
+        *("speaker", "speaker_id", "spk_id", "spk", "subject", "subject_id", "participant", "participant_id"),
+        *("patient", "patient_id", "client_id", "group"),
+    ),
     "session": ("session", "session_id"),
     "id": ("id", "utt_id"),
     "start": ("start", "offset"),
@@ -97,11 +100,17 @@ def _headerless_rows(manifest: Path) -> Iterable[Row]:
     for reading in readings(manifest):
         lines = list(reading)
         if all(_is_audio(cells[0]) and all(cell.endswith(".txt") for cell in cells[1:]) for _, cells in lines):
-            rows = ((n, dict(zip(("path", "transcript_path"), cells, strict=False))) for n, cells in lines)
-            return ((number, _with_transcript(row, manifest)) for number, row in rows)
+            return ((number, _with_transcript(_headerless_row(*cells[:2]), manifest)) for number, cells in lines)
     raise WavesmithError(
         f"{manifest}: found no header with a `path` column. Start it with a line such as path,speaker or path,label."
     )
+
+
+def _headerless_row(path: str, transcript: str = "") -> dict[str, str]:
+    """A bare path is read like a file in a folder: its label is the name of the folder that holds it."""
+    if transcript:
+        return {"path": path, "transcript_path": transcript}
+    return {"path": path, "label": Path(path.replace("\\", "/")).parent.name}
 
 
 def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
@@ -114,12 +123,14 @@ def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
 
 def _recording(row: dict[str, str], where: str) -> Recording:
     cell = {field: next((row[name] for name in names if name in row), "") for field, names in _COLUMNS.items()}
+    if any("\n" in text and any(suffix in text.lower() for suffix in AUDIO_SUFFIXES) for text in row.values()):
+        raise WavesmithError(f"{where}: a cell runs over several rows. Look for an unclosed quote above this line.")
     if not cell["path"]:
         raise WavesmithError(f"{where}: has no path.")
     path = cell["path"].replace("\\", "/").removeprefix("$data_root/")
     start = parse_time(cell["start"], where) if cell["start"] else 0.0
     end = parse_time(cell["end"], where) if cell["end"] else None
-    if end is None and row.get("offset") and row.get("duration"):
+    if end is None and cell["start"] and row.get("duration"):
         end = start + parse_time(row["duration"], where)
     if end is not None and end <= start:
         raise WavesmithError(f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}.")

@@ -79,10 +79,16 @@ class Trainer:
                 self._validate()
             state.ended_budget = as_table(settings.budget)
             self._save()
+            if stop_signal := self._tick(max(caught, default=0)):
+                raise Interrupted(stop_signal)
         return state
 
     def _restore(self) -> RunState:
         checkpoint = self.world.from_main(lambda: load_newest_checkpoint(self.folder.checkpoints))
+        if checkpoint is None and self.folder.model.exists():
+            raise WavesmithError(
+                f"{self.folder.path}: has a model but no checkpoint to resume. Use --restart, or --init elsewhere."
+            )
         if checkpoint is None:
             return RunState()
         self.stepper.load_state_dict(checkpoint)

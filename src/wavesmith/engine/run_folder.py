@@ -86,6 +86,7 @@ class RunFolder:
         old = flatten(as_table(stored))
         new = flatten(as_table(fill_auto(asked, old)))
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")]
+        changed += [key for key in old.keys() & new.keys() if key.startswith("budget.") and new[key] < old[key]]
         if changed:
             lines = "".join(f"\n  {key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}" for key in changed)
             raise WavesmithError(f"{self.path}: was started with other settings:{lines}\n{_REMEDY}")

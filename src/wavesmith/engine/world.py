@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from wavesmith.errors import WavesmithError
 from wavesmith.nn.devices import pick_device
 
 T = TypeVar("T")
@@ -38,11 +39,17 @@ class World:
                 dist.broadcast(buffer, src=0)
 
     def from_main(self, compute: Callable[[], T]) -> T:
-        """Run on the main process alone, and give every process the result."""
-        box = [compute() if self.is_main else None]
+        """Run on the main process alone, and give every process the result, or the user's error."""
+        box: list[Any] = [None]
+        try:
+            box[0] = compute() if self.is_main else None
+        except WavesmithError as error:
+            box[0] = error
         if self.size > 1:
             dist.broadcast_object_list(box, src=0)
-        return box[0]  # type: ignore[return-value]
+        if isinstance(box[0], WavesmithError):
+            raise box[0]
+        return box[0]
 
     def rows(self, values: Sequence[float]) -> list[list[float]]:
         """Every process's values, by rank."""

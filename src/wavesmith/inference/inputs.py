@@ -29,7 +29,11 @@ def run_inputs(inputs: Sequence[str | Path], compute: Callable[[Iterable[Clip]],
             raise WavesmithError(f"{source}: no such file or folder.")
     for source in inputs:
         if Path(source).is_dir() or Path(source).suffix.lower() in MANIFEST_SUFFIXES:
-            corpus = scan_corpus(source)
+            try:
+                corpus = scan_corpus(source)
+            except WavesmithError as error:  # such as a README.txt that a shell pattern took along
+                problems.append(Problem(str(source), "broken", str(error).removeprefix(f"{source}: ")))
+                continue
             problems += corpus.problems
             results += zip((recording.id for recording in corpus.recordings), compute(clips_of(corpus)), strict=True)
             continue

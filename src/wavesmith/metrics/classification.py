@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 _Z = 1.959964
 _CONFIDENCE_BINS = 10
@@ -14,19 +15,15 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
 
 
 def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> list[float]:
-    """95%: Wilson's interval, widened to that from resampling groups, whose clips are not independent."""
-    count, share = len(correct), correct.mean()
+    """Wilson's 95% interval. A group's clips are not independent, so they count for fewer (Korn and Graubard)."""
+    count, share, numbers = float(len(correct)), correct.mean(), np.unique(groups, return_inverse=True)[1]
+    if 1 < (group_count := numbers.max() + 1) < count:
+        variance = np.square(np.bincount(numbers, correct - share) / count).sum() * group_count / (group_count - 1)
+        independent = min(count, share * (1 - share) / variance) if variance > 1e-12 else count
+        count = max(group_count, independent * (_Z / stdtrit(group_count - 1, 0.975)) ** 2)
     centre = (count * share + _Z**2 / 2) / (count + _Z**2)
     reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
-    low, high = centre - reach, centre + reach
-    numbers = np.unique(groups, return_inverse=True)[1]
-    hits, sizes = np.bincount(numbers, correct), np.bincount(numbers)
-    if 1 < len(sizes) < count:
-        random = np.random.default_rng(0)
-        draws = (random.integers(len(sizes), size=len(sizes)) for _ in range(1000))
-        resampled = np.quantile([hits[drawn].sum() / sizes[drawn].sum() for drawn in draws], [0.025, 0.975])
-        low, high = min(low, resampled[0]), max(high, resampled[1])
-    return [float(max(low, 0)), float(min(high, 1))]
+    return [float(max(centre - reach, 0)), float(min(centre + reach, 1))]
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:

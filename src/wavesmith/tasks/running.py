@@ -1,6 +1,6 @@
 """Taking a job from its settings to a finished run."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,8 @@ def run_job(task: Task[Any], job: Job[Any], *, restart: bool = False, folds: int
         run_job(task, fold)
         return task.load(world.from_main(lambda: read_model(fold.model_folder)), world.device.type)
 
-    with folder.claimed(restart) if world.is_main else nullcontext():
+    with ExitStack() as held:
+        world.from_main(lambda: held.enter_context(folder.claimed(restart)))
         resumed = world.from_main(lambda: folder.resumed_settings(task.name, job.settings))
         torch.manual_seed(resumed.training.seed)
         recipe, settings, inputs = task.prepare(replace(job, settings=resumed))

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.console import note
+from wavesmith.console import note, warn
 from wavesmith.data.corpus import Corpus, scan_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv, write_json
 from wavesmith.inference.seen import Seen
 from wavesmith.metrics.classification import classification_figures
 from wavesmith.tasks.base import Job
-from wavesmith.tasks.classifier.groups import NO_GROUPS, assign_folds, inseparable, number_labels, with_groups
+from wavesmith.tasks.classifier.groups import assign_folds, group_warnings, inseparable, number_labels, with_groups
 from wavesmith.tasks.classifier.model import ClassifierModel
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 
@@ -32,7 +32,9 @@ def cross_validate(
         raise WavesmithError(f"{job.data}: without one of its {folds} folds, only one class is left. Add groups.")
     run, probabilities = job.model_folder.parent, np.zeros((len(corpus), len(labels)))
     warnings = Seen.by(job.init).leaks(corpus, "cross-validation")
-    warnings += [] if any(recording.speaker for recording in corpus.recordings) else [NO_GROUPS]
+    for warning in warnings:
+        warn(warning)
+    warnings += group_warnings(corpus, "cross-validation", [r.speaker for r in corpus.recordings if r.speaker])
     for fold in range(folds):
         note(f"Fold {fold + 1} of {folds}")
         inside, outside = np.flatnonzero(assigned == fold), np.flatnonzero(assigned != fold)
@@ -44,7 +46,8 @@ def cross_validate(
     correct = probabilities.argmax(1) == truth
     accuracies = [float(correct[assigned == fold].mean()) for fold in range(folds)]
     rows = _rows(corpus, labels, probabilities, truth, assigned)
-    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right]
+    # A probability of 0 means that the fold's model never met the class, which says nothing of the label.
+    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right and row["label_probability"]]
     result = {
         **classification_figures(probabilities, truth, labels, inseparable(corpus)),
         "fold_accuracies": accuracies,

@@ -4,37 +4,25 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from wavesmith.console import note
 from wavesmith.data.corpus import Corpus
 from wavesmith.errors import WavesmithError, some_of
 
-NO_GROUPS = (
-    "The clips have no groups, so one speaker or source may sit on both sides of a split, and flatter the figures. "
-    "Give a speaker or group column, or --group-pattern."
-)
+_FEW_GROUPS = 5
 
 
 def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True) -> Corpus:
-    """Check that every clip has a label, and put its group in `speaker`.
+    """Keep the clips that have a label, and put each one's group in `speaker`.
 
     The group comes from the pattern, else the manifest, else a folder between the label's and the file.
     """
-    if corpus.source.is_file() and not any(r.label or r.speaker for r in corpus.recordings):  # a bare list of paths
-        named = [recording._replace(label=Path(recording.path).parent.name) for recording in corpus.recordings]
-        note(f"{corpus.source} has no label column, so each file's folder is taken as its label.")
-        corpus = replace(corpus, recordings=named)
-    if unlabelled := [r.id for r in corpus.recordings if not r.label]:
-        raise WavesmithError(
-            f"{corpus.source}: {len(unlabelled)} recordings have no label ({some_of(unlabelled, 3)}). "
-            "Put each in a LABEL folder, or give a manifest with a label column."
-        )
-    groups = [recording.speaker or recording.session for recording in corpus.recordings]
+    corpus = corpus.labelled("label")
+    in_folders = corpus.source.is_dir()
+    groups = [recording.speaker or (recording.session if in_folders else "") for recording in corpus.recordings]
     if pattern:
         matches = [re.search(pattern, r.path.replace("\\", "/").rpartition("/")[2]) for r in corpus.recordings]
         found = [(match[min(1, match.re.groups)] or "") if match else "" for match in matches]
@@ -63,6 +51,19 @@ def label_warnings(corpus: Corpus) -> list[str]:
     if 0 < ungrouped < len(corpus):
         messages.append(f"{ungrouped} clips have no group, so each counts as a group of its own.")
     return messages
+
+
+def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> list[str]:
+    """Why figures on this corpus may mislead, for want of groups."""
+    groups = {recording.speaker for recording in corpus.recordings} - {""}
+    if not groups or not training_groups:
+        return [
+            f"The {role if training_groups else 'training'} clips have no groups, so one speaker or source may sit on "
+            "both sides of a split, and flatter the figures. Give a speaker or group column, or --group-pattern."
+        ]
+    if len(groups) < _FEW_GROUPS:
+        return [f"The {role} clips come from only {len(groups)} group(s), so even the interval is a rough guide."]
+    return []
 
 
 def inseparable(corpus: Corpus) -> np.ndarray:
@@ -101,11 +102,20 @@ def hold_out(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
     """Split into training and validation. Every class stays in training."""
     units, labels = inseparable(corpus), np.array([recording.label for recording in corpus.recordings])
     folds = assign_folds(corpus, max(2, min(round(1 / share), units.max() + 1)))
+
+    def leaves_every_class(held: np.ndarray) -> bool:
+        return len(set(labels[~held])) == len(set(labels))
+
     candidates = []
     for fold in np.unique(folds):
         lost = np.setdiff1d(labels, labels[folds != fold])
         candidates.append((folds == fold) & ~np.isin(units, units[np.isin(labels, lost)]))
     held = max(candidates, key=lambda held: (len(set(labels[held])), -abs(held.mean() - share)))
+    # With one label for each subject, a fold may hold one class, and would reward a model that favours it.
+    for label in np.setdiff1d(labels, labels[held]):
+        smallest = min(np.unique(units[labels == label]), key=lambda unit: (units == unit).sum())
+        if label not in labels[held] and leaves_every_class(held | (units == smallest)):
+            held |= units == smallest
     if not held.any():
         raise WavesmithError(
             f"{corpus.source}: no clip can be held out without losing a class, as each class comes from one group "

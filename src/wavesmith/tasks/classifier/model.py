@@ -17,7 +17,7 @@ from wavesmith.inference.runtime import Audio, Clip, Runtime, as_clip, mean_outp
 from wavesmith.inference.saved_model import SavedModel
 from wavesmith.inference.seen import Seen
 from wavesmith.metrics.classification import classification_figures
-from wavesmith.tasks.classifier.groups import inseparable, number_labels, with_groups
+from wavesmith.tasks.classifier.groups import group_warnings, inseparable, number_labels, with_groups
 
 _LONGEST_WINDOW_SECONDS = 600
 
@@ -71,7 +71,7 @@ class ClassifierModel:
         hop = seconds if hop is None else hop
         if not (MIN_SECONDS <= seconds <= _LONGEST_WINDOW_SECONDS and 0.01 <= hop <= seconds):
             raise WavesmithError(
-                f"The window must be {MIN_SECONDS} to {_LONGEST_WINDOW_SECONDS} s, and the hop from 0.01 s to the window."
+                f"The window must be {MIN_SECONDS} to {_LONGEST_WINDOW_SECONDS} s, and the hop 0.01 s to the window."
             )
         size, step = round(seconds * SAMPLE_RATE), round(hop * SAMPLE_RATE)
         return run_inputs(inputs, lambda clips: [self._windows(clip, size, step) for clip in clips])
@@ -82,8 +82,7 @@ class ClassifierModel:
         corpus = with_groups(load_corpus(data), pattern, strict=False)
         truth, names, warnings = number_labels(corpus, self.labels)
         warnings += Seen.by(self._saved).leaks(corpus, "test")
-        if not any(recording.speaker for recording in corpus.recordings):
-            warnings.append("The test clips have no groups, so speakers or sources shared with training go unnoticed.")
+        warnings += group_warnings(corpus, "test", self._saved.card.seen_speakers["training"])
         probabilities = class_probabilities(self._saved, self._runtime, clips_of(corpus))
         for warning in warnings:
             warn(warning)

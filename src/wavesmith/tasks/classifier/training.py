@@ -22,7 +22,7 @@ from wavesmith.metrics.classification import classification_figures
 from wavesmith.settings import as_table, fill_auto
 from wavesmith.tasks.base import Job, Prepared, with_budget
 from wavesmith.tasks.classifier.groups import (
-    NO_GROUPS,
+    group_warnings,
     hold_out,
     inseparable,
     label_warnings,
@@ -50,8 +50,6 @@ def prepare(job: Job[ClassifierSettings]) -> Prepared:
         inputs["validation data"] = validation.fingerprint
     else:
         training, validation = hold_out(corpus, job.settings.data.validation_share)
-    if not any(recording.speaker for recording in corpus.recordings):
-        warnings.append(NO_GROUPS)
     for role, part in (("Training", training), ("Validation", validation)):
         groups = len({recording.speaker for recording in part.recordings} - {""})
         note(f"{role}: {len(part):,} clips, {groups:,} groups, {part.seconds / 3600:.2f} hours")
@@ -65,6 +63,7 @@ def prepare(job: Job[ClassifierSettings]) -> Prepared:
 def _sizes(settings: ClassifierSettings, training: Corpus, job: Job[ClassifierSettings]) -> dict[str, float]:
     width, seconds = choose_width(settings, training.seconds / 3600, job.world), training.lengths / SAMPLE_RATE
     crop = round(float(min(np.clip(np.median(seconds), 1, 4), seconds.max(), settings.batch.max_seconds / 3)), 2)
+    width = max(64, 16 * round(width / 24))  # a few classes need less room than hundreds of voices
     batch_seconds = 256 if job.world.device.type == "cuda" else 64
     return {
         "encoder.channels": width,
@@ -94,6 +93,7 @@ class ClassifierRecipe:
         self.truth, self.names, unknown = number_labels(validation, self.labels)
         self.seen = Seen.by(job.init).adding("training", training).adding("validation", validation)
         self.warnings = warnings + unknown + self.seen.leaks(validation, "validation", uses=("training",))
+        self.warnings += group_warnings(validation, "validation", self.seen.speakers["training"])
         if unchecked := [label for index, label in enumerate(self.labels) if index not in self.truth]:
             self.warnings.append(f"Validation holds no clip of {some_of(unchecked)}, so its figures leave that out.")
         for warning in self.warnings:
@@ -133,6 +133,7 @@ class ClassifierRecipe:
         figures = classification_figures(
             np.exp(log_probabilities), self.truth, self.names, inseparable(self.validation)
         )
+        del figures["calibration_error"]  # the blend was fitted to these very clips
         losses = -log_probabilities[known, self.truth[known]]
         loss = float(np.average(losses, weights=self._class_weights(self.truth[known])[self.truth[known]]))
         return {"loss": loss, **figures, "blend": blend.tolist(), "warnings": self.warnings}

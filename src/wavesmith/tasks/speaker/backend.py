@@ -17,7 +17,7 @@ class Backend(nn.Module):
     def __init__(self, inputs: int, settings: BackendSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.size = min(settings.dimensions or inputs, inputs) if settings.kind in ("whiten", "lda") else inputs
+        self.size = min(settings.dimensions or inputs, inputs) if settings.method in ("whiten", "lda") else inputs
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("projection", torch.eye(inputs, self.size))
 
@@ -25,15 +25,15 @@ class Backend(nn.Module):
         return F.normalize((vectors - self.mean) @ self.projection)
 
     def fit(self, vectors: np.ndarray, classes: np.ndarray) -> None:
-        if self.settings.kind == "none":
+        if self.settings.method == "none":
             return
         mean = vectors.mean(0, dtype=np.float64)
         self.mean.copy_(torch.from_numpy(mean))
-        if self.settings.kind == "centre":
+        if self.settings.method == "centre":
             return
         centred = vectors - mean
         nuisance = centred
-        if self.settings.kind == "lda":
+        if self.settings.method == "lda":
             numbers = np.unique(classes, return_inverse=True)[1]
             nuisance = centred - class_means(centred, numbers)[numbers]
         variances, axes = np.linalg.eigh(nuisance.T @ nuisance / len(vectors))

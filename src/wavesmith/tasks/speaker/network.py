@@ -12,7 +12,7 @@ from wavesmith.nn.margin import AngularMargin
 from wavesmith.tasks.speaker.backend import Backend
 from wavesmith.tasks.speaker.settings import SpeakerSettings
 
-_CROPS_A_CLASS_FOR_LDA = 4
+_LDA_CROPS_A_CLASS = 4
 
 
 class SpeakerNetwork(nn.Module):
@@ -41,7 +41,7 @@ class SpeakerObjective(nn.Module):
         outputs, width = settings.encoder.outputs, settings.loss.projection
         self.projection = nn.Sequential(nn.Linear(outputs, width), nn.BatchNorm1d(width)) if width else nn.Identity()
         self.head = AngularMargin(width or outputs, speakers * len(settings.batch.speeds), settings.loss.scale)
-        crops_a_speaker = len(settings.batch.speeds) * (_CROPS_A_CLASS_FOR_LDA if settings.backend.kind == "lda" else 1)
+        crops_a_speaker = len(settings.batch.speeds) * (_LDA_CROPS_A_CLASS if settings.backend.method == "lda" else 1)
         # A buffer, so that a checkpoint holds everything that goes into the published model.
         cohort_size = min(speakers, max(2, int(settings.backend.crops) // crops_a_speaker))
         self.register_buffer("cohort", torch.zeros(cohort_size, self.model.backend.size))

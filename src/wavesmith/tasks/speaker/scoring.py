@@ -43,8 +43,6 @@ def trial_figures(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[st
     speakers = _speakers(trials, corpus)
     rates = error_rates(scores, trials.is_target)
     eer_interval, min_dcf_interval = error_intervals(scores, trials.is_target, speakers)
-    target_speakers = len(np.unique(speakers[trials.is_target]))
-    few = f"Only {target_speakers} speakers have target trials, so even the interval is a rough guide."
     return {
         "eer": rates.eer,
         "eer_interval": eer_interval,
@@ -54,8 +52,14 @@ def trial_figures(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[st
         "trials": len(scores),
         "target_trials": int(trials.is_target.sum()),
         "speakers": int(speakers.max()) + 1,
-        "warnings": trials.warnings + ([few] if target_speakers < _FEW_SPEAKERS else []),
+        "warnings": trial_warnings(trials, corpus),
     }
+
+
+def trial_warnings(trials: Trials, corpus: Corpus) -> list[str]:
+    count = len(np.unique(_speakers(trials, corpus)[trials.is_target]))
+    few = f"Only {count} speakers have target trials, so even the interval is a rough guide."
+    return trials.warnings + ([few] if count < _FEW_SPEAKERS else [])
 
 
 def _speakers(trials: Trials, corpus: Corpus) -> np.ndarray:

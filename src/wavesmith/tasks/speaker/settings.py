@@ -58,7 +58,7 @@ class LossSettings(Section):
 
 
 class BackendSettings(Section):
-    kind: Literal["none", "centre", "whiten", "lda"] = "centre"
+    method: Literal["none", "centre", "whiten", "lda"] = "centre"
     """The map from the encoder's output to the embedding: none, centre, whiten or lda.
     It is fitted to training audio at each validation."""
     crops: Annotated[int, Field(ge=16)] | Auto = 300

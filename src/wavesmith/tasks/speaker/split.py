@@ -7,20 +7,15 @@ from itertools import zip_longest
 from wavesmith.audio.decode import SAMPLE_RATE, is_silent
 from wavesmith.data.cache import digest
 from wavesmith.data.corpus import Corpus
-from wavesmith.errors import WavesmithError, some_of
+from wavesmith.errors import WavesmithError
 
 _MOST_CLIPS, _MOST_CLIPS_A_SPEAKER, _LONGEST_SECONDS = 3000, 20, 10
 
 
 def with_speakers(corpus: Corpus, required: bool = True) -> Corpus:
     """Read a label as the speaker wherever no speaker is given."""
-    recordings = [r._replace(speaker=r.speaker or r.label) for r in corpus.recordings]
-    if required and (unknown := [r.id for r in recordings if not r.speaker]):
-        raise WavesmithError(
-            f"{corpus.source}: {len(unknown)} recordings have no speaker ({some_of(unknown, 3)}). "
-            "Put each in a SPEAKER folder, or give a manifest with a speaker column."
-        )
-    return replace(corpus, recordings=recordings)
+    corpus = replace(corpus, recordings=[r._replace(speaker=r.speaker or r.label) for r in corpus.recordings])
+    return corpus.labelled("speaker") if required else corpus
 
 
 def by_speaker(corpus: Corpus) -> dict[str, list[int]]:

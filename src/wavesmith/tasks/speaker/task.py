@@ -18,4 +18,4 @@ def load(saved: SavedModel, device_name: str) -> SpeakerModel:
     return SpeakerModel(saved, TorchRuntime(network.to(device).eval(), device))
 
 
-TASK = Task("speaker", SpeakerSettings, prepare, load)
+TASK = Task("speaker", SpeakerSettings, prepare, load, network_tables=("features", "encoder", "backend"))

@@ -24,7 +24,7 @@ from wavesmith.tasks.sizing import choose_width
 from wavesmith.tasks.speaker.backend import class_means
 from wavesmith.tasks.speaker.model import WINDOW_SECONDS, embed_clips
 from wavesmith.tasks.speaker.network import SpeakerObjective
-from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, unit_length
+from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, trial_warnings, unit_length
 from wavesmith.tasks.speaker.settings import SpeakerSettings
 from wavesmith.tasks.speaker.split import (
     by_speaker,
@@ -95,7 +95,7 @@ class SpeakerRecipe:
         self.validation = validation_clips(validation)
         self.trials = generate_trials(self.validation)
         self.leaks = self.seen.leaks(validation, "validation", uses=("training",))
-        for warning in self.leaks + self.trials.warnings:
+        for warning in self.leaks + trial_warnings(self.trials, self.validation):
             warn(warning)
 
         self.objective = SpeakerObjective(settings, len(self.labels)).to(job.world.device)
