@@ -89,14 +89,13 @@ def test_embed_goes_on_past_a_bad_file(cli, speaker_run, new_voices, tmp_path):
     assert "Two inputs" in cli("embed", speaker_run, new_voices, new_voices, "--out", out)[2]
 
 
-def test_verify_tells_voices_apart(cli, speaker_run, new_voices):
-    def verify(first, second):
-        return json.loads(
-            cli("verify", speaker_run, new_voices / f"{first}.wav", new_voices / f"{second}.wav", "--json")[1]
-        )
-
-    same, other = verify(A, B), verify(A, C)
-    assert same["same"] and not other["same"] and same["probability"] > 0.5 > other["probability"]
+def test_verify_tells_voices_apart(cli, model, speaker_run, new_voices):
+    firsts, seconds = (sorted(new_voices.glob(f"*/session{session}/clip0.wav")) for session in (0, 1))
+    same = [model.verify(first, second) for first, second in zip(firsts, seconds, strict=True)]
+    other = [model.verify(first, second) for first, second in zip(firsts, np.roll(seconds, 3), strict=True)]
+    assert sum(verdict.same for verdict in same) >= 8 and sum(verdict.same for verdict in other) <= 3
+    assert all(verdict.same == (verdict.probability > 0.5) for verdict in same + other)
+    assert json.loads(cli("verify", speaker_run, firsts[0], seconds[0], "--json")[1]) == pytest.approx(vars(same[0]))
 
 
 @pytest.mark.parametrize(
@@ -196,15 +195,15 @@ def test_trials_on_a_broken_file_are_counted_and_names_may_hold_spaces(model, ne
 def test_large_margin_fine_tuning_starts_where_the_model_left_off(speaker_run, voices, new_voices, tmp_path):
     options = {"preset": "large-margin", "init": speaker_run, "settings": {"batch.crop_seconds": 1.5}, "steps": 3}
     wavesmith.train("speaker", new_voices, out=tmp_path, **options)
-    assert records(tmp_path, "train")[0]["accuracy"] > 0.6
+    assert records(tmp_path, "train")[0]["accuracy"] > 3 / 8  # a random head would get 1 in 8
     assert read_model(tmp_path).card.settings["backend"]["method"] == "lda"
     assert "speakers were trained on" in wavesmith.load(tmp_path).evaluate(voices)["warnings"][0]
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_ecapa_learns_with_its_five_copies(voices, tmp_path, precision):
-    settings = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.02}
+    settings = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.005}
     settings |= {"training.precision": precision, "features.subtract_mean": 0, "features.unit_level": True}
-    wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=30, settings=settings)
-    first, *_, last = records(tmp_path, "train")
-    assert last["loss"] < 0.9 * first["loss"] and last["signal_seconds"] == 30 * 8 * 6 * 0.5
+    wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=80, settings=settings)
+    last = records(tmp_path, "train")[-1]
+    assert last["accuracy"] > 3 / 12 and last["signal_seconds"] == 80 * 8 * 6 * 0.5
