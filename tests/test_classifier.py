@@ -183,6 +183,11 @@ def test_a_rare_class_and_a_very_long_clip(new_sounds, tmp_path):
     assert wavesmith.load(tmp_path / "run").evaluate(new_sounds)["classes"]["007"]["recall"] > 0.7
 
 
+def test_it_learns_in_bfloat16(sounds, tmp_path):
+    settings = SMALL | {"training.precision": "bfloat16", "output.spectrum_model": False}
+    assert wavesmith.train("classifier", sounds, out=tmp_path, steps=49, settings=settings)["accuracy"] > 0.8
+
+
 def test_deepspeech_manifests(sounds, tmp_path):
     (tmp_path / "a.txt").write_text("hum\n")
     (tmp_path / "old.csv").write_text(f"{sounds}/hum/s0_0.wav,a.txt\n")

@@ -52,6 +52,16 @@ def test_the_speaker_task_trains_under_torchrun(voices, speaker_run, tmp_path):
     assert figures["trials"] == records(speaker_run, "validation")[0]["trials"] and figures["eer"] < 0.5
 
 
+def test_the_classifier_cross_validates_under_torchrun(voices, tmp_path):
+    listing = "".join(f"{path},{path.parts[-3] < 'synthetic008'},{path.parts[-3]}\n" for path in voices.rglob("*.wav"))
+    (tmp_path / "halves.csv").write_text(f"path,label,speaker\n{listing}")
+    train = ["train", "classifier", tmp_path / "halves.csv", "--out", tmp_path / "run", "--steps=12", "--folds=2"]
+    flags = ["--device=cpu", "--json", *set_flags({"batch.sampler": "bucketing", "batch.size": 8})]
+    command = [*TORCHRUN, "--nproc-per-node=2", "-m", "wavesmith", *train, *flags]
+    figures = json.loads(subprocess.run(command, check=True, timeout=200, stdout=subprocess.PIPE).stdout)
+    assert np.sum(figures["confusion"]) == 64 and np.sum(figures["validation"]["confusion"]) == 8
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("precision", ["auto", "float16"])
 def test_a_model_trained_on_a_gpu_runs_on_both_devices(voices, tmp_path, precision):

@@ -11,12 +11,7 @@ T = TypeVar("T")
 
 # Markup and emoji are off so that a name such as "[red]" prints as typed. Of many processes, one speaks.
 console = Console(
-    stderr=True,
-    markup=False,
-    emoji=False,
-    highlight=False,
-    soft_wrap=True,
-    quiet=os.environ.get("RANK", "0") != "0",
+    stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=os.environ.get("RANK", "0") != "0"
 )
 
 

@@ -1,6 +1,7 @@
 """The command line's grammar. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ _INPUT = "a file, a folder or a manifest"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     try:
         from wavesmith.cli import commands
 
@@ -96,12 +99,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
     parser.add_argument("--config", metavar="FILE", help="TOML settings, laid over the preset")
     parser.add_argument(
-        "--set",
-        dest="overrides",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="one setting; repeatable",
+        "--set", dest="overrides", metavar="KEY=VALUE", action="append", default=[], help="one setting; repeatable"
     )
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float, metavar="M", help="training time, validation included")

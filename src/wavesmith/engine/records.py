@@ -77,12 +77,7 @@ class Recorder:
         if self.path is None:
             return
         state = self.state
-        record = {
-            "kind": kind,
-            "step": state.step,
-            "seconds": state.seconds,
-            "signal_seconds": state.signal_seconds,
-        }
+        record = {"kind": kind, "step": state.step, "seconds": state.seconds, "signal_seconds": state.signal_seconds}
         record |= {"epoch": state.step / self.plan.steps_per_epoch, **fields}
         try:
             with self.path.open("ab") as file:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,12 +109,10 @@ class Stepper:
         if self.world.device.type == "cuda":
             torch.cuda.manual_seed(draw.torch_seed())
 
-    def _gradient_sync(self, enabled: bool) -> Any:
-        return (
-            nullcontext()
-            if enabled or not isinstance(self.wrapped, DistributedDataParallel)
-            else self.wrapped.no_sync()
-        )
+    def _gradient_sync(self, enabled: bool) -> AbstractContextManager[None]:
+        if not enabled and isinstance(self.wrapped, DistributedDataParallel):
+            return self.wrapped.no_sync()
+        return nullcontext()
 
     def _update(self, rate: float, norm: Tensor) -> None:
         if self.settings.clip_norm:

@@ -15,14 +15,7 @@ class TimeConv(nn.Conv1d):
     """A centred convolution of odd width, with zeros or a reflection beyond each clip's ends."""
 
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        width: int = 1,
-        *,
-        dilation: int = 1,
-        stride: int = 1,
-        reflect: bool = False,
+        self, inputs: int, outputs: int, width: int = 1, *, dilation: int = 1, stride: int = 1, reflect: bool = False
     ) -> None:
         super().__init__(inputs, outputs, width, stride, dilation=dilation)
         self.reach, self.reflect = dilation * (width // 2), reflect

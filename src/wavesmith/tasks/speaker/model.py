@@ -65,12 +65,7 @@ class SpeakerModel:
         return Verdict(score, probability, probability > 0.5)
 
     def evaluate(
-        self,
-        data: str | Path,
-        *,
-        trials: str | Path | None = None,
-        norm: str = "none",
-        cohort_size: int = 300,
+        self, data: str | Path, *, trials: str | Path | None = None, norm: str = "none", cohort_size: int = 300
     ) -> dict[str, Any]:
         """EER and minDCF with 95% intervals, on a trial list or on generated trials.
 

@@ -26,13 +26,7 @@ from wavesmith.tasks.speaker.model import WINDOW_SECONDS, embed_clips
 from wavesmith.tasks.speaker.network import SpeakerObjective
 from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, trial_warnings, unit_length
 from wavesmith.tasks.speaker.settings import SpeakerSettings
-from wavesmith.tasks.speaker.split import (
-    by_speaker,
-    hold_out,
-    speakers_to_hold_out,
-    validation_clips,
-    with_speakers,
-)
+from wavesmith.tasks.speaker.split import by_speaker, hold_out, speakers_to_hold_out, validation_clips, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials
 
 _FIT_BATCH_SECONDS = 64
@@ -77,12 +71,7 @@ class SpeakerRecipe:
     def __init__(
         self, job: Job[SpeakerSettings], settings: SpeakerSettings, training: Corpus, validation: Corpus
     ) -> None:
-        self.settings, self.training, self.world, self.model_folder = (
-            settings,
-            training,
-            job.world,
-            job.model_folder,
-        )
+        self.settings, self.training, self.world, self.model_folder = (settings, training, job.world, job.model_folder)
         self.labels = training.ordered(recording.speaker for recording in training.recordings)
         numbers = {label: number for number, label in enumerate(self.labels)}
         self.speakers = np.array([numbers[recording.speaker] for recording in training.recordings])
@@ -105,10 +94,7 @@ class SpeakerRecipe:
     def batch(self, draw: Draw) -> Batch:
         random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.seconds
         indices = np.searchsorted(self._cumulative_weights, random.random(size) * self._cumulative_weights[-1])
-        tensors = {
-            "crops": self._crops(indices, seconds, random),
-            "speakers": torch.from_numpy(self.speakers[indices]),
-        }
+        tensors = {"crops": self._crops(indices, seconds, random), "speakers": torch.from_numpy(self.speakers[indices])}
         tensors |= self.augmenter.draw(size, round(seconds * SAMPLE_RATE), random)
         return Batch(tensors, size * seconds * (COPIES if self.settings.augment.copies else 1))
 
@@ -171,11 +157,7 @@ class SpeakerRecipe:
         return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)
 
     def _fit_backend(self) -> None:
-        backend, cohort, speeds = (
-            self.objective.model.backend,
-            self.objective.cohort,
-            self.settings.batch.speeds,
-        )
+        backend, cohort, speeds = (self.objective.model.backend, self.objective.cohort, self.settings.batch.speeds)
         speakers = np.sort(np.random.default_rng(0).permutation(len(self.labels))[: len(cohort)])
         vectors, classes = self._encode_sample(
             max(int(self.settings.backend.crops) // len(speeds), len(cohort)), speakers

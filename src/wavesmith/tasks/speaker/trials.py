@@ -133,13 +133,6 @@ def _names(corpus: Corpus) -> dict[str, int]:
     for path, index in paths:
         tail = "/".join(path.split("/")[-3:])
         stem = os.path.splitext(tail)[0]  # noqa: PTH122 (ids are not paths on every system)
-        for alias in (
-            path,
-            tail,
-            stem,
-            stem.replace("/", "-"),
-            stem.replace("/", "--"),
-            stem.rpartition("/")[2],
-        ):
+        for alias in (path, tail, stem, stem.replace("/", "-"), stem.replace("/", "--"), stem.rpartition("/")[2]):
             aliases[alias].add(index)
     return {alias: min(found) if len(found) == 1 else _AMBIGUOUS for alias, found in aliases.items()} | ids
