@@ -14,6 +14,7 @@ LAYERS = [
     {"__main__", "__init__", "cli"},
     {"api"},
     {"tasks"},
+    {"export"},
     {"engine", "inference"},
     {"data"},
     {"nn", "metrics"},

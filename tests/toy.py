@@ -41,7 +41,7 @@ class Toy:
         self.on_batch(draw.index, x)
         return Batch({"x": x}, self.rows)
 
-    def validate(self):
+    def validate(self, step):
         assert not self.objective.training and not torch.is_grad_enabled()
         table = self.table.to(self.objective.head.weight.device)
         return {"error": self.errors.pop(0) if self.errors else self.objective(1.0, table)["loss"].item()}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from wavesmith.errors import WavesmithError
 
 if TYPE_CHECKING:
-    from wavesmith.api import inspect, load, train
+    from wavesmith.api import export_model, import_model, inspect, load, train
 
-__all__ = ["WavesmithError", "inspect", "load", "train"]
+__all__ = ["WavesmithError", "export_model", "import_model", "inspect", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

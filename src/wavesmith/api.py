@@ -9,7 +9,8 @@ from wavesmith.data.corpus import scan_corpus
 from wavesmith.data.summary import summarise
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.saved_model import SavedModel, read_model
-from wavesmith.settings import Table, check, flatten, merge, nest, read_toml
+from wavesmith.settings import Table, check, flatten, merge, nest
+from wavesmith.tasks.loading import open_model
 
 if TYPE_CHECKING:
     from wavesmith.tasks.base import Task
@@ -46,7 +47,7 @@ def train(
     chosen, start = find_task(task), read_model(init) if init else None
     flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
     layers = [
-        read_toml(Path(config)) if config else {},
+        chosen.read_config(Path(config)) if config else {},
         nest(settings or {}),
         nest({key: value for key, value in flags.items() if value is not None}),
     ]
@@ -58,14 +59,35 @@ def train(
 
 
 def load(model: str | Path, *, device: str = "auto") -> Any:
-    """Open a run's best model, or a model folder. Its methods depend on its task.
+    """Open a run's best model, a model folder or an exported folder. Its methods depend on its task.
 
     >>> wavesmith.load("run").verify("a.m4a", "b.wav").same
     """
-    saved = read_model(model)
-    from wavesmith.tasks.base import find_task
+    return open_model(read_model(model), device)
 
-    return find_task(saved.card.task).load(saved, device)
+
+def import_model(path: str | Path, *, out: str | Path, config: str | Path | None = None) -> dict[str, Any]:
+    """Turn another tool's checkpoint into the model folder `out`. `config` is that tool's settings file.
+
+    >>> wavesmith.import_model("encoder.pt", out="ge2e")
+    """
+    from wavesmith.tasks import converting
+
+    return converting.import_model(Path(path), Path(out), Path(config) if config else None)
+
+
+def export_model(
+    model: str | Path, *, out: str | Path, int8: bool = False, data: str | Path | None = None
+) -> dict[str, Any]:
+    """Write a model as ONNX to the folder `out`, if it does as well on `data`. Returns the comparison.
+
+    >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
+    """
+    saved = read_model(model)
+    _check_folders(Path(out), [Path(data)] if data else [])
+    from wavesmith.tasks import converting
+
+    return converting.export_model(saved, Path(out), int8, Path(data) if data else None)
 
 
 def inspect(data: str | Path) -> dict[str, Any]:
@@ -77,7 +99,13 @@ def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, lay
     """The preset, then the network of an --init model, then each layer."""
     if init and init.card.task != task.name:
         raise WavesmithError(f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run.")
-    table = task.preset(preset or "fast")
+    if init and init.graph:
+        raise WavesmithError(f"{init.folder}: is exported, and cannot be trained. Use the model that it came from.")
+    from wavesmith.tasks.base import read_preset
+
+    from_config = layers[0].pop("preset", None)
+    for_init = task.tuning_presets.get(init.card.settings["encoder"]["kind"]) if init else None
+    table = read_preset(task.name, str(preset or from_config or for_init or "fast"))
     if init is None and "encoder" not in table:
         raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
     if init:

@@ -84,11 +84,18 @@ def verify(model: str, first: str, second: str, device: str, as_json: bool) -> N
     _show(asdict(_method(model, device, "verify")(first, second)), text.verdict, as_json)
 
 
-def config(task: str, preset: str | None) -> None:
-    from wavesmith.tasks.base import find_task
+def import_(path: str, out: str, config: str | None, as_json: bool) -> None:
+    _show(api.import_model(path, out=out, config=config), text.imported, as_json)
 
-    chosen = find_task(task)
-    print(to_toml(check(chosen.settings, chosen.preset(preset or "fast"), preset)), end="")
+
+def export(model: str, out: str, int8: bool, data: str | None, as_json: bool) -> None:
+    _show(api.export_model(model, out=out, int8=int8, data=data), text.exported, as_json)
+
+
+def config(task: str, preset: str | None) -> None:
+    from wavesmith.tasks.base import find_task, read_preset
+
+    print(to_toml(check(find_task(task).settings, read_preset(task, preset or "fast"), preset)), end="")
 
 
 def _method(model: str, device: str, name: str) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import keyword
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from wavesmith.errors import Interrupted, WavesmithError
 from wavesmith.tasks import TASK_NAMES
 
 _DATA = "a folder of recordings, a manifest or a Kaldi data folder"
+_MODEL = "a run folder, a model folder or an exported folder"
 _INPUT = "a file, a folder or a manifest"
 
 
@@ -20,7 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from wavesmith.cli import commands
 
-        getattr(commands, options.pop("command"))(**options)
+        name = options.pop("command")
+        getattr(commands, f"{name}_" if keyword.iskeyword(name) else name)(**options)
     except WavesmithError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
@@ -46,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
         # An abbreviated flag that works today would break when a similar one is added.
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if model:
-            sub.add_argument("model", metavar="MODEL", help="a run folder or a model folder")
+            sub.add_argument("model", metavar="MODEL", help=_MODEL)
             _add_device(sub)
         if json:
             sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
@@ -80,6 +83,17 @@ def build_parser() -> argparse.ArgumentParser:
     classify.add_argument("--window", type=float, metavar="SECONDS", help="label each window, with start and end")
     classify.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
 
+    importer = command("import", "Turn another tool's checkpoint into a model.", json=True)
+    importer.add_argument("path", metavar="PATH", help="a checkpoint, or the folder that holds it")
+    importer.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    importer.add_argument("--config", metavar="FILE", help="PaddleSpeech's YAML or Bonito's config.toml")
+
+    export = command("export", "Write a model as one ONNX file, checked against its source.", json=True)
+    export.add_argument("model", metavar="MODEL", help=_MODEL)
+    export.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    export.add_argument("--int8", action="store_true", help="eight bits, in the layers that bear it")
+    export.add_argument("--data", metavar="DATA", help="for the check and for calibration; default: the run's own")
+
     _add_task(command("config", "Print a task's settings as commented TOML."))
     return parser
 
@@ -97,7 +111,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     _add_task(parser)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
-    parser.add_argument("--config", metavar="FILE", help="TOML settings, laid over the preset")
+    parser.add_argument("--config", metavar="FILE", help="TOML settings, or another tool's, laid over the preset")
     parser.add_argument(
         "--set", dest="overrides", metavar="KEY=VALUE", action="append", default=[], help="one setting; repeatable"
     )

@@ -51,8 +51,26 @@ def _speaker_figures(result: dict[str, Any]) -> str:
 
 
 def verdict(result: dict[str, Any]) -> str:
+    if result["probability"] is None:
+        return _aligned({"score": f"{result['score']:.3f}", "probability": "unknown", "same": "unknown"})
     same = "yes" if result["same"] else "no"
     return _aligned({"score": f"{result['score']:.3f}", "probability": f"{result['probability']:.3f}", "same": same})
+
+
+def imported(result: dict[str, Any]) -> str:
+    return f"Imported {result['format']} as a {result['task']} model of {result['parameters']:,} parameters."
+
+
+def exported(result: dict[str, Any]) -> str:
+    rows = {"": f"{'size':>10}  {'time':>9}  {result['metric']}"}
+    for name, stage in result["stages"].items():
+        metric = "not measured" if stage["metric"] is None else f"{stage['metric']:.2%}"
+        rows[name] = f"{stage['megabytes']:7.2f} MB  {stage['seconds']:7.2f} s  {metric}"
+    lines = [_aligned(rows), f"On {result['inputs']:,} inputs. Outputs differ by {result['relative_error']:.3%}."]
+    if result["int8"]:
+        kept = [layer for layer, form in result["layers"].items() if form == "float"]
+        lines.append(f"Of {len(result['layers'])} layers, kept in float: {', '.join(kept) or 'none'}")
+    return "\n".join(lines)
 
 
 def summary(result: dict[str, Any]) -> str:

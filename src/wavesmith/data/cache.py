@@ -7,8 +7,9 @@ which files are in it. A shard counts once its JSON exists, so an interrupted bu
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -25,6 +26,8 @@ _VERSION = 1
 _SAMPLE_BYTES = np.dtype(SAMPLE_TYPE).itemsize
 _WORTH_A_POOL_BYTES = 4_000_000
 _FILES_FOR_A_POOL = 300
+
+Change = Callable[[np.ndarray], np.ndarray]
 
 
 class CachedFile(NamedTuple):
@@ -61,6 +64,19 @@ class AudioCache:
         """A read-only view of a file's samples."""
         return self._mapped(file.shard)[file.offset : file.offset + file.length]
 
+    def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
+        """The files with their samples changed, which is done once for each `shard`: a name of the form KIND/KEY."""
+        index, out = self.folder / f"{shard}.json", self.folder / f"{shard}.samples"
+        with FileLock(self.folder / ".lock"):
+            lengths = read_json(index) if index.exists() and out.exists() else []
+            if not lengths or out.stat().st_size != _SAMPLE_BYTES * sum(lengths):
+                with atomic_write(out) as stream:
+                    changed = (change(self.samples(file)) for file in tracked(files, "Preparing", len(files)))
+                    lengths = [stream.write(samples.tobytes()) // _SAMPLE_BYTES for samples in changed]
+                write_json(index, lengths)
+        places = zip(files, accumulate(lengths, initial=0), lengths, strict=False)
+        return [file._replace(shard=shard, offset=offset, length=length) for file, offset, length in places]
+
     def _map(self, shard: str) -> np.ndarray:
         return np.memmap(self.folder / f"{shard}.samples", SAMPLE_TYPE, mode="r").view(np.ndarray)
 
@@ -76,7 +92,7 @@ class AudioCache:
 
     def _remove_shards_except(self, live: set[str]) -> None:
         for path in self.folder.iterdir():
-            if path.stem not in live and path.name != ".lock":
+            if path.stem not in live and path.name != ".lock" and path.is_file():
                 path.unlink()
 
     def _decode(self, paths: list[str], stamps: dict[str, str]) -> dict[str, CachedFile]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import warn
-from wavesmith.data.cache import AudioCache, CachedFile, digest
+from wavesmith.data.cache import AudioCache, CachedFile, Change, digest
 from wavesmith.data.recording import Problem, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError
@@ -63,6 +63,14 @@ class Corpus:
     def select(self, indices: Iterable[int]) -> "Corpus":
         chosen = list(indices)
         return replace(self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen])
+
+    def changed(self, kind: str, change: Change) -> "Corpus":
+        """With each recording's samples changed. `kind` names the change in the cache."""
+        return replace(self, files=self.cache.derive(f"{kind}/{self.fingerprint}", self.files, change))
+
+    def sample(self, most: int) -> "Corpus":
+        """At most this many recordings, always the same ones."""
+        return self.select(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
 
     def labelled(self, field: str) -> "Corpus":
         """Leave out, and report, the recordings whose `label` or `speaker` is empty."""
@@ -119,8 +127,12 @@ def scan_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
 
 
 def load_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
-    """Scan DATA for use: warn of what was left out, and fail if that is everything."""
-    corpus = scan_corpus(source, min_seconds)
+    return usable(scan_corpus(source, min_seconds))
+
+
+def usable(corpus: Corpus) -> Corpus:
+    """Warn of what was left out, and fail if that is everything."""
+    source = corpus.source
     if not corpus.recordings:
         raise WavesmithError(f"{source}: no recording can be used. {describe_problems(corpus.problems)}")
     if corpus.problems:

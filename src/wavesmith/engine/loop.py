@@ -123,7 +123,7 @@ class Trainer:
         objective.eval()
         torch.manual_seed(self.settings.training.seed)
         with torch.no_grad():
-            figures = self.recipe.validate()
+            figures = self.recipe.validate(state.step)
         objective.train()
         figures = self.world.from_main(lambda: figures)
         self._tick()

@@ -67,7 +67,7 @@ class Recipe(Protocol):
 
     def batch(self, draw: Draw) -> Batch: ...
 
-    def validate(self) -> Figures:
+    def validate(self, step: int) -> Figures:
         """Called on every process, in eval mode. It may fit buffers of the objective, never its weights."""
 
     def publish(self, figures: Figures) -> None:

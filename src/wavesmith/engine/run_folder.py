@@ -92,15 +92,23 @@ class RunFolder:
             raise WavesmithError(f"{self.path}: was started with other settings:{lines}\n{_REMEDY}")
         return stored.model_copy(update={"budget": asked.budget}) if asked.budget.is_set else stored
 
-    def record(self, task: str, settings: EngineSettings, inputs: dict[str, Any]) -> None:
-        """Store the settings and the fingerprints of the inputs. Inputs that changed are refused."""
+    def record(self, task: str, settings: EngineSettings, inputs: dict[str, Any], data: Path) -> None:
+        """Store the settings and the fingerprints of the inputs. Inputs that changed are refused.
+
+        `data` is where an export may later find real input.
+        """
         if self.has_work:
             stored = read_json(self.identity)["inputs"]
             if changed := [name for name in {**stored, **inputs} if stored.get(name) != inputs.get(name)]:
                 raise WavesmithError(f"{self.path}: was started with other {' and '.join(changed)}. {_REMEDY}")
         identity = {"format": RUN_FORMAT, "task": task, "inputs": inputs, "settings": as_table(settings)}
-        write_json(self.identity, identity)
+        write_json(self.identity, identity | {"data": str(data.resolve())})
         write_bytes(self.config, to_toml(settings).encode())
+
+    def known_data(self) -> Path | None:
+        """The run's validation data, or else its training data, if this is a run and the data is still there."""
+        data = read_json(self.identity).get("data") if self.identity.is_file() else None
+        return Path(data) if data and Path(data).exists() else None
 
     def _entries(self) -> list[Path]:
         return [entry for entry in self.path.iterdir() if not entry.name.startswith(".")]

@@ -5,6 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
+from wavesmith.audio.decode import SAMPLE_TYPE
+from wavesmith.audio.synthetic import Voice
 from wavesmith.console import tracked, warn
 from wavesmith.data.corpus import Corpus, describe_problems, scan_corpus
 from wavesmith.data.manifests import MANIFEST_SUFFIXES
@@ -18,6 +22,11 @@ T = TypeVar("T")
 def clips_of(corpus: Corpus) -> Iterator[Clip]:
     for index in tracked(range(len(corpus)), "Recordings", len(corpus)):
         yield Clip(corpus.recordings[index].id, [corpus.samples(index)])
+
+
+def synthetic_clips() -> list[Clip]:
+    random = np.random.default_rng(0)
+    return [Clip("synthetic", [Voice.draw(random).speak(s, random).astype(SAMPLE_TYPE)]) for s in (0.4, 1, 2.3, 3, 7)]
 
 
 def run_inputs(inputs: Sequence[str | Path], compute: Callable[[Iterable[Clip]], Iterable[T]]) -> dict[str, T]:

@@ -1,6 +1,6 @@
 """Running a network over recordings of any length, in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -21,6 +21,15 @@ class Runtime(Protocol):
 
     def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Padded (batch, samples) to (batch, outputs)."""
+
+
+class Exercise(NamedTuple):
+    """A bounded piece of a task's real work, by which two runtimes are compared."""
+
+    metric: str
+    higher_is_better: bool
+    run: Callable[[Runtime], float | None]
+    """Returns the metric, or None where the data has no labels for it."""
 
 
 class Clip(NamedTuple):

@@ -1,11 +1,11 @@
 """Networks as runtimes, and their weights as arrays."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
@@ -16,7 +16,8 @@ from wavesmith.inference.saved_model import SavedModel
 class TorchRuntime:
     """Runs `network(waveforms, lengths)` in float32. The network must be in eval mode."""
 
-    network: Callable[[Tensor, Tensor | None], Tensor]
+    network: Any
+    """A module, or one of its methods."""
     device: torch.device
 
     @property

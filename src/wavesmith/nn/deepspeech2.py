@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from wavesmith.nn.layers import ChannelNorm
 from wavesmith.nn.padding import frame_mask, masked, masked_mean, reverse_in_time
+from wavesmith.nn.tracing import exporting
 from wavesmith.settings import Section
 
 _CEILING = 20
@@ -55,7 +56,8 @@ class ConvStage(nn.Module):
         if lengths is not None:
             x = x * (torch.arange(x.shape[3], device=x.device) < lengths[:, None])[:, None, None]
             lengths = (lengths - 1) // stride + 1
-        if conv.in_channels == 1:  # the same sum with the taps in time as channels, which oneDNN runs far faster
+        if conv.in_channels == 1 and not exporting():
+            # The same sum with the taps in time as channels, which oneDNN runs far faster.
             taps = F.pad(x[:, 0], (width // 2, width // 2)).unfold(2, width, stride).contiguous()
             x = F.conv2d(taps.permute(0, 3, 1, 2), conv.weight.transpose(1, 3), conv.bias, (2, 1), (height // 2, 0))
         else:
@@ -97,7 +99,7 @@ class DeepSpeech2(nn.Module):
         self.norm = nn.BatchNorm1d(hidden)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
-        x = features.mT[:, None]
+        x = features.transpose(1, 2)[:, None]
         for stage in self.convolutions:
             x, lengths = stage(x, lengths)
         x = x.permute(0, 3, 1, 2).flatten(2)
@@ -105,6 +107,6 @@ class DeepSpeech2(nn.Module):
             x = layer(x, lengths)
         mask = frame_mask(x, lengths)
         if self.lookahead is not None:
-            ahead = F.pad(masked(x, mask).mT, (0, self.lookahead.kernel_size[0] - 1))
-            x = F.hardtanh(self.lookahead(ahead), 0, _CEILING).mT
+            ahead = F.pad(masked(x, mask).transpose(1, 2), (0, self.lookahead.kernel_size[0] - 1))
+            x = F.hardtanh(self.lookahead(ahead), 0, _CEILING).transpose(1, 2)
         return self.norm(reverse_in_time(x, lengths)[:, 0] if self.readout == "last" else masked_mean(x, mask)[:, 0])

@@ -1,6 +1,6 @@
 """ECAPA-TDNN (Desplanques, Thienpondt and Demuynck, arXiv 2005.07143)."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -12,8 +12,9 @@ from wavesmith.nn.pooling import AttentiveStatistics
 from wavesmith.settings import Section
 
 _RES2_GROUPS = 8
-_DILATIONS = (2, 3, 4)
 _BOTTLENECK = 128
+
+Dilation = Annotated[int, Field(ge=1, le=8)]
 
 
 class EcapaSettings(Section):
@@ -21,6 +22,10 @@ class EcapaSettings(Section):
     """ECAPA-TDNN. Other kinds have other keys."""
     channels: int = Field(1024, ge=_RES2_GROUPS, le=4096, multiple_of=_RES2_GROUPS)
     """The width of each block. Pooling sees three times as many."""
+    dilations: tuple[Dilation, Dilation, Dilation] = (2, 3, 4)
+    """Those of the three blocks."""
+    attention: int = Field(128, ge=1, le=4096)
+    """The width of the pooling's attention."""
     embedding: int = Field(192, ge=2, le=4096)
     """The length of the output vector."""
 
@@ -70,11 +75,11 @@ class Ecapa(nn.Module):
 
     def __init__(self, inputs: int, settings: EcapaSettings) -> None:
         super().__init__()
-        channels, joined = settings.channels, len(_DILATIONS) * settings.channels
+        channels, joined = settings.channels, len(settings.dilations) * settings.channels
         self.stem = Unit(TimeConv(inputs, channels, 5, reflect=True))
-        self.blocks = nn.ModuleList(SeRes2Block(channels, dilation) for dilation in _DILATIONS)
+        self.blocks = nn.ModuleList(SeRes2Block(channels, dilation) for dilation in settings.dilations)
         self.aggregate = Unit(TimeConv(joined, joined))
-        self.pool = AttentiveStatistics(joined, _BOTTLENECK)
+        self.pool = AttentiveStatistics(joined, settings.attention)
         self.pool_norm = nn.BatchNorm1d(2 * joined)
         self.output = TimeConv(2 * joined, settings.embedding)
 

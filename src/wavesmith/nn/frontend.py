@@ -10,7 +10,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor, nn
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.nn.padding import frame_mask, masked_mean, reflect_past_end
+from wavesmith.nn.padding import frame_mask, masked, masked_mean, reflect_past_end
+from wavesmith.nn.tracing import exporting
 from wavesmith.settings import Section
 
 
@@ -20,21 +21,33 @@ class MelSettings(Section):
     bands: int = Field(80, ge=8, le=512)
     """Mel bands."""
     window: int = Field(400, ge=64, le=2048)
-    """The Hann window and FFT size, in samples at 16 kHz."""
+    """The window and FFT size, in samples at 16 kHz."""
+    taper: Literal["hann", "hamming"] = "hann"
+    """The window's shape: hann or hamming."""
+    edges: Literal["reflect", "zeros"] = "reflect"
+    """What the first and last frames see beyond the clip: reflect or zeros."""
     hop: PositiveInt = 160
     """Samples between frames."""
     low_hz: NonNegativeFloat = 50.0
     """The lower edge of the first band."""
     high_hz: float = Field(8000.0, le=SAMPLE_RATE / 2)
     """The upper edge of the last band."""
-    scale: Literal["slaney", "htk"] = "slaney"
-    """slaney bands have equal area; htk bands have equal height."""
+    scale: Literal["slaney", "htk", "speechbrain"] = "slaney"
+    """slaney bands have equal area; htk bands have equal height; speechbrain's are htk's, made symmetric."""
+    decibels: bool = True
+    """Otherwise the features are plain power, and `floor`, `root` and `range_db` do not apply."""
     floor: PositiveFloat = 1e-10
     """Added to each band's power before the logarithm."""
+    hard_floor: bool = False
+    """Raise lower powers to the floor, rather than add it."""
+    range_db: NonNegativeFloat = 0.0
+    """Raise what is further than this below the clip's loudest point. 0 is no limit."""
     root: float = Field(0.0, ge=0, le=1)
     """0 gives decibels. Above 0, power is raised to this exponent instead, which plays down the quiet parts."""
     unit_level: bool = False
     """Whether the waveform is first brought to unit power, so that loudness makes no difference."""
+    peak_level: bool = False
+    """Whether it is first scaled to a peak of 1."""
     subtract_mean: float = Field(1.0, ge=0, le=1)
     """How much of each band's mean over the clip is subtracted. 1 removes the microphone's colour, and with it
     the voice's own long-term spectrum."""
@@ -47,7 +60,7 @@ class MelSettings(Section):
 
 
 class LogMel(nn.Module):
-    """(batch, samples) to (batch, frames, bands), in decibels. Frames are centred, with reflected edges."""
+    """(batch, samples) to (batch, frames, bands), in decibels unless the settings say otherwise. Frames are centred."""
 
     window: Tensor
     filters: Tensor
@@ -55,7 +68,7 @@ class LogMel(nn.Module):
     def __init__(self, settings: MelSettings) -> None:
         super().__init__()
         self.settings, self.size = settings, settings.bands
-        self.register_buffer("window", torch.hann_window(settings.window), persistent=False)
+        self.register_buffer("window", getattr(torch, f"{settings.taper}_window")(settings.window), persistent=False)
         self.register_buffer("filters", torch.from_numpy(mel_filters(settings)).float(), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
@@ -64,15 +77,26 @@ class LogMel(nn.Module):
         with torch.autocast(waveforms.device.type, enabled=False):
             if settings.unit_level:
                 waveforms = unit_level(waveforms, lengths)
-            power = power_spectrogram(waveforms, lengths, self.window, settings.hop)
-            features = (power @ self.filters).add_(settings.floor).log_()
-            if settings.root:  # (power ** root - 1) / root, which tends to the logarithm
-                features = features.mul_(settings.root).exp_().sub_(1).div_(settings.root)
-            features = features * (10 / math.log(10))
+            if settings.peak_level:
+                waveforms = waveforms / (_without_padding(waveforms, lengths).abs().amax(1, keepdim=True) + 1e-8)
+            power = power_spectrogram(waveforms, lengths, self.window, settings.hop, settings.edges == "reflect")
             frames = None if lengths is None else frame_count(lengths, settings.window, settings.hop)
+            features = self._in_decibels(power @ self.filters, frames) if settings.decibels else power @ self.filters
             if settings.subtract_mean:
                 features = features - settings.subtract_mean * masked_mean(features, frame_mask(features, frames))
         return features, frames
+
+    def _in_decibels(self, power: Tensor, frames: Tensor | None) -> Tensor:
+        settings = self.settings
+        features = (power.clamp_(min=settings.floor) if settings.hard_floor else power.add_(settings.floor)).log_()
+        if settings.root:  # (power ** root - 1) / root, which tends to the logarithm
+            features = features.mul_(settings.root).exp_().sub_(1).div_(settings.root)
+        features = features * (10 / math.log(10))
+        if settings.range_db:
+            mask = frame_mask(features, frames)
+            real = features if mask is None else features.masked_fill(~mask, -torch.inf)
+            features = features.maximum(real.amax((1, 2), keepdim=True) - settings.range_db)
+        return features
 
 
 def frame_count(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -87,26 +111,48 @@ def unit_level(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
     return samples[:, :, 0] * (masked_mean(samples.square(), mask)[:, 0] + 1e-12).rsqrt()
 
 
-def power_spectrogram(waveforms: Tensor, lengths: Tensor | None, window: Tensor, hop: int) -> Tensor:
+def _without_padding(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
+    return masked(samples := waveforms[:, :, None], frame_mask(samples, lengths))[:, :, 0]
+
+
+def power_spectrogram(
+    waveforms: Tensor, lengths: Tensor | None, window: Tensor, hop: int, reflect: bool = True
+) -> Tensor:
     """(batch, samples) to (batch, frames, bins)."""
     half = len(window) // 2
-    padded = F.pad(waveforms, (half, half), mode="reflect")
-    if lengths is not None:
+    padded = F.pad(
+        waveforms if reflect else _without_padding(waveforms, lengths),
+        (half, half),
+        "reflect" if reflect else "constant",
+    )
+    if lengths is not None and reflect:
         padded = reflect_past_end(padded[:, :, None], lengths + half, half)[:, :, 0]
+    if exporting():  # onnxruntime runs a convolution several times faster than its own transform
+        real, imaginary = (F.conv1d(padded[:, None], basis, stride=hop) for basis in _fourier_basis(window))
+        return (real * real + imaginary * imaginary).transpose(1, 2)
     spectrum = torch.fft.rfft(padded.unfold(1, len(window), hop) * window)
     return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+
+
+def _fourier_basis(window: Tensor) -> tuple[Tensor, Tensor]:
+    """Each (bins, 1, size). The file holds these steps, not their result, which can outweigh a small network."""
+    size = len(window)
+    positions = torch.arange(size).fmod(size)  # the exporter cannot compute a remainder ahead of time
+    angles = (positions[: size // 2 + 1, None, None] * positions).fmod(size).float() * (2 * math.pi / size)
+    return angles.cos() * window, angles.sin() * window
 
 
 def mel_filters(settings: MelSettings) -> np.ndarray:
     """Triangular filters, (bins, bands)."""
     hertz = np.linspace(0, SAMPLE_RATE / 2, 160_001)
-    if settings.scale == "htk":
+    if settings.scale != "slaney":
         mels = np.log1p(hertz / 700)
     else:  # linear to 1 kHz, then 27 mels for each factor of 6.4
         mels = np.minimum(hertz, 1000) * 0.015 + 27 * np.log(np.maximum(hertz, 1000) / 1000) / np.log(6.4)
     low, high = np.interp([settings.low_hz, settings.high_hz], hertz, mels)
     edges = np.interp(np.linspace(low, high, settings.bands + 2), mels, hertz)
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+    right = 2 * centre - left if settings.scale == "speechbrain" else right
     bins = np.fft.rfftfreq(settings.window, 1 / SAMPLE_RATE)[:, None]
     filters = np.maximum(0, np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)))
     return filters * 2 / (right - left) if settings.scale == "slaney" else filters

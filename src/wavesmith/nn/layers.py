@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wavesmith.nn.padding import frame_mask, masked, reflect_past_end
+from wavesmith.nn.tracing import constant, exporting
 
 
 class TimeConv(nn.Conv1d):
@@ -21,6 +22,8 @@ class TimeConv(nn.Conv1d):
         self.reach, self.reflect = dilation * (width // 2), reflect
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        if exporting():
+            return self._as_product(x)
         if self.reach == 0:
             return F.linear(x, self.weight.squeeze(2), self.bias)
         if self.reflect:
@@ -32,11 +35,23 @@ class TimeConv(nn.Conv1d):
         y = F.conv2d(image, self.weight[:, :, None], self.bias, (1, *self.stride), (0, padding), (1, *self.dilation))
         return y.permute(0, 2, 3, 1).squeeze(1)
 
+    def _as_product(self, x: Tensor) -> Tensor:
+        """The taps side by side, times one matrix: the form that has a fast integer kernel in onnxruntime."""
+        if self.reach:
+            span, (dilation,), (stride,) = 2 * self.reach, self.dilation, self.stride
+            x = F.pad(x, (0, 0, self.reach, self.reach), "reflect" if self.reflect else "constant")
+            x = torch.cat([x[:, tap : tap - span or None : stride] for tap in range(0, span + 1, dilation)], 2)
+        product = x @ constant(self.weight.permute(2, 1, 0).flatten(0, 1))
+        return product if self.bias is None else product + self.bias
+
 
 class ChannelNorm(nn.BatchNorm1d):
     """Batch normalisation of the last dimension."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if exporting() and self.running_mean is not None and self.running_var is not None:
+            scale = (self.running_var + self.eps).rsqrt() * (self.weight if self.affine else 1)
+            return x * constant(scale) + constant((self.bias if self.affine else 0) - self.running_mean * scale)
         return super().forward(x.flatten(0, -2)).view(x.shape)
 
 

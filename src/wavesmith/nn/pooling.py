@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from wavesmith.nn.layers import ChannelNorm, TimeConv
 from wavesmith.nn.padding import masked, masked_mean
+from wavesmith.nn.tracing import constant, exporting
 
 
 class _Moments(torch.autograd.Function):
@@ -62,6 +63,9 @@ def _joined(mean: Tensor, variance: Tensor, min_variance: float) -> Tensor:
 
 def mean_and_deviation(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
     """(batch, time, channels) to (batch, 2 * channels)."""
+    if exporting():
+        mean = x.mean(1, keepdim=True)
+        return _joined(mean, ((x - mean) * (x - mean)).mean(1, keepdim=True), min_variance)
     mean, variance = _Moments.apply(_at_least_float32(x), mask)
     return _joined(mean, variance, min_variance)
 
@@ -79,9 +83,17 @@ class AttentiveStatistics(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         # The paper appends the clip's statistics to every frame. Projecting them once is the same sum.
-        for_frames, for_clip = self.project.weight.squeeze(2).tensor_split([x.shape[2]], dim=1)
+        for_frames, for_clip = self.project.weight.squeeze(2).tensor_split([self.score.out_channels], dim=1)
+        if exporting():
+            for_frames, for_clip = constant(for_frames), constant(for_clip)
         context = F.linear(mean_and_deviation(x, mask, self.MIN_VARIANCE), for_clip, self.project.bias)
         scores = self.score(self.norm((F.linear(x, for_frames) + context[:, None]).relu()).tanh())
         scores = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
-        mean, variance = _AttendedMoments.apply(_at_least_float32(x), _at_least_float32(scores))
+        if exporting():  # onnxruntime's softmax would transpose twice
+            weights = (scores - scores.amax(1, keepdim=True)).exp()
+            total = weights.sum(1, keepdim=True)
+            mean = (weights * x).sum(1, keepdim=True) / total
+            variance = (weights * (x - mean) * (x - mean)).sum(1, keepdim=True) / total
+        else:
+            mean, variance = _AttendedMoments.apply(_at_least_float32(x), _at_least_float32(scores))
         return _joined(mean, variance, self.MIN_VARIANCE)

@@ -15,7 +15,9 @@ class SpectrogramSettings(Section):
     kind: Literal["spectrogram"] = "spectrogram"
     """log(1 + magnitude) on a linear scale, standardised over each clip."""
     window: int = Field(320, ge=64, le=2048)
-    """The Hamming window and FFT size, in samples at 16 kHz."""
+    """The window and FFT size, in samples at 16 kHz."""
+    taper: Literal["hamming", "hann", "blackman", "bartlett"] = "hamming"
+    """The window's shape: hamming, hann, blackman or bartlett."""
     hop: PositiveInt = 160
     """Samples between frames."""
 
@@ -28,7 +30,8 @@ class LogSpectrogram(nn.Module):
     def __init__(self, settings: SpectrogramSettings) -> None:
         super().__init__()
         self.hop, self.size = settings.hop, settings.window // 2 + 1
-        self.register_buffer("window", torch.hamming_window(settings.window, periodic=False), persistent=False)
+        window = getattr(torch, f"{settings.taper}_window")(settings.window, periodic=False)
+        self.register_buffer("window", window, persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         features = power_spectrogram(waveforms, lengths, self.window, self.hop).sqrt_().log1p_()

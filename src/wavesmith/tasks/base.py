@@ -1,10 +1,11 @@
 """What a task gives to the API, and what it gets from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from torch import nn
 
 from wavesmith.console import note
 from wavesmith.data.corpus import Corpus
@@ -12,9 +13,10 @@ from wavesmith.engine.recipe import Recipe
 from wavesmith.engine.settings import Budget, EngineSettings
 from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.saved_model import SavedModel
-from wavesmith.settings import Table, read_toml
-from wavesmith.tasks import TASK_NAMES
+from wavesmith.inference.foreign import Checkpoint
+from wavesmith.inference.saved_model import Card, SavedModel
+from wavesmith.settings import Table, check, read_toml
+from wavesmith.tasks.loading import task_module
 
 S = TypeVar("S", bound=EngineSettings)
 
@@ -46,24 +48,32 @@ class Task(Generic[S]):
     name: str
     settings: type[S]
     prepare: Callable[[Job[S]], Prepared]
-    load: Callable[[SavedModel, str], Any]
-    """Opens a saved model on the named device."""
+    network: Callable[[S, Card], nn.Module]
+    """The deployable network, with fresh weights."""
+    convert: Callable[[Checkpoint], SavedModel | None]
+    """Another tool's checkpoint as a model, or None if this task does not know its form."""
+    read_config: Callable[[Path], Table] = read_toml
+    """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
     cross_validate: Callable[[Job[S], int, Callable[[Job[S]], Any]], dict[str, Any]] | None = None
     """Takes the job, the number of folds, and a function that trains a job and opens its model."""
     network_tables: tuple[str, ...] = ("features", "encoder")
     """The settings that an --init model dictates."""
+    tuning_presets: dict[str, str] = field(default_factory=dict)
+    """By the kind of an --init model's encoder: the default preset, where `fast` would not suit it."""
 
-    def preset(self, name: str) -> Table:
-        presets = {path.stem: path for path in sorted((Path(__file__).parent / self.name / "presets").glob("*.toml"))}
-        if name not in presets:
-            raise WavesmithError(f"{self.name} has no preset {name!r}. Choose from {', '.join(presets)}.")
-        return read_toml(presets[name])
+    def network_for(self, saved: SavedModel) -> nn.Module:
+        return self.network(check(self.settings, saved.card.settings, saved.folder), saved.card)
+
+
+def read_preset(task: str, name: str) -> Table:
+    presets = {path.stem: path for path in sorted((Path(__file__).parent / task / "presets").glob("*.toml"))}
+    if name not in presets:
+        raise WavesmithError(f"{task} has no preset {name!r}. Choose from {', '.join(presets)}.")
+    return read_toml(presets[name])
 
 
 def find_task(name: str) -> Task[Any]:
-    if name not in TASK_NAMES:
-        raise WavesmithError(f"There is no task {name!r}. Choose from {', '.join(TASK_NAMES)}.")
-    task: Task[Any] = import_module(f"wavesmith.tasks.{name}.task").TASK
+    task: Task[Any] = task_module(name, "task").TASK
     return task
 
 

@@ -12,6 +12,7 @@ from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.saved_model import read_model
 from wavesmith.tasks.base import Job, Task
+from wavesmith.tasks.loading import open_model
 
 
 def run_job(task: Task[Any], job: Job[Any], *, restart: bool = False, folds: int | None = None) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def run_job(task: Task[Any], job: Job[Any], *, restart: bool = False, folds: int
 
     def fit_fold(fold: Job[Any]) -> Any:
         run_job(task, fold)
-        return task.load(world.from_main(lambda: read_model(fold.model_folder)), world.device.type)
+        return open_model(world.from_main(lambda: read_model(fold.model_folder)), world.device.type)
 
     with ExitStack() as held:
         world.from_main(lambda: held.enter_context(folder.claimed(restart)))
@@ -30,7 +31,7 @@ def run_job(task: Task[Any], job: Job[Any], *, restart: bool = False, folds: int
         torch.manual_seed(resumed.training.seed)
         recipe, settings, inputs = task.prepare(replace(job, settings=resumed))
         inputs |= {"initial weights (--init)": job.init.fingerprint} if job.init else {}
-        world.from_main(lambda: folder.record(task.name, settings, inputs))
+        world.from_main(lambda: folder.record(task.name, settings, inputs, job.valid or job.data))
 
         crossed = None
         if folds is not None and task.cross_validate:

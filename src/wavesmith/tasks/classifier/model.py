@@ -12,14 +12,15 @@ from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, is_silent
 from wavesmith.console import warn
 from wavesmith.data.corpus import load_corpus
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.inference.inputs import clips_of, run_inputs
-from wavesmith.inference.runtime import Audio, Clip, Runtime, as_clip, mean_outputs, sliding_windows
+from wavesmith.inference.inputs import clips_of, run_inputs, synthetic_clips
+from wavesmith.inference.runtime import Audio, Clip, Exercise, Runtime, as_clip, mean_outputs, sliding_windows
 from wavesmith.inference.saved_model import SavedModel
 from wavesmith.inference.seen import Seen
 from wavesmith.metrics.classification import classification_figures
 from wavesmith.tasks.classifier.groups import group_warnings, inseparable, number_labels, with_groups
 
 _LONGEST_WINDOW_SECONDS = 600
+_EXERCISE_CLIPS = 1000
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class ClassifierModel:
         corpus = with_groups(load_corpus(data), pattern, strict=False)
         truth, names, warnings = number_labels(corpus, self.labels)
         warnings += Seen.by(self._saved).leaks(corpus, "test")
-        warnings += group_warnings(corpus, "test", self._saved.card.seen_speakers["training"])
+        warnings += group_warnings(corpus, "test", self._saved.card.seen_speakers.get("training", []))
         probabilities = class_probabilities(self._saved, self._runtime, clips_of(corpus))
         for warning in warnings:
             warn(warning)
@@ -110,3 +111,19 @@ class ClassifierModel:
             raise AudioError(clip.name, "silent", "is silent")
         remaining = iter(predictions)
         return [Window(start, end, None if silent else next(remaining)) for start, end, silent in spans]
+
+
+MODEL = ClassifierModel
+
+
+def exercise(saved: SavedModel, data: Path | None) -> Exercise:
+    corpus = load_corpus(data).sample(_EXERCISE_CLIPS) if data else None
+    is_labelled = corpus and any(recording.label in saved.card.labels for recording in corpus.recordings)
+
+    def run(runtime: Runtime) -> float | None:
+        found = class_probabilities(saved, runtime, clips_of(corpus) if corpus else synthetic_clips()).argmax(1)
+        if not corpus or not is_labelled:
+            return None
+        return float(np.mean([saved.card.labels[c] == r.label for c, r in zip(found, corpus.recordings, strict=True)]))
+
+    return Exercise("accuracy", True, run)

@@ -120,7 +120,7 @@ class ClassifierRecipe:
         seconds = int(lengths.sum()) / SAMPLE_RATE * (COPIES if self.settings.augment.copies else 1)
         return Batch({name: torch.from_numpy(array) for name, array in tensors.items()} | sounds, seconds)
 
-    def validate(self) -> Figures:
+    def validate(self, step: int) -> Figures:
         model = self.objective.model
         if model.spectrum is not None and not model.spectrum.weight.any():
             clips = self._spectrum_clips()

@@ -22,7 +22,8 @@ class Backend(nn.Module):
         self.register_buffer("projection", torch.eye(inputs, self.size))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return F.normalize((vectors - self.mean) @ self.projection)
+        centred = vectors - self.mean
+        return F.normalize(centred @ self.projection if self.settings.method in ("whiten", "lda") else centred)
 
     def fit(self, vectors: np.ndarray, classes: np.ndarray) -> None:
         if self.settings.method == "none":

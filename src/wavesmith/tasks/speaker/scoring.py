@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wavesmith.data.corpus import Corpus
 from wavesmith.metrics.verification import error_intervals, error_rates
@@ -68,7 +66,9 @@ def _speakers(trials: Trials, corpus: Corpus) -> np.ndarray:
     speakers = np.unique(names, return_inverse=True)[1]
     same = speakers[trials.pairs[:, 0]] == speakers[trials.pairs[:, 1]]
     if (names == "").any() or (same != trials.is_target).any():
+        from scipy.sparse import coo_array, csgraph  # slower to import than a whole `verify` is to run
+
         enrol, test = trials.pairs[trials.is_target].T
         links = coo_array((np.ones(len(enrol)), (enrol, test)), shape=(len(corpus), len(corpus)))
-        speakers = connected_components(links, directed=False)[1]
+        speakers = csgraph.connected_components(links, directed=False)[1]
     return np.unique(speakers[trials.pairs], return_inverse=True)[1].reshape(-1, 2)

@@ -9,6 +9,7 @@ from wavesmith.data.augment import AugmentSettings
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.nn.ecapa import EcapaSettings
 from wavesmith.nn.frontend import MelSettings
+from wavesmith.nn.ge2e import Ge2eSettings
 from wavesmith.nn.tdnn import TdnnSettings
 from wavesmith.settings import AUTO, Auto, Section
 
@@ -42,19 +43,41 @@ class BatchSettings(Section):
         return self
 
 
-class LossSettings(Section):
+class SpeechSettings(Section):
+    trim: bool = False
+    """Raise quiet recordings to -30 dBFS and cut out their pauses, as GE2E does, in training and in use."""
+
+
+class _Loss(Section):
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the encoder's output."""
+    projection: NonNegativeInt = 0
+    """The width of a layer between the encoder and the loss, used only in training. 0 is none."""
+
+
+class MarginLoss(_Loss):
     kind: Literal["angular_margin"] = "angular_margin"
-    """Softmax with an additive angular margin."""
+    """Softmax with an additive angular margin. The other kind is ge2e."""
     margin: float = Field(0.2, ge=0, le=1)
     """In radians."""
     margin_warmup: float = Field(0.0, ge=0, le=1)
     """The share of the budget over which the margin grows from 0."""
     scale: PositiveFloat = 30.0
     """Multiplies the cosines."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """Dropout on the encoder's output."""
-    projection: NonNegativeInt = 0
-    """The width of a layer between the encoder and the loss, used only in training. 0 is none."""
+
+
+class Ge2eLoss(_Loss):
+    kind: Literal["ge2e"] = "ge2e"
+    """Each crop against the centroids of the batch's speakers. The other kind is angular_margin."""
+    variant: Literal["softmax", "contrast"] = "softmax"
+    """softmax over all speakers, or contrast with the nearest."""
+    crops: int = Field(4, ge=2)
+    """Crops of each speaker. A batch holds batch.size / crops speakers, all equally likely."""
+
+
+class PictureSettings(Section):
+    speakers: int = Field(0, ge=0, le=20)
+    """Each validation draws the embeddings of this many of its speakers, into projections/. 0 draws none."""
 
 
 class BackendSettings(Section):
@@ -77,7 +100,15 @@ class SpeakerSettings(EngineSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     augment: AugmentSettings = AugmentSettings()
+    speech: SpeechSettings = SpeechSettings()
     features: MelSettings = MelSettings()
-    encoder: TdnnSettings | EcapaSettings = Field(TdnnSettings(), discriminator="kind")
-    loss: LossSettings = LossSettings()
+    encoder: TdnnSettings | EcapaSettings | Ge2eSettings = Field(TdnnSettings(), discriminator="kind")
+    loss: MarginLoss | Ge2eLoss = Field(MarginLoss(), discriminator="kind")
     backend: BackendSettings = BackendSettings()
+    pictures: PictureSettings = PictureSettings()
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.augment.colour_db and not self.features.decibels:
+            raise ValueError("augment.colour_db needs features in decibels")
+        return self

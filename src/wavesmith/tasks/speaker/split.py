@@ -48,7 +48,7 @@ def hold_out(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
     return corpus.select(training), corpus.select(validation)
 
 
-def validation_clips(corpus: Corpus) -> Corpus:
+def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:
     """A fixed, bounded sample: clips of every session in turn, each cut to its middle.
 
     A speaker's only recording gives two clips, its halves.
@@ -59,7 +59,7 @@ def validation_clips(corpus: Corpus) -> Corpus:
         for index in indices:
             sessions[corpus.recordings[index].session].append(index)
         in_turn = [index for turn in zip_longest(*sessions.values()) for index in turn if index is not None]
-        for index in in_turn[: max(2, min(_MOST_CLIPS_A_SPEAKER, _MOST_CLIPS // len(groups)))]:
+        for index in in_turn[: max(2, min(_MOST_CLIPS_A_SPEAKER, most // len(groups)))]:
             file = corpus.files[index]
             parts = 2 if len(indices) == 1 and file.length >= SAMPLE_RATE else 1
             span = file.length // parts

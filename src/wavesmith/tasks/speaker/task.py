@@ -1,21 +1,18 @@
 """The speaker task, as the API sees it."""
 
-from wavesmith.inference.saved_model import SavedModel
-from wavesmith.inference.torch_runtime import TorchRuntime, load_weights
-from wavesmith.nn.devices import pick_device
-from wavesmith.settings import check
 from wavesmith.tasks.base import Task
-from wavesmith.tasks.speaker.model import SpeakerModel
+from wavesmith.tasks.speaker.importing import convert, read_config
 from wavesmith.tasks.speaker.network import SpeakerNetwork
 from wavesmith.tasks.speaker.settings import SpeakerSettings
 from wavesmith.tasks.speaker.training import prepare
 
-
-def load(saved: SavedModel, device_name: str) -> SpeakerModel:
-    device = pick_device(device_name)
-    network = SpeakerNetwork(check(SpeakerSettings, saved.card.settings, saved.folder))
-    load_weights(network, saved)
-    return SpeakerModel(saved, TorchRuntime(network.to(device).eval(), device))
-
-
-TASK = Task("speaker", SpeakerSettings, prepare, load, network_tables=("features", "encoder", "backend"))
+TASK = Task(
+    "speaker",
+    SpeakerSettings,
+    prepare,
+    lambda settings, _: SpeakerNetwork(settings),
+    convert,
+    read_config=read_config,
+    network_tables=("speech", "features", "encoder", "backend"),
+    tuning_presets={"ecapa": "ecapa-small", "ge2e": "ge2e"},
+)

@@ -1,6 +1,7 @@
 """The speaker task's recipe: batches, validation and the published model."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ import torch
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.effects import colour
 from wavesmith.console import note, warn
-from wavesmith.data.augment import COPIES, Augmenter, alter_waveforms
+from wavesmith.data import mel_frames
+from wavesmith.data.augment import COPIES, Augmenter
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.engine.world import World
@@ -18,14 +20,16 @@ from wavesmith.inference.saved_model import Card, SavedModel
 from wavesmith.inference.seen import Seen
 from wavesmith.inference.torch_runtime import TorchRuntime, load_weights, weights_of
 from wavesmith.metrics.calibration import fit_logistic
-from wavesmith.settings import as_table, fill_auto
-from wavesmith.tasks.base import Job, Prepared, with_budget
+from wavesmith.settings import as_table, check, fill_auto
+from wavesmith.tasks.base import Job, Prepared, read_preset, with_budget
 from wavesmith.tasks.sizing import choose_width
 from wavesmith.tasks.speaker.backend import class_means
-from wavesmith.tasks.speaker.model import WINDOW_SECONDS, embed_clips
+from wavesmith.tasks.speaker.model import embed_clips, preprocessing, speech_samples
 from wavesmith.tasks.speaker.network import SpeakerObjective
+from wavesmith.tasks.speaker.projection import save_projection
+from wavesmith.tasks.speaker.samplers import Sampler
 from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, trial_warnings, unit_length
-from wavesmith.tasks.speaker.settings import SpeakerSettings
+from wavesmith.tasks.speaker.settings import Ge2eLoss, SpeakerSettings
 from wavesmith.tasks.speaker.split import by_speaker, hold_out, speakers_to_hold_out, validation_clips, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials
 
@@ -33,11 +37,11 @@ _FIT_BATCH_SECONDS = 64
 
 
 def prepare(job: Job[SpeakerSettings]) -> Prepared:
-    corpus = with_speakers(load_corpus(job.data))
+    corpus = _load(job.data, job.settings)
     inputs = {"training data": corpus.fingerprint}
     settings = fill_auto(job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))})
     if job.valid:
-        training, validation = corpus, with_speakers(load_corpus(job.valid))
+        training, validation = corpus, _load(job.valid, job.settings)
         inputs["validation data"] = validation.fingerprint
         if len(by_speaker(training)) < 2:
             raise WavesmithError(f"{job.data}: has one speaker, and training needs at least two.")
@@ -51,6 +55,18 @@ def prepare(job: Job[SpeakerSettings]) -> Prepared:
     settings = fill_auto(settings, _sizes(choose_width(settings, hours, job.world), job.world))
     recipe = SpeakerRecipe(job, settings, training, validation)
     return Prepared(recipe, settings, inputs | recipe.augmenter.inputs)
+
+
+def _load(source: Path, settings: SpeakerSettings) -> Corpus:
+    if not mel_frames.holds_frames(source):
+        corpus = with_speakers(load_corpus(source))
+        return corpus.changed("speech-1", speech_samples) if settings.speech.trim else corpus
+    augment, published = settings.augment, check(SpeakerSettings, read_preset("speaker", "ge2e"), "ge2e")
+    if (settings.features, settings.speech) != (published.features, published.speech):
+        raise WavesmithError(f"{source}: holds GE2E's mel frames, so it needs the features of --preset ge2e.")
+    if augment.copies or augment.noise or augment.reverb or settings.batch.speeds != (1,):
+        raise WavesmithError(f"{source}: holds no waveforms, so noise, reverberation and speeds cannot be used.")
+    return mel_frames.load_frames(source)
 
 
 def _sizes(width: int, world: World) -> dict[str, float]:
@@ -75,9 +91,9 @@ class SpeakerRecipe:
         self.labels = training.ordered(recording.speaker for recording in training.recordings)
         numbers = {label: number for number, label in enumerate(self.labels)}
         self.speakers = np.array([numbers[recording.speaker] for recording in training.recordings])
-        totals = np.bincount(self.speakers, training.lengths)
-        self._cumulative_weights = np.cumsum(training.lengths / totals[self.speakers] ** settings.batch.balance)
-        self.batches_per_epoch = math.ceil(training.seconds / settings.batch.seconds / int(settings.batch.size))
+        self.sampler = Sampler(settings, self.speakers, training.lengths, job.world.size)
+        self.batch_seconds = self.sampler.rows * self.sampler.crops * settings.batch.seconds
+        self.batches_per_epoch = math.ceil(training.seconds / self.batch_seconds)
         self.augmenter = Augmenter(settings.augment, training)
 
         self.seen = Seen.by(job.init).adding("training", training).adding("validation", validation)
@@ -92,20 +108,25 @@ class SpeakerRecipe:
             self._start_from(job.init)
 
     def batch(self, draw: Draw) -> Batch:
-        random, size, seconds = draw.random(), int(self.settings.batch.size), self.settings.batch.seconds
-        indices = np.searchsorted(self._cumulative_weights, random.random(size) * self._cumulative_weights[-1])
+        random, seconds = draw.random(), self.settings.batch.seconds
+        indices = self.sampler.indices(draw, random)
         tensors = {"crops": self._crops(indices, seconds, random), "speakers": torch.from_numpy(self.speakers[indices])}
-        tensors |= self.augmenter.draw(size, round(seconds * SAMPLE_RATE), random)
-        return Batch(tensors, size * seconds * (COPIES if self.settings.augment.copies else 1))
+        tensors |= self.augmenter.draw(indices.size, round(seconds * SAMPLE_RATE), random)
+        return Batch(tensors, self.batch_seconds * (COPIES if self.settings.augment.copies else 1))
 
-    def validate(self) -> Figures:
+    def validate(self, step: int) -> Figures:
         self._fit_backend()
-        runtime, clips = TorchRuntime(self.objective.model, self.world.device), self.validation
-
-        def embed(share: range) -> list[np.ndarray]:
-            return list(embed_clips(runtime, (Clip(clips.recordings[i].id, [clips.samples(i)]) for i in share)))
-
-        embeddings = np.nan_to_num(self.world.divide(embed, len(clips)))
+        clips = self.validation
+        embeddings = np.nan_to_num(self.world.divide(self._embed_validation, len(clips)))
+        if self.settings.pictures.speakers and self.world.is_main:
+            shown = [
+                index for own in list(by_speaker(clips).values())[: self.settings.pictures.speakers] for index in own
+            ]
+            path, names = (
+                self.model_folder.parent / f"projections/step-{step:09d}.png",
+                [clips.recordings[i].speaker for i in shown],
+            )
+            save_projection(path, embeddings[shown], names, f"Validation speakers at step {step:,}")
         scores = cosine_scores(embeddings, self.trials.pairs)
         figures = trial_figures(scores, self.trials, clips)
         slope, offset, cllr = fit_logistic(scores, self.trials.is_target)
@@ -117,7 +138,7 @@ class SpeakerRecipe:
             task="speaker",
             settings=as_table(self.settings),
             labels=self.labels,
-            preprocessing={"sample_rate": SAMPLE_RATE, "window_seconds": WINDOW_SECONDS},
+            preprocessing=preprocessing(self.settings.speech.trim),
             thresholds=figures["thresholds"],
             figures={name: value for name, value in figures.items() if name != "thresholds"},
             seen_speakers=self.seen.speakers,
@@ -125,10 +146,18 @@ class SpeakerRecipe:
         extras = self.seen.extras | {"cohort": self.objective.cohort.cpu().numpy()}
         SavedModel(self.model_folder, card, weights_of(self.objective.model), extras).write()
 
+    def _embed_validation(self, share: range) -> list[np.ndarray]:
+        model, clips, device = self.objective.model, self.validation, self.world.device
+        if isinstance(clips, mel_frames.FrameCorpus):
+            each = (torch.tensor(clips.samples(index)[None], dtype=torch.float32, device=device) for index in share)
+            return [model.backend(model.encoder(features))[0].cpu().numpy() for features in each]
+        pieces = (Clip(clips.recordings[index].id, [clips.samples(index)]) for index in share)
+        return list(embed_clips(TorchRuntime(model, device), pieces))
+
     def _crops(self, indices: np.ndarray, seconds: float, random: np.random.Generator) -> torch.Tensor:
         """Long enough to last `seconds` at the highest speed."""
         length = math.ceil(seconds * SAMPLE_RATE * max(self.settings.batch.speeds))
-        return torch.from_numpy(self.training.random_crops(indices, length, random))
+        return torch.from_numpy(self.training.random_crops(indices.ravel(), length, random)).unflatten(0, indices.shape)
 
     def _encode_sample(self, crops_a_speed: int, speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The encoder's outputs and the classes of fixed training crops, dealt to `speakers` in turn."""
@@ -143,15 +172,12 @@ class SpeakerRecipe:
 
         def encode(number: int) -> tuple[np.ndarray, np.ndarray]:
             random, rows, device = np.random.default_rng(number), chunks[number], self.world.device
-            crops = self._crops(order[random.integers(first[rows], end[rows])], seconds, random).to(device).float()
-            waveforms, classes = self.objective.at_all_speeds(crops, torch.from_numpy(dealt[rows]), seconds)
-            if augment.copies:
-                return self.objective.model.encode(waveforms).cpu().numpy(), classes.numpy()
+            crops = self._crops(order[random.integers(first[rows], end[rows])][:, None], seconds, random).to(device)
             # Altered as in training, so that LDA learns which directions a room or a microphone moves.
-            sounds = self.augmenter.draw(len(rows), waveforms.shape[1], random)
-            waveforms = alter_waveforms(waveforms, augment, **{k: sound.to(device) for k, sound in sounds.items()})
-            features = colour(self.objective.model.features(waveforms)[0], augment.colour_db)
-            return self.objective.model.encoder(features).cpu().numpy(), classes.numpy()
+            sounds = {} if augment.copies else self.augmenter.draw(len(rows), round(seconds * SAMPLE_RATE), random)
+            sounds = {name: sound.to(device) for name, sound in sounds.items()}
+            features, classes = self.objective.features_of(crops, torch.from_numpy(dealt[rows]), seconds, sounds)
+            return self.objective.model.encoder(colour(features, augment.colour_db)).cpu().numpy(), classes.numpy()
 
         vectors, classes = zip(*self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True)
         return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)
@@ -169,8 +195,10 @@ class SpeakerRecipe:
 
     @torch.no_grad()
     def _start_from(self, init: SavedModel) -> None:
-        """Take the encoder, and point each class of the new head at that class's own embeddings."""
+        """Take the encoder, and point each class of a new margin head at that class's own embeddings."""
         load_weights(self.objective.model.encoder, init, prefix="encoder.")
+        if isinstance(self.settings.loss, Ge2eLoss):
+            return
         self.objective.eval()
         vectors, classes = self._encode_sample(2 * len(self.labels), np.arange(len(self.labels)))
         vectors = self.objective.projection(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()

@@ -1,0 +1,1 @@
+"""Writing a model as one ONNX file, and proving that the file does what the model does."""

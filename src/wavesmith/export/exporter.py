@@ -1,0 +1,83 @@
+"""An export from start to end: convert, compare with the source, and write only what passes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavesmith.console import note
+from wavesmith.errors import WavesmithError
+from wavesmith.export.graph import trace
+from wavesmith.export.int8 import Form, Quantiser
+from wavesmith.export.sensitivity import Planner
+from wavesmith.export.witness import Witness, distortion, outputs_of
+from wavesmith.inference.onnx_runtime import OnnxRuntime
+from wavesmith.inference.runtime import Exercise, Runtime
+from wavesmith.inference.saved_model import SavedModel
+from wavesmith.inference.torch_runtime import TorchRuntime
+
+METRIC_TOLERANCE = 0.003
+_FLOAT_DISTORTION = 1e-4
+_INT8_DISTORTIONS = (4e-3, 1e-3, 2.5e-4)
+"""Each is tried if the one before cost too much of the metric."""
+_LARGEST_INT8_SHARE = 0.9
+
+
+class _Result(NamedTuple):
+    megabytes: float
+    seconds: float
+    metric: float | None
+
+
+def export(saved: SavedModel, source: Runtime, exercise: Exercise, out: Path, int8: bool) -> dict[str, Any]:
+    witness = Witness(source)
+    metric = exercise.run(witness)
+    size = len(saved.graph) if saved.graph else sum(array.nbytes for array in saved.weights.values())
+    before = _Result(size / 1e6, witness.seconds, metric)
+    # Lengths and a batch size that the graph was not traced with.
+    examples, shortest = witness.examples, min(map(len, witness.examples))
+    batches = [example[None] for example in examples] + [np.array([e[:shortest] for e in (3 * examples)[:3]])]
+    expected = outputs_of(source, batches)
+
+    def attempt(graph: bytes, allowed: float) -> tuple[_Result, float, str]:
+        """The graph's result, its distortion, and what is wrong with it, if anything."""
+        timed = Witness(OnnxRuntime(graph))
+        error = distortion(outputs_of(timed.runtime, batches), expected)
+        metric = exercise.run(timed)
+        fault = "" if error <= allowed else f"its outputs are off by {error**0.5:.1%} of their spread"
+        if metric is not None and before.metric is not None:
+            loss = (before.metric - metric) * (1 if exercise.higher_is_better else -1)
+            if loss > METRIC_TOLERANCE:
+                fault = f"its {exercise.metric} is {metric:.2%}, where the source's is {before.metric:.2%}"
+        return _Result(len(graph) / 1e6, timed.seconds, metric), error, fault
+
+    graph = trace(source.network, np.resize(examples[0], 30_011)) if isinstance(source, TorchRuntime) else saved.graph
+    after, error, fault = attempt(graph, _FLOAT_DISTORTION)
+    stages, forms = {"source": before, "float": after}, {}
+    if int8 and not fault:
+        note("Measuring what eight bits do to each layer")
+        quantiser = Quantiser(graph, examples)
+        planner = Planner(quantiser, examples)
+        for allowed in _INT8_DISTORTIONS:
+            graph = quantiser.build(forms := planner.plan(allowed))
+            stages["int8"], error, fault = attempt(graph, 3 * _INT8_DISTORTIONS[0])
+            if not fault:
+                break
+        in_float = sum(quantiser.sizes[layer] for layer, form in forms.items() if form is Form.FLOAT)
+        if not fault and forms and in_float > _LARGEST_INT8_SHARE * sum(quantiser.sizes.values()):
+            fault = "almost every layer would have to stay in float"
+    if fault:
+        remedy = " Export without --int8." if "int8" in stages else ""
+        raise WavesmithError(f"{saved.folder}: nothing was written, as the export is degraded: {fault}.{remedy}")
+
+    report = {
+        "int8": int8,
+        "metric": exercise.metric,
+        "inputs": witness.count,
+        "relative_error": error**0.5,
+        "stages": {name: result._asdict() for name, result in stages.items()},
+        "layers": {layer: form.value for layer, form in forms.items()},
+    }
+    replace(saved, folder=out, card=saved.card.model_copy(update={"export": report}), weights={}, graph=graph).write()
+    return report

@@ -1,0 +1,40 @@
+"""Tracing a network into an ONNX graph."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from wavesmith.inference.onnx_runtime import INPUT, OUTPUT
+
+
+def trace(network: nn.Module, example: np.ndarray) -> bytes:
+    """`example` is one unpadded input. The graph's batch and length are free."""
+    buffer, signal = io.BytesIO(), torch.from_numpy(example).float()[None]
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        has_frames = network(signal).ndim == 3
+        axes = {INPUT: {0: "batch", 1: "samples"}, OUTPUT: {0: "batch"} | ({1: "frames"} if has_frames else {})}
+        # The newer exporter fails on a recurrent layer of free length.
+        torch.onnx.export(
+            network,
+            (signal,),
+            buffer,  # type: ignore[arg-type]
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(buffer.getvalue())
+    _constants_to_initialisers(model.graph)
+    return model.SerializeToString()
+
+
+def _constants_to_initialisers(graph: onnx.GraphProto) -> None:
+    for node in [node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value"]:
+        graph.initializer.append(node.attribute[0].t)
+        graph.initializer[-1].name = node.output[0]
+        graph.node.remove(node)

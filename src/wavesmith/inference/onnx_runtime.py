@@ -1,0 +1,41 @@
+"""Running an exported graph, without torch."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.errors import WavesmithError
+
+INPUT, OUTPUT = "signal", "output"
+
+
+def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # every failure is also an exception
+    # Threads that spin after a run would take the cores from decoding, which comes between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxRuntime:
+    """The graph takes no padding, so rows of one length are run together, and the others apart."""
+
+    batch_samples = 40 * SAMPLE_RATE
+
+    def __init__(self, graph: bytes, source: Path | str = "the exported graph") -> None:
+        try:
+            self._session = open_session(graph)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise WavesmithError(f"{source}: is damaged: {error}") from error
+
+    def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        outputs: dict[int, np.ndarray] = {}
+        for length in set(lengths.tolist()):
+            rows = np.flatnonzero(lengths == length)
+            (batch,) = self._session.run([OUTPUT], {INPUT: waveforms[rows, :length].astype(np.float32)})
+            if len(rows) == len(lengths):
+                return batch
+            outputs |= zip(rows.tolist(), batch, strict=True)
+        return np.array([outputs[row] for row in range(len(lengths))])

@@ -1,0 +1,36 @@
+"""Opening a saved model for use. An exported one never imports torch."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.saved_model import GRAPH, SavedModel
+from wavesmith.tasks import TASK_NAMES
+
+
+def task_module(task: str, name: str) -> ModuleType:
+    if task not in TASK_NAMES:
+        raise WavesmithError(f"There is no task {task!r}. Choose from {', '.join(TASK_NAMES)}.")
+    return import_module(f"wavesmith.tasks.{task}.{name}")
+
+
+def open_model(saved: SavedModel, device: str) -> Any:
+    return task_module(saved.card.task, "model").MODEL(saved, open_runtime(saved, device))
+
+
+def open_runtime(saved: SavedModel, device: str) -> Runtime:
+    if saved.graph:
+        from wavesmith.inference.onnx_runtime import OnnxRuntime
+
+        if device not in ("auto", "cpu"):
+            raise WavesmithError(f"{saved.folder}: an exported model runs on the CPU. Use its source on {device}.")
+        return OnnxRuntime(saved.graph, saved.folder / GRAPH)
+
+    from wavesmith.inference.torch_runtime import TorchRuntime, load_weights
+    from wavesmith.nn.devices import pick_device
+
+    network = task_module(saved.card.task, "task").TASK.network_for(saved)
+    load_weights(network, saved)
+    return TorchRuntime(network.to(chosen := pick_device(device)).eval(), chosen)

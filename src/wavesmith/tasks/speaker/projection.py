@@ -1,0 +1,32 @@
+"""A picture of embeddings in two dimensions."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.files import atomic_write
+
+
+def save_projection(path: Path, embeddings: np.ndarray, speakers: list[str], title: str) -> None:
+    from matplotlib.figure import Figure
+
+    method, points = _project(embeddings)
+    figure = Figure(figsize=(7, 5), layout="constrained")
+    axes, names = figure.subplots(), sorted(set(speakers))
+    marks = [axes.scatter(*points[np.array(speakers) == name].T, s=16) for name in names]
+    for text in figure.legend(marks, names, loc="outside right upper", title="Speaker").get_texts():
+        text.set_parse_math(False)  # a name may hold dollar signs
+    axes.set(title=f"{title} ({method})", xticks=[], yticks=[])
+    with atomic_write(path) as file, warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+        figure.savefig(file, format="png")
+
+
+def _project(embeddings: np.ndarray) -> tuple[str, np.ndarray]:
+    if find_spec("umap") and len(embeddings) > 15:
+        from umap import UMAP
+
+        return "UMAP", UMAP(metric="cosine", random_state=0, n_jobs=1).fit_transform(embeddings)
+    left, spreads, _ = np.linalg.svd(embeddings - embeddings.mean(0), full_matrices=False)
+    return "PCA", left[:, :2] * spreads[:2]
