@@ -1,11 +1,13 @@
 """What the benchmarks share: running commands, and importing the peer."""
 
+import importlib
 import json
 import os
 import platform
 import subprocess
 import sys
 import types
+import warnings
 from pathlib import Path
 
 import torch
@@ -31,6 +33,11 @@ def allow_speechbrain() -> None:
     stand_in = types.ModuleType("torchaudio")
     stand_in.__version__ = "2.11.0"
     sys.modules["torchaudio"] = stand_in
+
+
+def resemblyzer() -> types.ModuleType:
+    warnings.simplefilter("ignore", DeprecationWarning)
+    return importlib.import_module("resemblyzer")
 
 
 def report(**figures: object) -> None:

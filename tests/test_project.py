@@ -8,6 +8,7 @@ from pathlib import Path
 import wavesmith
 from wavesmith.audio.synthetic import write_voices
 from wavesmith.cli import commands
+from wavesmith.tasks.speaker import demo
 
 PACKAGE = Path(wavesmith.__file__).parent
 LAYERS = [
@@ -18,7 +19,7 @@ LAYERS = [
     {"engine", "inference"},
     {"data"},
     {"nn", "metrics"},
-    {"audio"},
+    {"audio", "nanopore"},
     {"settings"},
     {"files", "console"},
     {"errors"},
@@ -54,6 +55,6 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_says_synthetic_and_what_to_run_next(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "_DEMO_MINUTES", 0.02)
-    monkeypatch.setattr(commands, "write_voices", lambda folder, speakers: write_voices(folder, speakers[:6], clips=1))
+    monkeypatch.setattr(demo, "write_voices", lambda folder, speakers: write_voices(folder, speakers[:6], clips=1))
     code, output, _ = cli("demo", "--out", tmp_path)
     assert code == 0 and "synthetic" in output and "EER" in output and "wavesmith train speaker YOUR_FOLDER" in output

@@ -41,6 +41,7 @@ def train(
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
     from wavesmith.engine.world import join_world
+    from wavesmith.nn.devices import denormals_flushed
     from wavesmith.tasks.base import Job, find_task
     from wavesmith.tasks.running import run_job
 
@@ -53,7 +54,7 @@ def train(
     ]
     asked = check(chosen.settings, _layered(chosen, preset, start, layers), config or "train")
     _check_folders(Path(out), [Path(source) for source in (data, valid) if source])
-    with join_world(device) as world:
+    with denormals_flushed(), join_world(device) as world:
         job = Job(asked, Path(data), Path(valid) if valid else None, start, Path(out) / "model", world)
         return run_job(chosen, job, restart=restart, folds=folds)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress, TextColumn, TimeElapsedColumn, track
 
 T = TypeVar("T")
 
@@ -26,3 +26,13 @@ def warn(message: str) -> None:
 def tracked(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Iterate under a bar that vanishes at the end, on a terminal only."""
     yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def counted(items: Iterable[T], description: str) -> Iterator[T]:
+    """Like `tracked`, for a stream of unknown length."""
+    columns = (TextColumn("{task.description}: {task.completed:,.0f}"), TimeElapsedColumn())
+    if not console.is_terminal:
+        yield from items
+        return
+    with Progress(*columns, console=console, transient=True) as progress:
+        yield from progress.track(items, description=description)

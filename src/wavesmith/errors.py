@@ -1,6 +1,7 @@
 """The errors that a user can act on."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 from itertools import islice
 
 
@@ -17,6 +18,16 @@ class AudioError(WavesmithError):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause}"
+
+
+class MissingExtra(WavesmithError):
+    """An optional dependency is not installed."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        command = f'pip install ".[{extra}]"'
+        raise MissingExtra(f"This needs {', '.join(missing)}. In Wavesmith's source folder, run: {command}")
 
 
 class Interrupted(KeyboardInterrupt):

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from wavesmith.errors import WavesmithError
 
 PARTIAL_SUFFIX = ".partial"
-_FORMULA = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+@-]|[\t\r])")
+_FORMULA = re.compile(r"(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
 
 
 @contextmanager
@@ -46,11 +46,11 @@ def write_json(path: Path, content: Any) -> None:
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(_cell, row) for row in rows)])
+    csv.writer(text).writerows([header, *(map(spreadsheet_cell, row) for row in rows)])
     write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
 
 
-def _cell(value: object) -> object:
+def spreadsheet_cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -11,26 +11,26 @@ from typing import Any
 import numpy as np
 
 from wavesmith import api
-from wavesmith.audio.synthetic import write_voices
 from wavesmith.cli import text
 from wavesmith.console import console, note
 from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, write_csv
 from wavesmith.settings import check, parse_override, to_toml
+from wavesmith.tasks.loading import task_module
 
 _DEMO_MINUTES = 0.4
 
 
-def demo(out: str) -> None:
-    folder = Path(out)
-    note(f"Generating synthetic voices in {folder}")
-    write_voices(folder / "synthetic-train", range(64))
-    write_voices(folder / "synthetic-test", range(64, 80))
-    api.train("speaker", folder / "synthetic-train", out=folder / "run", minutes=_DEMO_MINUTES)
-    figures = api.load(folder / "run").evaluate(folder / "synthetic-test")
-    print(f"On synthetic voices that the model has not heard:\n{text.figures(figures)}")
-    print("These figures say nothing about real speech. To train on your own SPEAKER/[SESSION/]clip folders:")
-    print("\n    wavesmith train speaker YOUR_FOLDER --out run --minutes 5")
+def demo(task: str, out: str, levels: str | None) -> None:
+    if levels and task != "basecaller":
+        raise WavesmithError("--levels needs --task basecaller.")
+    source, run = task_module(task, "demo"), Path(out, f"{task}-run")
+    note(f"Generating synthetic data in {out}")
+    training, test, options = source.write(Path(out), *([Path(levels)] if levels else []))
+    api.train(task, training, out=run, minutes=_DEMO_MINUTES)
+    print(f"On synthetic data that the model has not seen:\n{text.figures(api.load(run).evaluate(test, **options))}")
+    print(f"These figures say nothing about real recordings. To train on your own {source.OWN_DATA}:")
+    print(f"\n    wavesmith train {task} YOUR_FOLDER --out run --minutes 5")
 
 
 def inspect(data: str, as_json: bool) -> None:
@@ -51,7 +51,7 @@ def train(
 
 def evaluate(model: str, data: str, device: str, as_json: bool, **options: Any) -> None:
     method = _method(model, device, "evaluate")
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _given(options)
     if foreign := given.keys() - signature(method).parameters.keys():
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
     _show(method(data, **given), text.figures, as_json)
@@ -84,6 +84,14 @@ def verify(model: str, first: str, second: str, device: str, as_json: bool) -> N
     _show(asdict(_method(model, device, "verify")(first, second)), text.verdict, as_json)
 
 
+def basecall(model: str, reads: list[str], device: str, as_json: bool, **options: Any) -> None:
+    _show(_method(model, device, "basecall")(*reads, **_given(options)), text.basecalled, as_json)
+
+
+def label(model: str, reads: list[str], device: str, as_json: bool, **options: Any) -> None:
+    _show(_method(model, device, "label")(*reads, **_given(options)), text.labelled, as_json)
+
+
 def import_(path: str, out: str, config: str | None, as_json: bool) -> None:
     _show(api.import_model(path, out=out, config=config), text.imported, as_json)
 
@@ -103,6 +111,10 @@ def _method(model: str, device: str, name: str) -> Callable[..., Any]:
     if not hasattr(loaded, name):
         raise WavesmithError(f"{model}: is a {loaded.task} model, which cannot {name.partition('_')[0]}.")
     return getattr(loaded, name)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _cells(prediction: Any) -> list[object]:

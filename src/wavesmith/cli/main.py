@@ -12,6 +12,7 @@ from wavesmith.tasks import TASK_NAMES
 
 _DATA = "a folder of recordings, a manifest or a Kaldi data folder"
 _MODEL = "a run folder, a model folder or an exported folder"
+_READS = "POD5, FAST5, SLOW5 or BLOW5 files, or their folder"
 _INPUT = "a file, a folder or a manifest"
 
 
@@ -55,7 +56,9 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
         return sub
 
-    demo = command("demo", "Train and evaluate on synthetic voices, in about a minute.")
+    demo = command("demo", "Train and evaluate on synthetic data, in about a minute.")
+    demo.add_argument("--task", choices=("speaker", "basecaller"), default="speaker", help="default: %(default)s")
+    demo.add_argument("--levels", metavar="FILE", help="basecaller: simulate reads from this k-mer level table")
     demo.add_argument("--out", metavar="DIR", default="wavesmith-demo", help="default: %(default)s")
 
     inspect = command("inspect", "Show what DATA holds, and what is wrong with it.", json=True)
@@ -64,7 +67,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_training(command("train", "Train a model. The same command again resumes.", json=True))
 
     evaluate = command("evaluate", "Measure a model on test data.", model=True, json=True)
-    evaluate.add_argument("data", metavar="DATA", help=_DATA)
+    evaluate.add_argument("data", metavar="DATA", help=f"{_DATA}; or nanopore reads or chunks")
+    evaluate.add_argument("--reference", metavar="FASTA", help="the genome that nanopore reads are aligned to")
+    _add_decoder(evaluate)
     evaluate.add_argument("--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated")
     evaluate.add_argument("--norm", choices=("none", "z", "t", "s"), help="score normalisation; default: none")
     evaluate.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
@@ -82,6 +87,25 @@ def build_parser() -> argparse.ArgumentParser:
     classify.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, label and confidence")
     classify.add_argument("--window", type=float, metavar="SECONDS", help="label each window, with start and end")
     classify.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
+
+    basecall = command("basecall", "Write the bases of nanopore reads, and a summary.", model=True, json=True)
+    basecall.add_argument("reads", metavar="READS", nargs="+", help=_READS)
+    basecall.add_argument("--out", metavar="FILE", required=True, help="ends in .fastq, .bam or .sam")
+    basecall.add_argument("--reference", metavar="FASTA", help="align the calls to this")
+    _add_decoder(basecall)
+    basecall.add_argument("--read-ids", metavar="FILE", help="call only the reads listed here")
+    basecall.add_argument("--min-quality", type=float, metavar="Q", help="leave out reads of a lower mean quality")
+    basecall.add_argument("--no-trim", dest="trim", action="store_false", help="keep each read's stall and adaptor")
+    basecall.add_argument("--rna", action=argparse.BooleanOptionalAction, help="reverse the calls; default: if RNA")
+
+    label = command("label", "Make a basecaller's training folder from reads of a known genome.", model=True, json=True)
+    label.add_argument("reads", metavar="READS", nargs="+", help=_READS)
+    label.add_argument("--reference", metavar="FASTA", required=True, help="the source of the labels")
+    label.add_argument("--out", metavar="DATA", required=True, help="a new folder")
+    label.add_argument("--chunk", type=int, metavar="SAMPLES", help="default: 3600")
+    label.add_argument(
+        "--min-identity", type=float, metavar="SHARE", help="of a chunk's call to its label; default: 0.75"
+    )
 
     importer = command("import", "Turn another tool's checkpoint into a model.", json=True)
     importer.add_argument("path", metavar="PATH", help="a checkpoint, or the folder that holds it")
@@ -103,13 +127,17 @@ def _add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", metavar="NAME", help="default: fast")
 
 
+def _add_decoder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--decoder", choices=("greedy", "viterbi", "beam"), help="basecaller; default: the model's")
+
+
 def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s")
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     _add_task(parser)
-    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("data", metavar="DATA", help=f"{_DATA}; or a folder of nanopore chunks")
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
     parser.add_argument("--config", metavar="FILE", help="TOML settings, or another tool's, laid over the preset")
     parser.add_argument(

@@ -6,7 +6,43 @@ from wavesmith.errors import some_of
 
 
 def figures(result: dict[str, Any]) -> str:
-    return _classifier_figures(result) if result["task"] == "classifier" else _speaker_figures(result)
+    by_task = {"speaker": _speaker_figures, "classifier": _classifier_figures, "basecaller": _basecaller_figures}
+    return by_task[result["task"]](result)
+
+
+def _basecaller_figures(result: dict[str, Any]) -> str:
+    if "chunks" in result:
+        accuracy = f"median {result['median_accuracy']:.2%}, mean {result['mean_accuracy']:.2%}"
+        return _aligned({"Accuracy": accuracy, "Chunks": f"{result['chunks']:,}"})
+    (low, high), expected = result["median_identity_interval"], result["identity_by_quality"]
+    return _aligned(
+        {
+            "Median identity": f"{result['median_identity']:.2%}  (95% interval {low:.2%} to {high:.2%})",
+            "Mean identity": f"{result['mean_identity']:.2%}  (an unaligned read counts as 0)",
+            "Aligned": f"{result['aligned']:.1%} of {result['reads']:,} reads, {result['aligned_bases']:.1%} of bases",
+            "Errors": ", ".join(f"{kind} {result[kind]:.2%}" for kind in ("substitutions", "insertions", "deletions")),
+            "Qualities": "no read aligned" if expected is None else f"promise a median of {expected:.2%}",
+        }
+    )
+
+
+def basecalled(result: dict[str, Any]) -> str:
+    causes = {"low_quality": "of low quality", "empty": "with no bases", "damaged": "damaged reads or files"}
+    return _aligned(
+        {
+            "Written": f"{result['written']:,} reads, {result['bases']:,} bases",
+            "Left out": ", ".join(f"{result[key]:,} {cause}" for key, cause in causes.items() if result[key]) or "none",
+            "Speed": f"{result['samples'] / result['seconds']:,.0f} samples a second",
+        }
+    )
+
+
+def labelled(result: dict[str, Any]) -> str:
+    rows = {
+        "Reads": f"{result['reads_used']:,} of {result['reads']:,} gave chunks",
+        "Chunks": f"{result['training_chunks']:,} for training, {result['validation_chunks']:,} for validation",
+    }
+    return _aligned(rows | {f"Dropped: {name.replace('_', ' ')}": f"{n:,}" for name, n in result["dropped"].items()})
 
 
 def _classifier_figures(result: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, require_extra
 from wavesmith.files import read_text
 
 Line = tuple[int, list[str]]
@@ -83,10 +83,9 @@ def _split(text: str, separator: str, path: Path) -> Iterator[Line]:
 
 
 def _sheets(path: Path) -> Iterator[Iterable[tuple[int, Iterable[object]]]]:
-    try:
-        import openpyxl
-    except ImportError as error:
-        raise WavesmithError(f"{path}: reading Excel files needs `pip install openpyxl`.") from error
+    require_extra("excel", "openpyxl")
+    import openpyxl
+
     try:
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError) as error:

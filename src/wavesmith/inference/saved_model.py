@@ -50,7 +50,7 @@ class SavedModel:
 
     @property
     def fingerprint(self) -> str:
-        return digest(safetensors.numpy.save(self.weights))
+        return digest(self.graph or safetensors.numpy.save(self.weights))
 
     def write(self) -> None:
         tensors = self.weights | {_EXTRA + name: array for name, array in self.extras.items()}

@@ -11,6 +11,7 @@ from wavesmith.nn.padding import frame_mask, masked, reverse_in_time
 from wavesmith.settings import Section
 
 _LEAST_COVERAGE = 0.75
+_FORGET_BIAS = 2.0
 
 
 class Ge2eSettings(Section):
@@ -43,6 +44,17 @@ class Ge2e(nn.Module):
         self.window, self.step = settings.window, settings.window_step
         self.lstm = nn.LSTM(inputs, settings.hidden, settings.layers)
         self.linear = nn.Linear(settings.hidden, settings.embedding)
+        self._initialise()
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        """Mel powers are tiny. Under torch's own start the biases drown them, and all embeddings are equal."""
+        for name, parameter in self.lstm.named_parameters():
+            nn.init.xavier_uniform_(parameter) if parameter.ndim > 1 else parameter.zero_()
+            if name.startswith("bias_ih"):
+                parameter.chunk(4)[1].fill_(_FORGET_BIAS)
+        self.lstm.get_parameter("weight_ih_l0").normal_()
+        self.linear.bias.zero_()
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         if self.training or not self.window:

@@ -4,55 +4,101 @@ With channels last, a 1x1 convolution is one matrix product, and wider ones reac
 paths without a copy. Weights keep Conv1d's shapes.
 """
 
+from typing import Annotated
+
 import torch
 import torch.nn.functional as F
+from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
 from wavesmith.nn.padding import frame_mask, masked, reflect_past_end
 from wavesmith.nn.tracing import constant, exporting
 
 
+def _odd(width: int) -> int:
+    if width % 2 == 0:
+        raise ValueError("must be odd")
+    return width
+
+
+OddWidth = Annotated[int, Field(ge=1, le=1001), AfterValidator(_odd)]
+
+
 class TimeConv(nn.Conv1d):
     """A centred convolution of odd width, with zeros or a reflection beyond each clip's ends."""
 
     def __init__(
-        self, inputs: int, outputs: int, width: int = 1, *, dilation: int = 1, stride: int = 1, reflect: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        width: int = 1,
+        *,
+        dilation: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        bias: bool = True,
+        reflect: bool = False,
     ) -> None:
-        super().__init__(inputs, outputs, width, stride, dilation=dilation)
+        super().__init__(inputs, outputs, width, stride, dilation=dilation, groups=groups, bias=bias)
         self.reach, self.reflect = dilation * (width // 2), reflect
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        if exporting():
-            return self._as_product(x)
-        if self.reach == 0:
-            return F.linear(x, self.weight.squeeze(2), self.bias)
+        return self.convolve(x, self.weight, self.bias, lengths)
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, lengths: Tensor | None = None) -> Tensor:
+        if exporting() and self.groups == 1:
+            return self._as_product(x, weight, bias)
+        if self.reach == 0 and self.groups == 1:
+            return F.linear(x, weight.squeeze(2), bias)
         if self.reflect:
             x = torch.cat([x[:, 1 : self.reach + 1].flip(1), x, x[:, -self.reach - 1 : -1].flip(1)], 1)
             x = x if lengths is None else reflect_past_end(x, lengths + self.reach, self.reach)
         else:
             x = masked(x, frame_mask(x, lengths))
         image, padding = x[:, None].permute(0, 3, 1, 2), 0 if self.reflect else self.reach
-        y = F.conv2d(image, self.weight[:, :, None], self.bias, (1, *self.stride), (0, padding), (1, *self.dilation))
+        y = F.conv2d(image, weight[:, :, None], bias, (1, *self.stride), (0, padding), (1, *self.dilation), self.groups)
         return y.permute(0, 2, 3, 1).squeeze(1)
 
-    def _as_product(self, x: Tensor) -> Tensor:
+    def _as_product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """The taps side by side, times one matrix: the form that has a fast integer kernel in onnxruntime."""
         if self.reach:
             span, (dilation,), (stride,) = 2 * self.reach, self.dilation, self.stride
             x = F.pad(x, (0, 0, self.reach, self.reach), "reflect" if self.reflect else "constant")
             x = torch.cat([x[:, tap : tap - span or None : stride] for tap in range(0, span + 1, dilation)], 2)
-        product = x @ constant(self.weight.permute(2, 1, 0).flatten(0, 1))
-        return product if self.bias is None else product + self.bias
+        product = x @ constant(weight.permute(2, 1, 0).flatten(0, 1))
+        return product if bias is None else product + constant(bias)
 
 
 class ChannelNorm(nn.BatchNorm1d):
     """Batch normalisation of the last dimension."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if exporting() and self.running_mean is not None and self.running_var is not None:
-            scale = (self.running_var + self.eps).rsqrt() * (self.weight if self.affine else 1)
-            return x * constant(scale) + constant((self.bias if self.affine else 0) - self.running_mean * scale)
+        if exporting():
+            scale, shift = self.as_line()
+            return x * constant(scale) + constant(shift)
         return super().forward(x.flatten(0, -2)).view(x.shape)
+
+    def as_line(self) -> tuple[Tensor, Tensor]:
+        """The scale and the shift that it amounts to in eval mode."""
+        assert self.running_mean is not None and self.running_var is not None
+        scale = (self.running_var + self.eps).rsqrt() * (self.weight if self.affine else 1)
+        return scale, (self.bias if self.affine else 0) - self.running_mean * scale
+
+
+class NormedConv(nn.Module):
+    """Convolution, then batch normalisation, which in eval mode is folded into the weights."""
+
+    def __init__(self, conv: TimeConv, epsilon: float = 1e-5) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, ChannelNorm(conv.out_channels, epsilon)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            return self.norm(self.conv(x))
+        conv, (scale, shift) = self.conv, self.norm.as_line()
+        return conv.convolve(
+            x, conv.weight * scale[:, None, None], shift if conv.bias is None else shift + conv.bias * scale
+        )
 
 
 class Unit(nn.Module):

@@ -6,7 +6,7 @@ from typing import Any
 
 from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import MissingExtra, WavesmithError
 from wavesmith.export.exporter import export
 from wavesmith.inference.foreign import read_checkpoint
 from wavesmith.inference.saved_model import SavedModel, read_card
@@ -19,9 +19,12 @@ from wavesmith.tasks.loading import open_runtime, task_module
 def import_model(source: Path, out: Path, config: Path | None) -> dict[str, Any]:
     _check_free(out, replaceable="imported")
     checkpoint = read_checkpoint(source, config)
-    for task in map(find_task, TASK_NAMES):
+    remedy = ""
+    for name in TASK_NAMES:
         try:
-            saved = task.convert(checkpoint)
+            saved = (task := find_task(name)).convert(checkpoint)
+        except MissingExtra as error:
+            saved, remedy = None, f" It was not tried as a {name} model. {error}"
         except (KeyError, IndexError) as error:
             raise WavesmithError(f"{checkpoint.path}: is incomplete: {error} is missing.") from error
         if saved:
@@ -33,7 +36,7 @@ def import_model(source: Path, out: Path, config: Path | None) -> dict[str, Any]
             return {"task": task.name, "format": saved.card.imported, "parameters": parameters}
     raise WavesmithError(
         f"{checkpoint.path}: is not a checkpoint of Real-Time-Voice-Cloning, Resemblyzer, SpeechBrain's or "
-        "PaddleSpeech's ECAPA-TDNN, deepspeech.pytorch or Bonito."
+        f"PaddleSpeech's ECAPA-TDNN, deepspeech.pytorch or Bonito.{remedy}"
     )
 
 

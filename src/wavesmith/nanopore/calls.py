@@ -1,0 +1,81 @@
+"""A called read, and its place in a reference."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mappy
+import numpy as np
+
+from wavesmith.errors import WavesmithError
+from wavesmith.nanopore.reads import Read
+from wavesmith.nanopore.scaling import Scaling
+
+INSERTION, DELETION = 1, 2
+_LETTERS = np.frombuffer(b"NACGT", np.uint8)
+
+
+def as_letters(bases: np.ndarray) -> str:
+    return _LETTERS[bases].tobytes().decode()
+
+
+def as_bases(letters: str) -> np.ndarray:
+    """A, C, G and T are 1 to 4, and anything else is 0."""
+    numbers = np.zeros(256, np.uint8)
+    numbers[_LETTERS] = np.arange(5)
+    return numbers[np.frombuffer(letters.encode(), np.uint8)]
+
+
+@dataclass(frozen=True)
+class Call:
+    read_id: str
+    sequence: str
+    """From 5' to 3', with T for U."""
+    qualities: str
+    """Phred scores, as in FASTQ."""
+    mean_quality: float
+    """The Phred score of the mean probability of an error."""
+
+
+@dataclass(frozen=True)
+class CalledRead:
+    call: Call
+    read: Read
+    scaling: Scaling
+    moves: np.ndarray
+    """For each frame after the trim: whether a base starts there."""
+    stride: int
+    is_reversed: bool
+    """Whether the sequence runs against the signal, as RNA's does."""
+
+
+class Reference:
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise WavesmithError(f"{path}: no such file.")
+        self._aligner = mappy.Aligner(str(path), preset="map-ont")
+        if not self._aligner or not self._aligner.n_seq:
+            raise WavesmithError(f"{path}: is not a FASTA file: each sequence needs a line that starts with >.")
+        if len(set(names := self._aligner.seq_names)) < len(names):
+            raise WavesmithError(f"{path}: two sequences have one name.")
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {name: len(self.sequence(name)) for name in self._aligner.seq_names}
+
+    def sequence(self, name: str, start: int = 0, end: int = 2**31 - 1) -> str:
+        return self._aligner.seq(name, start, end) or ""
+
+    def best_hit(self, sequence: str) -> Any:
+        """minimap2's first alignment, or None."""
+        return next(self._aligner.map(sequence, MD=True), None) if sequence else None
+
+
+def alignment_counts(hit: Any) -> dict[str, int]:
+    paired, insertions, deletions = (sum(n for n, operation in hit.cigar if operation == kind) for kind in range(3))
+    return {"matches": hit.mlen, "substitutions": paired - hit.mlen, "insertions": insertions, "deletions": deletions}
+
+
+def identity(hit: Any) -> float:
+    """Matches over alignment columns. An unaligned read has 0."""
+    return hit.mlen / sum(alignment_counts(hit).values()) if hit else 0.0

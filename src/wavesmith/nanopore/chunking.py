@@ -1,0 +1,49 @@
+"""Cutting reads into chunks of one size, batching them across reads, and joining their frames again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Chunking(NamedTuple):
+    """In samples. The size and half the overlap are whole frames, as each signal's length must be."""
+
+    size: int
+    overlap: int
+    stride: int
+
+    @classmethod
+    def rounded(cls, size: int, overlap: int, stride: int) -> "Chunking":
+        return cls(size // stride * stride, overlap // (2 * stride) * 2 * stride, stride)
+
+    def cut(self, signal: np.ndarray) -> Iterator[tuple[np.ndarray, slice]]:
+        """Each chunk, and the frames of it that count. Chunks end with the read, and a short read is repeated."""
+        step, length = self.size - self.overlap, len(signal)
+        starts = list(range(length - self.size, 0, -step))[::-1]
+        joins = [0, *(start + self.overlap // 2 for start in starts), length]
+        for start, first, end in zip([0, *starts], joins, joins[1:], strict=False):
+            kept = slice((first - start) // self.stride, (end - start) // self.stride)
+            yield np.resize(signal[start : start + self.size], self.size), kept
+
+
+def run_chunked(
+    signals: Iterable[tuple[T, np.ndarray]],
+    chunking: Chunking,
+    batch: int,
+    compute: Callable[[np.ndarray], Sequence[np.ndarray] | np.ndarray],
+) -> Iterator[tuple[T, np.ndarray]]:
+    """`compute` turns (chunks, samples) into each chunk's frames. Only one batch and its reads are held at a time."""
+    chunks = ((number, key, *cut) for number, (key, signal) in enumerate(signals) for cut in chunking.cut(signal))
+
+    def computed() -> Iterator[tuple[int, T, np.ndarray]]:
+        while group := list(islice(chunks, batch)):
+            outputs = compute(np.stack([samples for _, _, samples, _ in group]))
+            yield from ((number, key, out[kept]) for (number, key, _, kept), out in zip(group, outputs, strict=True))
+
+    for _, parts in groupby(computed(), lambda part: part[0]):
+        _, keys, frames = zip(*parts, strict=True)
+        yield keys[0], np.concatenate(frames)

@@ -1,0 +1,195 @@
+"""Streaming raw reads from POD5, FAST5, SLOW5 and BLOW5 files."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wavesmith.errors import WavesmithError
+
+MAX_SAMPLES = 200_000_000
+_FLOW_CELLS = {
+    r"004RA": "rna004",
+    r"(MIN|PRO|FLG)114": "r10.4.1",
+    r"(MIN|PRO)112": "r10.4",
+    r"(MIN|PRO|FLG)111": "r10.3",
+    r"MIN107": "r9.5",
+    r"MIN106|MINSP6|FLG001|PRO00[12]": "r9.4.1",
+}
+
+OnProblem = Callable[[str, str], None]
+"""Takes the name of a read or file, and what is wrong with it."""
+
+
+@dataclass(frozen=True)
+class Read:
+    id: str
+    raw: np.ndarray
+    offset: float
+    step: float
+    """pA for each raw unit."""
+    sample_rate: float
+    file: str
+    run: Mapping[str, Any]
+    """The run's attributes, under MinKNOW's names."""
+    channel: int = 0
+    mux: int = 0
+    number: int = 0
+    start_sample: int = 0
+
+    @property
+    def current(self) -> np.ndarray:
+        """In pA."""
+        return (self.raw.astype(np.float32) + np.float32(self.offset)) * np.float32(self.step)
+
+    @property
+    def run_id(self) -> str:
+        return str(self.run.get("run_id") or "unknown")
+
+    @property
+    def chemistry(self) -> str | None:
+        if kit := re.search("rna00([124])", str(self.run.get("sequencing_kit")).lower()):
+            return "rna004" if kit[1] == "4" else "rna002"
+        code = str(self.run.get("flow_cell_product_code") or self.run.get("flowcell_type")).upper()
+        return next((name for pattern, name in _FLOW_CELLS.items() if re.search(pattern, code)), None)
+
+    @property
+    def start_time(self) -> str | None:
+        stated = str(self.run.get("exp_start_time"))
+        try:  # the earliest files count seconds
+            began = datetime.fromtimestamp(int(stated), UTC) if stated.isdigit() else datetime.fromisoformat(stated)
+            return (began + timedelta(seconds=self.start_sample / self.sample_rate)).isoformat(timespec="milliseconds")
+        except (ValueError, OverflowError, OSError):
+            return None
+
+
+# A reader yields each read's id with a function that loads it, so that one may fail, or be skipped, alone.
+_Entries = Iterator[tuple[str, Callable[[], Read]]]
+
+
+def find_read_files(sources: Sequence[str | Path]) -> list[Path]:
+    files = []
+    for source in map(Path, sources):
+        if not source.exists():
+            raise WavesmithError(f"{source}: no such file or folder.")
+        found = [
+            path for path in (sorted(source.rglob("[!.]*")) if source.is_dir() else [source]) if is_read_file(path)
+        ]
+        if not found:
+            raise WavesmithError(f"{source}: holds no reads. Give {', '.join(_READERS)} files, or their folder.")
+        files += found
+    return list({path.resolve(): path for path in files}.values())
+
+
+def is_read_file(path: Path) -> bool:
+    return path.suffix.lower() in _READERS and path.is_file()
+
+
+def stream_reads(files: Sequence[Path], on_problem: OnProblem, ids: set[str] | None = None) -> Iterator[Read]:
+    # Four native libraries fail in their own ways, and none of those may end the stream.
+    for path in files:
+        try:
+            for name, load in _READERS[path.suffix.lower()](path):
+                if ids is not None and name and name not in ids:
+                    continue
+                try:
+                    read = _checked(load())
+                except Exception as error:
+                    on_problem(f"{path}, read {name or 'of unknown id'}", f"is damaged: {error}")
+                else:
+                    yield read
+        except Exception as error:
+            on_problem(str(path), f"is damaged, or is not {path.suffix[1:].upper()}: {error}")
+
+
+def _checked(read: Read) -> Read:
+    if not 0 < len(read.raw) <= MAX_SAMPLES:
+        raise ValueError(f"it has {len(read.raw):,} samples, and the limits are 1 and {MAX_SAMPLES:,}")
+    if not (np.isfinite(read.offset + read.step + read.sample_rate) and read.step > 0 and read.sample_rate > 0):
+        raise ValueError("its calibration or sample rate is not a positive number")
+    return read
+
+
+def _pod5(path: Path) -> _Entries:
+    import pod5
+
+    def load(record: Any) -> Read:
+        info, calibration = record.run_info, record.calibration
+        run = {"run_id": info.acquisition_id, "exp_start_time": info.acquisition_start_time.isoformat()}
+        run |= {"flow_cell_product_code": info.flow_cell_product_code, "sequencing_kit": info.sequencing_kit}
+        place = (record.pore.channel, record.pore.well, record.read_number, record.start_sample)
+        scaling = (calibration.offset, calibration.scale, info.sample_rate)
+        return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place)
+
+    with pod5.Reader(path) as reader:
+        yield from ((str(record.read_id), partial(load, record)) for record in reader.reads())
+
+
+def _from_fields(path: Path, raw: np.ndarray, fields: Mapping[str, Any], run: Mapping[str, Any]) -> Read:
+    """FAST5 and SLOW5 share their names."""
+    scaling = (float(fields["offset"]), fields["range"] / fields["digitisation"], float(fields["sampling_rate"]))
+    place = (int(fields.get(name) or 0) for name in ("channel_number", "start_mux", "read_number", "start_time"))
+    return Read(fields["read_id"], raw, *scaling, path.name, run, *place)
+
+
+def _fast5(path: Path) -> _Entries:
+    import h5py
+    import vbz_h5py_plugin  # noqa: F401 (importing it registers the VBZ filter)
+
+    def attributes(group: Any, *names: str) -> dict[str, Any]:
+        pairs = (pair for name in names if name in group for pair in group[name].attrs.items())
+        return {key: value.decode(errors="replace") if isinstance(value, bytes) else value for key, value in pairs}
+
+    def load(file: Any, raw: str, context: str) -> Read:
+        fields = attributes(file, raw, f"{context}/channel_id")
+        run = attributes(file[context], "context_tags", "tracking_id")
+        if file[raw]["Signal"].size > MAX_SAMPLES:
+            raise ValueError(f"it is longer than the limit of {MAX_SAMPLES:,} samples")
+        return _from_fields(path, file[raw]["Signal"][()], fields, run)
+
+    with h5py.File(path, "r", locking=False) as file:
+        if "UniqueGlobalKey" in file:
+            for raw in (f"Raw/Reads/{name}" for name in file["Raw/Reads"]):
+                yield attributes(file, raw)["read_id"], partial(load, file, raw, "UniqueGlobalKey")
+        else:
+            yield from ((name.removeprefix("read_"), partial(load, file, f"{name}/Raw", name)) for name in file)
+
+
+def _slow5(path: Path) -> _Entries:
+    import pyslow5
+
+    def damaged() -> Read:
+        raise ValueError("its record cannot be parsed")
+
+    # The library ends its loop at a bad record as it does at the end of the file, and tells only its log.
+    errors: list[logging.LogRecord] = []
+    logger = logging.getLogger("pyslow5")
+    logger.addFilter(listen := lambda record: errors.append(record) if record.levelno >= logging.ERROR else None)  # type: ignore[arg-type, return-value]
+    try:
+        file = pyslow5.Open(str(path), "r")
+        runs = [file.get_all_headers(read_group=group) for group in range(file.get_num_read_groups())]
+        for _ in range(_MOST_BAD_RECORDS):
+            errors.clear()
+            for record in file.seq_reads(aux="all"):
+                yield (
+                    record["read_id"],
+                    partial(_from_fields, path, record["signal"], record, runs[record["read_group"]]),
+                )
+            if not errors:
+                return
+            if not errors[-1].getMessage().endswith(_BAD_RECORD_CODES):
+                break
+            yield "", damaged
+        raise ValueError("it is cut short, or the rest of it cannot be read")
+    finally:
+        logger.removeFilter(listen)  # type: ignore[arg-type]
+
+
+_MOST_BAD_RECORDS, _BAD_RECORD_CODES = 1000, ("-4", "-13")
+_READERS = {".pod5": _pod5, ".fast5": _fast5, ".slow5": _slow5, ".blow5": _slow5}

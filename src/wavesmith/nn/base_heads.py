@@ -1,0 +1,128 @@
+"""The last layer of a basecaller, with its loss: CTC, or the CTC-CRF."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+from wavesmith.nanopore.crf import loss_and_gradient
+from wavesmith.nanopore.kernels import in_parallel
+from wavesmith.nn import crf_gpu
+from wavesmith.nn.crf import label_edges
+from wavesmith.nn.layers import TimeConv
+from wavesmith.settings import Section
+
+
+class CtcSettings(Section):
+    kind: Literal["ctc"] = "ctc"
+    """A blank or a base at each frame. The other kind is crf."""
+    smoothing: tuple[NonNegativeFloat, NonNegativeFloat] = (0.4, 0.025)
+    """Label smoothing: the weights of the blank's and of each base's log-probability."""
+
+    def build(self, inputs: int) -> "CtcHead":
+        return CtcHead(inputs, self)
+
+    def fits(self, lengths: np.ndarray, frames: int) -> np.ndarray:
+        return (lengths >= 1) & (lengths <= frames)
+
+
+class CrfSettings(Section):
+    kind: Literal["crf"] = "crf"
+    """A score for every step between k-mers at each frame. The other kind is ctc."""
+    state_length: int = Field(5, ge=1, le=6)
+    """The k of the k-mers."""
+    blank_score: float | None = Field(None, ge=-25, le=25)
+    """A fixed score for staying in a state. Unset learns them."""
+    tanh: bool = False
+    """Whether scores pass through tanh."""
+    scale: PositiveFloat = 1.0
+    """Then multiplies them."""
+    clamp: tuple[float, float] | None = None
+    """Then bounds them."""
+    bias: bool = True
+    """Whether the layer has biases."""
+
+    def build(self, inputs: int) -> "CrfHead":
+        return CrfHead(inputs, self)
+
+    def fits(self, lengths: np.ndarray, frames: int) -> np.ndarray:
+        return (lengths >= self.state_length) & (lengths - self.state_length <= frames)
+
+
+class CtcHead(nn.Module):
+    """To log-probabilities, (batch, frames, 5)."""
+
+    def __init__(self, inputs: int, settings: CtcSettings) -> None:
+        super().__init__()
+        self.settings, self.linear = settings, TimeConv(inputs, 5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(x).float().log_softmax(2)
+
+    def loss(self, outputs: Tensor, labels: Tensor, lengths: Tensor) -> dict[str, Tensor]:
+        frames = torch.full_like(lengths, outputs.shape[1])
+        losses = F.ctc_loss(outputs.transpose(0, 1), labels, frames, lengths, reduction="none", zero_infinity=True)
+        # A repeated base needs a blank between, so a label can be too long in spite of its length.
+        repeats = ((labels[:, 1:] == labels[:, :-1]) & (labels[:, 1:] > 0)).sum(1)
+        blank, base = self.settings.smoothing
+        smoothing = -(outputs.mean((0, 1)) * outputs.new_tensor([blank, base, base, base, base])).mean()
+        ctc, unfit = (losses / lengths).mean(), (lengths + repeats > frames).float().mean()
+        return {"loss": ctc + smoothing, "ctc_loss": ctc, "labels_too_long": unfit}
+
+
+class CrfHead(nn.Module):
+    """To edge scores, (batch, frames, 5 * states), in the order of nn/crf.py."""
+
+    def __init__(self, inputs: int, settings: CrfSettings) -> None:
+        super().__init__()
+        self.settings, self.states = settings, 4**settings.state_length
+        self.linear = TimeConv(inputs, self.states * (5 if settings.blank_score is None else 4), bias=settings.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings, scores = self.settings, self.linear(x).float()
+        scores = scores.tanh() if settings.tanh else scores
+        scores = scores if settings.scale == 1 else scores * settings.scale
+        scores = scores.clamp(*settings.clamp) if settings.clamp else scores
+        return scores if settings.blank_score is None else F.pad(scores, (self.states, 0), value=settings.blank_score)
+
+    def loss(self, outputs: Tensor, labels: Tensor, lengths: Tensor) -> dict[str, Tensor]:
+        return {"loss": (crf_losses(outputs.unflatten(2, (5, -1)), labels, lengths) / lengths).mean()}
+
+
+class _CrfLosses(torch.autograd.Function):
+    """The gradient is the edges' probabilities over all paths, less those over the label's. It comes with the loss."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+        compute = crf_gpu.losses_and_gradient if scores.is_cuda else _on_cpu
+        losses, ctx.gradient = compute(scores.detach(), labels, lengths)
+        return losses
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, by_loss: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient * by_loss[:, None, None, None], None, None
+
+
+def _on_cpu(scores: Tensor, labels: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    edges, counts = label_edges(labels, lengths, scores.shape[3])
+    if not ((counts >= 1) & (counts <= scores.shape[1] + 1)).all():
+        raise ValueError("a label is shorter than a state, or has more moves than there are frames")
+    gradient = torch.empty(scores.shape)
+    rows = zip(
+        scores.float().contiguous().numpy(),
+        edges.numpy().astype(np.uint32),
+        counts.tolist(),
+        gradient.numpy(),
+        strict=True,
+    )
+    arguments = [(own, stays[:count], moves[:count], out) for own, (stays, moves), count, out in rows]
+    return torch.tensor(in_parallel(lambda row: loss_and_gradient(*row), arguments, torch.get_num_threads())), gradient
+
+
+def crf_losses(scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+    """`crf.losses`, by the fast path for the device."""
+    return _CrfLosses.apply(scores, labels, lengths)

@@ -1,0 +1,81 @@
+"""A small convolutional encoder of nanopore current, shaped to learn soon."""
+
+import json
+import os
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from wavesmith.nn.layers import NormedConv, TimeConv
+from wavesmith.settings import AUTO, Auto, Section
+
+X = json.loads(os.environ.get("X", "{}"))
+
+
+class LevelNetSettings(Section):
+    kind: Literal["levels"] = "levels"
+    """Residual convolutions over a fine description of the current's level. Other kinds have other keys."""
+    channels: Annotated[int, Field(ge=2, le=4096)] | Auto = AUTO
+    """The width of each block."""
+    blocks: Annotated[int, Field(ge=0, le=64)] | Auto = AUTO
+    """Residual blocks."""
+    samples_a_frame: Annotated[int, Field(ge=1, le=32)] | Auto = AUTO
+    """auto gives a base nearly two frames."""
+    waves: int = Field(4, ge=0, le=16)
+    """Each sample is also given as sines and cosines of this many periods, in which close levels differ more."""
+
+    @property
+    def stride(self) -> int:
+        return int(self.samples_a_frame)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.channels)
+
+    def build(self) -> nn.Module:
+        return LevelNet(self)
+
+
+class Block(nn.Module):
+    def __init__(self, channels: int, dilation: int) -> None:
+        super().__init__()
+        self.kind = X.get("block", "plain")
+        if self.kind == "plain":
+            self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
+        elif self.kind == "glu":
+            self.conv = NormedConv(TimeConv(channels, 2 * channels, 3, dilation=dilation, bias=False))
+        elif self.kind == "two":
+            self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
+            self.out = TimeConv(channels, channels)
+        elif self.kind == "lstm":
+            self.lstm = nn.LSTM(channels, channels // 2, bidirectional=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind == "plain":
+            return x + F.silu(self.conv(x))
+        if self.kind == "glu":
+            return x + F.glu(self.conv(x))
+        if self.kind == "two":
+            return x + self.out(F.silu(self.conv(x)))
+        return x + self.lstm(x.transpose(0, 1))[0].transpose(0, 1)
+
+
+class LevelNet(nn.Module):
+    """(batch, samples, 1) to (batch, frames, channels)."""
+
+    frequencies: Tensor
+
+    def __init__(self, settings: LevelNetSettings) -> None:
+        super().__init__()
+        channels, stride = settings.outputs, settings.stride
+        self.register_buffer("frequencies", X.get("f", 1.0) * torch.arange(1.0, settings.waves + 1), persistent=False)
+        self.stem = NormedConv(TimeConv(1 + 2 * settings.waves, channels, 2 * stride + 1, stride=stride, bias=False))
+        d = X.get("dil", [1, 2, 4])
+        self.blocks = nn.Sequential(*(Block(channels, d[index % len(d)]) for index in range(int(settings.blocks))))
+
+    def forward(self, signal: Tensor) -> Tensor:
+        angles = signal * self.frequencies
+        return self.blocks(F.silu(self.stem(torch.cat([signal, angles.sin(), angles.cos()], 2))))

@@ -1,0 +1,1 @@
+"""Nanopore basecalling: bases from current."""

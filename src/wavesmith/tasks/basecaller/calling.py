@@ -1,0 +1,107 @@
+"""The stream from raw reads to called ones."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.console import warn
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.saved_model import SavedModel
+from wavesmith.nanopore.calls import Call, CalledRead, as_letters
+from wavesmith.nanopore.chunking import Chunking, run_chunked
+from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
+from wavesmith.nanopore.scaling import Scaling, SignalSettings, find_scaling
+from wavesmith.settings import check
+from wavesmith.tasks.basecaller.decoding import Decoder, calibrated
+
+_BASES_A_SECOND = {"r9.4.1": 450, "r9.5": 450, "r10.3": 450, "r10.4": 250, "r10.4.1": 400, "rna002": 70, "rna004": 130}
+_MOST_PROBLEMS_SHOWN = 20
+# A basecaller's outputs are far larger than its inputs.
+_BATCH_SHARE = 0.05
+
+
+class Caller:
+    """One pass over some reads. It keeps counts, and nothing for each read."""
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        runtime: Runtime,
+        *,
+        decoder: str | None = None,
+        trim: bool = True,
+        rna: bool | None = None,
+    ) -> None:
+        card, calling = saved.card, saved.card.settings["calling"]
+        self.card, self.runtime, self.trim, self.rna = card, runtime, trim, rna
+        self.signal = check(SignalSettings, card.settings["signal"], saved.folder)
+        self.decoder = Decoder.of(card.settings, decoder)
+        self.chunking = Chunking.rounded(calling["chunk"], calling["overlap"], card.preprocessing["stride"])
+        self.counts: Counter[str] = Counter()
+        self.warnings: list[str] = []
+
+    def open(self, sources: Sequence[str | Path], ids: set[str] | None = None) -> Iterator[Read]:
+        files = find_read_files(sources)
+
+        def reads() -> Iterator[Read]:
+            yield from stream_reads(files, self._report, ids)
+            if not self.counts["reads"]:
+                cause = "has a listed id" if ids is not None and not self.counts["damaged"] else "can be used"
+                raise WavesmithError(f"{', '.join(map(str, sources))}: no read {cause}.")
+
+        return reads()
+
+    def call(self, reads: Iterable[Read]) -> Iterator[CalledRead]:
+        """Every read gets a call, which may be empty."""
+        batch = max(1, round(_BATCH_SHARE * self.runtime.batch_samples / self.chunking.size))
+        for (read, scaling), frames in run_chunked(map(self._scaled, reads), self.chunking, batch, self._frames):
+            bases = self.decoder.bases(frames)
+            qualities = calibrated(bases.raw_qualities, self.card.thresholds)
+            mean = -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
+            is_rna = str(self.signal.chemistry or read.chemistry).startswith("rna") if self.rna is None else self.rna
+            order = slice(None, None, -1 if is_rna else 1)
+            letters = (qualities.round().astype(np.uint8) + 33)[order].tobytes().decode()
+            call = Call(read.id, as_letters(bases.numbers[order]), letters, mean)
+            yield CalledRead(call, read, scaling, bases.moves, self.chunking.stride, is_rna)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            warn(message)
+
+    def _frames(self, chunks: np.ndarray) -> list[np.ndarray]:
+        return self.decoder.frames(self.runtime(chunks, np.full(len(chunks), chunks.shape[1])))
+
+    def _scaled(self, read: Read) -> tuple[tuple[Read, Scaling], np.ndarray]:
+        self.counts.update(reads=1, samples=len(read.raw))
+        self._check_chemistry(read)
+        current = read.current
+        start, shift, scale = find_scaling(current, self.signal, self.trim)
+        start += (len(current) - start) % self.chunking.stride  # so that the frames end with the read
+        return (read, Scaling(start, shift, scale)), (current[start:] - np.float32(shift)) / np.float32(scale)
+
+    def _check_chemistry(self, read: Read) -> None:
+        own, theirs = self.signal, f"{read.chemistry or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
+        other_chemistry = own.chemistry and read.chemistry and own.chemistry != read.chemistry
+        if other_chemistry or (own.sample_rate and abs(read.sample_rate / own.sample_rate - 1) > 0.02):
+            rate = f" at {own.sample_rate:,} Hz" if own.sample_rate else ""
+            self.warn_once(
+                f"Some reads are {theirs}, and the model is for {own.chemistry or 'reads'}{rate}. Expect bad calls."
+            )
+        elif not own.chemistry and read.chemistry and (pace := self.card.figures.get("samples_a_base")):
+            # A training folder does not name its chemistry, but the pace of its bases rules most out.
+            paces = {name: (own.sample_rate or 4000) / speed for name, speed in _BASES_A_SECOND.items()}
+            paces[read.chemistry] = read.sample_rate / _BASES_A_SECOND[read.chemistry]
+            if abs(np.log(paces[read.chemistry] / pace)) > min(abs(np.log(other / pace)) for other in paces.values()):
+                self.warn_once(
+                    f"Some reads are {theirs}, with about {paces[read.chemistry]:.1f} samples a base. The model's "
+                    f"chemistry is not recorded (signal.chemistry), but it learned {pace:.1f}. Calls may be bad."
+                )
+
+    def _report(self, name: str, cause: str) -> None:
+        self.counts["damaged"] += 1
+        if self.counts["damaged"] <= _MOST_PROBLEMS_SHOWN:
+            self.warn_once(f"{name}: {cause}")

@@ -1,0 +1,81 @@
+"""A run's training and validation chunks, and what they say of their signal."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.console import note, warn
+from wavesmith.errors import WavesmithError
+from wavesmith.nanopore.scaling import SignalSettings, recognise_scaling
+from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
+from wavesmith.settings import as_table, check, read_toml
+from wavesmith.tasks.basecaller.settings import BasecallerSettings, DataSettings
+
+_VALIDATION_SHARE = 0.05
+
+
+def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunks, Chunks, list[str]]:
+    """Training, validation, and warnings."""
+    training, warnings = open_chunks(data), []
+    if valid or is_training_folder(data / "validation"):
+        validation = open_chunks(valid or data / "validation")
+    else:
+        count = max(1, min(settings.validation_chunks, round(_VALIDATION_SHARE * len(training))))
+        held = _last_reads(training, count)
+        if held is None:
+            held = np.isin(training.rows, training.rows[-count:])
+            warnings.append(
+                "Validation chunks may share reads with training chunks, so the figures may flatter the model."
+            )
+        training, validation = training.select(~held), training.select(held)
+    if not len(training):
+        raise WavesmithError(f"{data}: has too few chunks to hold any out. Give --valid.")
+    if shared := training.reads & validation.reads:
+        warnings.append(f"{len(shared):,} validation reads are trained on, so the figures flatter the model.")
+    elif valid and valid.resolve() == data.resolve():
+        warnings.append("The validation chunks are trained on, so the figures flatter the model.")
+    return training.select(slice(settings.chunks)), validation.sample(settings.validation_chunks), warnings
+
+
+def _last_reads(chunks: Chunks, count: int) -> np.ndarray | None:
+    """Whole reads that hold about `count` chunks, if the reads are known and there are several."""
+    if chunks.all_reads is None or len(chunks.reads) < 2:
+        return None
+    _, numbers, sizes = np.unique(chunks.all_reads[chunks.rows], return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    return np.isin(numbers, order[: min(np.searchsorted(np.cumsum(sizes[order]), count) + 1, len(sizes) - 1)])
+
+
+def that_fit(chunks: Chunks, settings: BasecallerSettings) -> Chunks:
+    """A label with more bases than frames has no path, and a loss that would hide it."""
+    frames = -(-chunks.samples // settings.encoder.stride)
+    fits = settings.head.fits(chunks.lengths, frames)
+    cause = f"their labels are too short, or too long for {frames} frames. A smaller stride gives more frames."
+    if not fits.any():
+        raise WavesmithError(f"{chunks.folder}: no chunk can be used: {cause}")
+    if not fits.all():
+        warn(f"{chunks.folder}: {(~fits).sum():,} of {len(chunks):,} chunks are left out: {cause}")
+    return chunks.select(fits)
+
+
+def signal_of(chunks: Chunks, asked: SignalSettings) -> SignalSettings:
+    """The settings, completed by the folder's own record, and checked against the chunks."""
+    path = chunks.folder / SIGNAL_SETTINGS
+    stated = read_toml(path) if path.is_file() else {}
+    signal = check(SignalSettings, stated | asked.model_dump(exclude_defaults=True), path)
+    fitting, statistics = recognise_scaling(chunks.sample(200).load()[0], signal)
+    found = f"{chunks.folder}: its chunks have {statistics}"
+    if signal.scaling == "auto":
+        if not fitting:
+            raise WavesmithError(
+                f"{found}, which is neither medmad nor quantile scaling. Set signal.scaling, and for pa also "
+                "signal.mean and signal.deviation."
+            )
+        note(f"{found}: {fitting[0]} scaling.")
+        return check(SignalSettings, as_table(signal) | {"scaling": fitting[0]}, path)
+    other = stated.get("scaling", signal.scaling if signal.scaling in (*fitting, "pa") or not fitting else fitting[0])
+    if other != signal.scaling:
+        raise WavesmithError(f"{found}: that is {other} scaling, not {signal.scaling}. Set signal.scaling={other}.")
+    if not stated and (signal.scaling not in fitting if signal.scaling != "pa" else fitting):
+        warn(f"{found}, which is unusual for {signal.scaling} scaling. Reads scaled otherwise will be called badly.")
+    return signal

@@ -1,0 +1,88 @@
+"""From a network's scores to bases with qualities."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavesmith.errors import WavesmithError
+from wavesmith.nanopore import crf_decoding, ctc_decoding
+from wavesmith.nanopore.kernels import in_parallel
+from wavesmith.nanopore.local_alignment import UNALIGNED, accuracy
+
+METHODS = ("greedy", "viterbi", "beam")
+_HIGHEST_QUALITY = 50
+
+
+class Bases(NamedTuple):
+    numbers: np.ndarray
+    """A, C, G and T as 1 to 4, in signal order."""
+    raw_qualities: np.ndarray
+    """The network's own doubt on the Phred scale, before calibration."""
+    moves: np.ndarray
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """A CRF is decoded chunk by chunk, as its scores are large. CTC's are joined first, which leaves no seams."""
+
+    state_length: int
+    """0 for CTC."""
+    method: str
+
+    @classmethod
+    def of(cls, settings: dict[str, Any], method: str | None = None) -> "Decoder":
+        if method not in (None, *METHODS):
+            raise WavesmithError(f"The decoder must be one of {', '.join(METHODS)}.")
+        return cls(settings["head"].get("state_length", 0), method or settings["calling"]["decoder"])
+
+    def frames(self, scores: np.ndarray) -> list[np.ndarray]:
+        """For each chunk of a batch, the frames to be stitched."""
+        if not np.isfinite(scores[:, :, 0]).all():
+            raise WavesmithError("The model gives scores that are not finite. It has diverged, or its file is damaged.")
+        return (
+            in_parallel(lambda own: crf_decoding.decode(own, self.method), scores)
+            if self.state_length
+            else list(scores)
+        )
+
+    def bases(self, frames: np.ndarray) -> Bases:
+        emitted, confidence = (frames if self.state_length else ctc_decoding.decode(frames, self.method)).T
+        starts = np.flatnonzero(emitted)
+        if not len(starts):
+            return Bases(np.empty(0, np.uint8), np.empty(0), emitted > 0)
+        doubt = 1 - np.add.reduceat(confidence, starts) / np.diff(starts, append=len(frames))
+        if self.state_length:  # a base is part of the state that emits it, and of those that follow
+            doubt = np.convolve(
+                np.pad(doubt, (0, self.state_length - 1), "edge"),
+                np.full(self.state_length, 1 / self.state_length),
+                "valid",
+            )
+        return Bases(emitted[starts].astype(np.uint8), -10 * np.log10(doubt.clip(1e-5, 1)), emitted > 0)
+
+    def judge(self, scores: np.ndarray, labels: np.ndarray) -> list[tuple[float, np.ndarray, np.ndarray]]:
+        """For each chunk: its accuracy, and for its aligned bases their raw qualities and whether they are wrong."""
+
+        def one(pair: tuple[np.ndarray, np.ndarray]) -> tuple[float, np.ndarray, np.ndarray]:
+            bases, label = self.bases(pair[0]), pair[1]
+            # A path starts in its first state, and emits only the bases after that.
+            share, wrong = accuracy(bases.numbers, label[label > 0][self.state_length :])
+            return share, bases.raw_qualities[wrong != UNALIGNED], wrong[wrong != UNALIGNED]
+
+        return in_parallel(one, zip(self.frames(scores), labels, strict=True))
+
+
+def calibrated(raw_qualities: np.ndarray, thresholds: dict[str, float]) -> np.ndarray:
+    return (thresholds["quality_scale"] * raw_qualities + thresholds["quality_bias"]).clip(1, _HIGHEST_QUALITY)
+
+
+def fit_qualities(raw_qualities: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
+    """The line that best turns raw qualities into true Phred scores, fitted to ten bands of them."""
+    if len(wrong) < 100:
+        return {"quality_scale": 0.0, "quality_bias": 1.0}
+    bands = np.array_split(np.argsort(raw_qualities), 10)
+    errors = np.array([(wrong[band].sum() + 0.5) / (len(band) + 1) for band in bands])
+    centres = np.array([raw_qualities[band].mean() for band in bands])
+    weights = np.sqrt(errors)  # a band's rate is as certain as its errors are many
+    line, *_ = np.linalg.lstsq(np.stack([centres * weights, weights], 1), -10 * np.log10(errors) * weights)
+    return {"quality_scale": float(line[0]), "quality_bias": float(line[1])}
