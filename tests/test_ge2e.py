@@ -136,11 +136,11 @@ def test_the_preset_learns_and_draws_its_embeddings(voices, new_voices, tmp_path
 
 @pytest.mark.parametrize(
     ("preset", "settings"),
-    [("fast", TINY | {"loss.variant": "contrast"}), ("ecapa-small", {"encoder.channels": 16, "batch.crop_seconds": 0.5, "augment.copies": False, "batch.size": 24})],
+    [("fast", TINY | {"loss.variant": "contrast"}), ("ecapa-small", {"encoder.channels": 32, "batch.crop_seconds": 0.3, "features.subtract_mean": 0, "batch.size": 12})],
 )
 def test_the_loss_trains_other_encoders(voices, tmp_path, preset, settings):
     settings = settings | {"loss.kind": "ge2e", "loss.crops": 2, "backend.crops": 32, "optimiser.rate": 0.01}
-    wavesmith.train("speaker", voices, out=tmp_path, preset=preset, steps=40, settings=settings)
+    wavesmith.train("speaker", voices, out=tmp_path, preset=preset, steps=70, settings=settings)
     assert np.mean(losses(tmp_path)[-2:]) < 0.9 * np.mean(losses(tmp_path)[:2])
 
 

@@ -177,10 +177,8 @@ def _slow5(path: Path) -> _Entries:
         for _ in range(_MOST_BAD_RECORDS):
             errors.clear()
             for record in file.seq_reads(aux="all"):
-                yield (
-                    record["read_id"],
-                    partial(_from_fields, path, record["signal"], record, runs[record["read_group"]]),
-                )
+                run = runs[min(record["read_group"], len(runs) - 1)]  # converters drop groups, and keep their numbers
+                yield record["read_id"], partial(_from_fields, path, record["signal"], record, run)
             if not errors:
                 return
             if not errors[-1].getMessage().endswith(_BAD_RECORD_CODES):

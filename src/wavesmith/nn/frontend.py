@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.nn.padding import frame_mask, masked, masked_mean, reflect_past_end
-from wavesmith.nn.tracing import exporting
+from wavesmith.nn.tracing import exporting, unfolded
 from wavesmith.settings import Section
 
 
@@ -137,7 +137,7 @@ def power_spectrogram(
 def _fourier_basis(window: Tensor) -> tuple[Tensor, Tensor]:
     """Each (bins, 1, size). The file holds these steps, not their result, which can outweigh a small network."""
     size = len(window)
-    positions = torch.arange(size).fmod(size)  # the exporter cannot compute a remainder ahead of time
+    positions = unfolded(torch.arange(size))
     angles = (positions[: size // 2 + 1, None, None] * positions).fmod(size).float() * (2 * math.pi / size)
     return angles.cos() * window, angles.sin() * window
 
