@@ -6,8 +6,10 @@ import os
 import platform
 import subprocess
 import sys
+import time
 import types
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -22,6 +24,18 @@ def wavesmith(*arguments: object) -> tuple[dict, float]:
     if status:
         raise SystemExit(f"failed: {' '.join(command)}")
     return json.loads(output), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The fastest of a few calls, after one that warms up."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return min(times[1:])
 
 
 def records(run: Path) -> list[dict]:

@@ -44,7 +44,11 @@ def paddlespeech(folder: Path, samples: np.ndarray) -> Embedder:
     root = Path(importlib.util.find_spec("paddlespeech").origin).parent
     for name in ("audio", "audio.compliance", "audio.utils"):
         sys.modules[f"paddlespeech.{name}"] = package = types.ModuleType(name)
-        package.__path__, package.depth_convert, package.ParameterError = [str(root / name.replace(".", "/"))], None, ValueError
+        package.__path__, package.depth_convert, package.ParameterError = (
+            [str(root / name.replace(".", "/"))],
+            None,
+            ValueError,
+        )
     from paddlespeech.audio.compliance.librosa import melspectrogram
     from paddlespeech.vector.models.ecapa_tdnn import EcapaTdnn
     from paddlespeech.vector.modules.sid_model import SpeakerIdetification

@@ -13,9 +13,9 @@ import wavesmith
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data.corpus import load_corpus
+from wavesmith.data.groups import assign_folds, hold_out, with_groups
 from wavesmith.inference.runtime import sliding_windows
 from wavesmith.inference.saved_model import read_model
-from wavesmith.tasks.classifier.groups import assign_folds, hold_out, with_groups
 
 SMALL = {"encoder.channels": 16, "encoder.pooled": 32, "batch.size": 16, "data.group_pattern": "^(s[0-9]+)_"}
 DEEPSPEECH = {"encoder.conv_channels": 2, "encoder.hidden": 16, "batch.size": 8, "optimiser.rate": 0.01}

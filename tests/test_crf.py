@@ -47,11 +47,17 @@ def problem(seed, batch, frames, size, spread=2.0):
 def test_the_plain_version_and_the_beam_match_enumeration(seed, size):
     scores, labels, lengths = problem(seed, 1, 4, size)
     paths = list(all_paths(scores[0].numpy(), size))
-    total, by_bases, by_edge = sum(math.exp(score) for score, *_ in paths), defaultdict(float), np.zeros((4, 5 * 4**size))
+    total, by_bases, by_edge = (
+        sum(math.exp(score) for score, *_ in paths),
+        defaultdict(float),
+        np.zeros((4, 5 * 4**size)),
+    )
     for score, bases, edges in paths:
         by_bases[bases] += math.exp(score) / total
         by_edge[range(4), edges] += math.exp(score) / total
-    assert crf.losses(scores, labels, lengths).item() == pytest.approx(-math.log(by_bases[tuple((labels[0] - 1).tolist())]))
+    assert crf.losses(scores, labels, lengths).item() == pytest.approx(
+        -math.log(by_bases[tuple((labels[0] - 1).tolist())])
+    )
     np.testing.assert_allclose(crf.posteriors(scores)[0].flatten(1), by_edge, atol=1e-12)
     assert crf.viterbi(scores)[0].tolist() == max(paths)[2]
     found = crf_decoding.beam(crf.posteriors(scores)[0].float().numpy()).tolist()
@@ -80,7 +86,10 @@ def test_the_fast_versions_match_the_plain_one(device, seed, frames, size, sprea
     assert torch.equal(crf_gpu.viterbi(scores.detach()), crf.viterbi(scores))
     cpu.posteriors(single[0].cpu().numpy(), edges := np.empty((frames, 5, 4**size), np.float32))
     np.testing.assert_allclose(edges, posteriors[0], atol=1e-3)
-    assert crf_decoding.viterbi(edges).tolist() == crf.viterbi((torch.from_numpy(edges).double() + 1e-8).log()[None])[0].tolist()
+    assert (
+        crf_decoding.viterbi(edges).tolist()
+        == crf.viterbi((torch.from_numpy(edges).double() + 1e-8).log()[None])[0].tolist()
+    )
 
 
 def test_a_long_chunk_with_an_unlikely_label_does_not_underflow():
@@ -143,7 +152,9 @@ def test_local_alignment_matches_a_search_over_gap_lengths(call, label):
     def best(i, j):
         if not i or not j:
             return 0
-        gaps = [best(i - n, j) - 4 - 4 * n for n in range(1, i + 1)] + [best(i, j - n) - 4 - 4 * n for n in range(1, j + 1)]
+        gaps = [best(i - n, j) - 4 - 4 * n for n in range(1, i + 1)] + [
+            best(i, j - n) - 4 - 4 * n for n in range(1, j + 1)
+        ]
         return max(0, best(i - 1, j - 1) + (5 if call[i - 1] == label[j - 1] else -4), *gaps)
 
     expected = max(best(i, j) for i in range(len(call) + 1) for j in range(len(label) + 1))

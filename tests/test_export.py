@@ -42,7 +42,10 @@ def test_a_graph_has_free_batch_and_length_in_float_and_in_int8(task, preset, ch
     kind = SpeakerSettings if task == "speaker" else ClassifierSettings
     settings = updated(kind(**read_preset(task, preset)), changes)
     network = SpeakerNetwork(settings) if task == "speaker" else ClassifierNetwork(settings, 5)
-    batches = [np.random.default_rng(n).normal(0, 0.3, (n, length)).astype("f4") for n, length in ((1, 1600), (2, 50_021), (3, 8000))]
+    batches = [
+        np.random.default_rng(n).normal(0, 0.3, (n, length)).astype("f4")
+        for n, length in ((1, 1600), (2, 50_021), (3, 8000))
+    ]
     for _ in range(30):
         network(torch.from_numpy(batches[2]))  # so that batch-norm is no identity
     graph = trace(network.eval(), np.resize(batches[0], 30_011))
@@ -104,7 +107,9 @@ def test_commands_on_an_export_never_import_torch(exported, voices, tmp_path):
 
 
 def test_the_manuals_bare_onnxruntime_example(exported, speaker_run, tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(import numpy.*?)```", (Path(__file__).parents[1] / "docs/deployment.md").read_text(), re.S)
+    (code,) = re.findall(
+        r"```python\n(import numpy.*?)```", (Path(__file__).parents[1] / "docs/deployment.md").read_text(), re.S
+    )
     shutil.copytree(exported[0], tmp_path / "deployed")
     monkeypatch.chdir(tmp_path)
     exec(code, names := {})

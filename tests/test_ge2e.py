@@ -107,7 +107,9 @@ def test_windows_follow_the_coverage_rule_alone_and_in_a_batch(frames, window):
     features = torch.rand(len(frames), max(frames), 4)
     for row, count, together in zip(features, frames, encoder(features, torch.tensor(frames)), strict=True):
         starts = [start for start in range(0, count, 80) if start == 0 or (count - 1 - start) / 160 >= 0.75]
-        pieces = [F.pad(row[:count], (0, 0, 0, 160))[start : start + 160] for start in starts] if window else [row[:count]]
+        pieces = (
+            [F.pad(row[:count], (0, 0, 0, 160))[start : start + 160] for start in starts] if window else [row[:count]]
+        )
         each = F.normalize(encoder.linear(encoder.lstm(torch.stack(pieces, 1))[0][-1]).relu())
         expected = F.normalize(each.mean(0), dim=0)
         torch.testing.assert_close((together, encoder(row[None, :count])[0]), (expected, expected))
@@ -136,7 +138,13 @@ def test_the_preset_learns_and_draws_its_embeddings(voices, new_voices, tmp_path
 
 @pytest.mark.parametrize(
     ("preset", "settings"),
-    [("fast", TINY | {"loss.variant": "contrast"}), ("ecapa-small", {"encoder.channels": 32, "batch.crop_seconds": 0.3, "features.subtract_mean": 0, "batch.size": 12})],
+    [
+        ("fast", TINY | {"loss.variant": "contrast"}),
+        (
+            "ecapa-small",
+            {"encoder.channels": 32, "batch.crop_seconds": 0.3, "features.subtract_mean": 0, "batch.size": 12},
+        ),
+    ],
 )
 def test_the_loss_trains_other_encoders(voices, tmp_path, preset, settings):
     settings = settings | {"loss.kind": "ge2e", "loss.crops": 2, "backend.crops": 32, "optimiser.rate": 0.01}
@@ -158,7 +166,9 @@ def test_it_trains_from_preprocessed_folders(voices, new_voices, tmp_path, cli):
 
     code, _, error = cli("train", "speaker", root, "--out", tmp_path / "a", "--steps=1")
     assert code == 2 and "--preset ge2e" in error
-    code, _, error = cli("train", "speaker", root, "--out", tmp_path / "b", "--preset=ge2e", "--steps=60", *set_flags(SMALL))
+    code, _, error = cli(
+        "train", "speaker", root, "--out", tmp_path / "b", "--preset=ge2e", "--steps=60", *set_flags(SMALL)
+    )
     assert code == 0 and f"{folder.name}/{name}: holds no mel frames" in error and "two known sessions" not in error
     assert wavesmith.load(tmp_path / "b").evaluate(new_voices)["eer"] < 0.4
 

@@ -55,7 +55,11 @@ def ge2e_state(prefix=""):
     torch.manual_seed(0)
     state = nn.ModuleDict({"lstm": nn.LSTM(40, 16, 2), "linear": nn.Linear(16, 8)}).state_dict()
     state |= {"similarity_weight": torch.ones(1), "similarity_bias": torch.ones(1)}
-    return {"step": 7, "model_state": {prefix + k: v for k, v in state.items()}, "optimizer_state": {"lr": np.float64(1)}}
+    return {
+        "step": 7,
+        "model_state": {prefix + k: v for k, v in state.items()},
+        "optimizer_state": {"lr": np.float64(1)},
+    }
 
 
 def test_ge2e_imports_the_same_under_data_parallel_and_is_honest_about_calibration(tmp_path, cli, voices):
@@ -80,7 +84,12 @@ def their_ecapa_names(encoder):
         *((f"^blocks.{n}", f"blocks.{n + 1}") for n in (2, 1, 0)),
         *[("^stem", "blocks.0"), ("before", "tdnn1"), ("after", "tdnn2"), ("res2.units", "res2net_block.blocks")],
         *[("gate.0", "se_block.conv1"), ("gate.2", "se_block.conv2"), ("aggregate", "mfa"), ("pool_norm", "asp_bn")],
-        *[("pool.project", "asp.tdnn.conv"), ("pool.norm", "asp.tdnn.norm"), ("pool.score", "asp.conv"), ("output", "fc")],
+        *[
+            ("pool.project", "asp.tdnn.conv"),
+            ("pool.norm", "asp.tdnn.norm"),
+            ("pool.score", "asp.conv"),
+            ("output", "fc"),
+        ],
         *[(r"(norm|asp_bn)\.(\w+)$", r"\1.norm.\2"), (r"(conv\d?|fc)\.(\w+)$", r"\1.conv.\2")],
     ]
     state = encoder.state_dict()
@@ -129,7 +138,11 @@ def test_training_takes_paddlespeechs_yaml(tmp_path, voices, cli):
     code, _, error = cli(*arguments, "--set=backend.crops=16")
     settings = read_model(tmp_path / "run").card.settings
     assert code == 0 and "not used: num_workers" in error
-    assert (settings["encoder"]["kind"], settings["encoder"]["channels"], settings["loss"]["margin"]) == ("ecapa", 16, 0.1)
+    assert (settings["encoder"]["kind"], settings["encoder"]["channels"], settings["loss"]["margin"]) == (
+        "ecapa",
+        16,
+        0.1,
+    )
     assert settings["schedule"]["floor"] == pytest.approx(1e-5) and settings["optimiser"]["rate"] == 1e-3
     for text, cause in (("[5, 3, 3", "[7, 3, 3"), "kernel_sizes"), (("True", "!!python/name:os.system"), "plain YAML"):
         config.write_text(PADDLE_YAML.replace(*text))
@@ -141,7 +154,9 @@ def test_training_takes_paddlespeechs_yaml(tmp_path, voices, cli):
 def test_deepspeech(tmp_path, cell, both):
     convolutions = [nn.Conv2d(1, 32, (41, 11), 2, (20, 5)), nn.Conv2d(32, 32, (21, 11), (2, 1), (10, 5))]
     parts = {
-        "conv.seq_module": nn.Sequential(*(m for c in convolutions for m in (c, nn.BatchNorm2d(32), nn.Hardtanh(0, 20)))),
+        "conv.seq_module": nn.Sequential(
+            *(m for c in convolutions for m in (c, nn.BatchNorm2d(32), nn.Hardtanh(0, 20)))
+        ),
         "rnns.0.rnn": cell(1312, 8, bidirectional=both),
         "rnns.1.batch_norm.module": nn.BatchNorm1d(8),
         "rnns.1.rnn": cell(8, 8, bidirectional=both),
@@ -175,7 +190,9 @@ class MakesFolder:
 @pytest.mark.parametrize("name", ["encoder.pt", "model.pdparams"])
 def test_a_pickle_that_would_run_code_is_refused(tmp_path, cli, name):
     content = {"model_state": MakesFolder(tmp_path / "ran")}
-    torch.save(content, tmp_path / name) if name.endswith(".pt") else (tmp_path / name).write_bytes(pickle.dumps(content))
+    torch.save(content, tmp_path / name) if name.endswith(".pt") else (tmp_path / name).write_bytes(
+        pickle.dumps(content)
+    )
     code, _, error = cli("import", tmp_path / name, "--out", tmp_path / "model")
     assert code == 2 and name in error and "run code" in error
     assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -1,6 +1,6 @@
 """The Python interface. It mirrors the commands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ def train(
     *,
     out: str | Path,
     preset: str | None = None,
-    config: str | Path | None = None,
+    config: str | Path | Sequence[str | Path] = (),
     settings: Mapping[str, Any] | None = None,
     minutes: float | None = None,
     steps: int | None = None,
@@ -47,12 +47,13 @@ def train(
 
     chosen, start = find_task(task), read_model(init) if init else None
     flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
+    files = [config] if isinstance(config, str | Path) else list(config or ())
     layers = [
-        chosen.read_config(Path(config)) if config else {},
+        *(chosen.read_config(Path(file)) for file in files),
         nest(settings or {}),
         nest({key: value for key, value in flags.items() if value is not None}),
     ]
-    asked = check(chosen.settings, _layered(chosen, preset, start, layers), config or "train")
+    asked = check(chosen.settings, _layered(chosen, preset, start, layers), ", ".join(map(str, files)) or "train")
     _check_folders(Path(out), [Path(source) for source in (data, valid) if source])
     with denormals_flushed(), join_world(device) as world:
         job = Job(asked, Path(data), Path(valid) if valid else None, start, Path(out) / "model", world)
@@ -98,19 +99,21 @@ def inspect(data: str | Path) -> dict[str, Any]:
 
 def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, layers: list[Table]) -> Table:
     """The preset, then the network of an --init model, then each layer."""
-    if init and init.card.task != task.name:
+    is_pretrained = init is not None and init.card.task == "pretrain" and task.after_pretraining is not None
+    if init and init.card.task != task.name and not is_pretrained:
         raise WavesmithError(f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run.")
     if init and init.graph:
         raise WavesmithError(f"{init.folder}: is exported, and cannot be trained. Use the model that it came from.")
     from wavesmith.tasks.base import read_preset
 
-    from_config = layers[0].pop("preset", None)
+    from_config = next(filter(None, [layer.pop("preset", None) for layer in layers]), None)
     for_init = task.tuning_presets.get(init.card.settings["encoder"]["kind"]) if init else None
+    for_init = task.after_pretraining if is_pretrained else for_init
     table = read_preset(task.name, str(preset or from_config or for_init or "fast"))
     if init is None and "encoder" not in table:
         raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
     if init:
-        network = {name: init.card.settings[name] for name in task.network_tables}
+        network = {name: init.card.settings[name] for name in task.network_tables if name in init.card.settings}
         table |= network
     for layer in layers:
         # A budget replaces the one below it, whatever its unit.

@@ -17,6 +17,10 @@ Auto = Literal["auto"]
 AUTO: Auto = "auto"
 
 
+class Whole(dict[str, Any]):
+    """A table that replaces the one below it, rather than add to it."""
+
+
 class Section(BaseModel):
     """One table of settings. A field's docstring becomes its comment in the TOML."""
 
@@ -64,8 +68,8 @@ def flatten(table: Table, prefix: str = "") -> Table:
 
 def merge(base: Table, layer: Table) -> Table:
     """Lay one table over another. A table of another `kind` starts afresh, as its keys differ."""
-    if "kind" in base and layer.get("kind", base["kind"]) != base["kind"]:
-        return layer
+    if isinstance(layer, Whole) or ("kind" in base and layer.get("kind", base["kind"]) != base["kind"]):
+        return dict(layer)
     merged = dict(base)
     for key, value in layer.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -122,13 +126,19 @@ def to_toml(settings: Section) -> str:
 def _toml_lines(section: Section, prefix: str) -> Iterator[str]:
     table = as_table(section)
     children = {name: value for name, value in section if isinstance(value, Section)}
+    named = {name: value for name, value in section if isinstance(value, dict) and _holds_sections(value)}
+    children |= {f"{name}.{key}": child for name, value in named.items() for key, child in value.items()}
     for name, field in type(section).model_fields.items():
-        if name not in children:
+        if name not in children and name not in named:
             yield from (f"# {line}" for line in (field.description or "").splitlines())
             yield f"{name} = {_toml_value(table[name])}" if name in table else f"# {name} ="
     for name, child in children.items():
         yield from ("", f"[{prefix}{name}]")
         yield from _toml_lines(child, f"{prefix}{name}.")
+
+
+def _holds_sections(table: Table) -> bool:
+    return any(isinstance(value, Section) for value in table.values())
 
 
 def _toml_value(value: Any) -> str:

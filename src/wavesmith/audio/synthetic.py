@@ -60,7 +60,8 @@ class Voice:
         scales = random.uniform(0.9, 1.25) * random.uniform(0.93, 1.07, 4)
         return cls(85 * 2 ** random.uniform(0, 1.5), scales, random.uniform(0.3, 1.0), random.uniform(0.005, 0.03))
 
-    def speak(self, seconds: float, random: np.random.Generator) -> np.ndarray:
+    def speak(self, seconds: float, random: np.random.Generator, word: int | None = None) -> np.ndarray:
+        """A `word` is a number that decides the vowels."""
         length, syllables = round(seconds * SAMPLE_RATE), max(2, round(4 * seconds))
         pitch = self.pitch_hz * np.exp(0.04 * random.standard_normal() + 0.08 * _wander(length, syllables, random))
         pulses = np.diff(np.floor(np.cumsum(pitch / SAMPLE_RATE)), prepend=0)
@@ -69,7 +70,8 @@ class Voice:
         window = np.hanning(_FRAME)
         frames = np.lib.stride_tricks.sliding_window_view(source, _FRAME)[::_HOP] * window
         beats = np.linspace(0, syllables, len(frames))
-        vowels = _VOWELS[random.integers(len(_VOWELS), size=2 * syllables + 1)] * self.formant_scales
+        wording = random if word is None else np.random.default_rng(word)
+        vowels = _VOWELS[wording.integers(len(_VOWELS), size=2 * syllables + 1)] * self.formant_scales
         formants = np.stack([np.interp(2 * beats, np.arange(len(vowels)), track) for track in vowels.T], 1)[:, :, None]
         hertz = np.fft.rfftfreq(_FRAME, 1 / SAMPLE_RATE)
         tract = (formants**2 / (formants**2 - hertz**2 + 1j * hertz * _BANDWIDTHS[:, None])).prod(1)
@@ -92,6 +94,16 @@ def write_voices(folder: Path, speakers: range, sessions: int = 2, clips: int = 
             for clip in range(clips):
                 samples = voice.speak(seconds * random.uniform(0.8, 1.2), random)
                 write_wav(folder / f"synthetic{speaker:03d}/session{session}/clip{clip}.wav", samples)
+
+
+def write_words(folder: Path, speakers: range, words: int = 6) -> None:
+    """WORD/SPEAKER/clip.wav."""
+    for speaker in speakers:
+        random = np.random.default_rng([speaker, 2])
+        voice = Voice.draw(random)
+        for word in range(words):
+            samples = voice.speak(random.uniform(0.65, 0.85), random, word)
+            write_wav(folder / f"word{word}/synthetic{speaker:03d}/clip.wav", samples)
 
 
 def write_wav(path: Path, samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -> None:

@@ -19,6 +19,7 @@ from wavesmith.settings import check, parse_override, to_toml
 from wavesmith.tasks.loading import task_module
 
 _DEMO_MINUTES = 0.4
+_VERBS = {"write_features": "give frame features"}
 
 
 def demo(task: str, out: str, levels: str | None) -> None:
@@ -37,11 +38,8 @@ def inspect(data: str, as_json: bool) -> None:
     _show(api.inspect(data), text.summary, as_json)
 
 
-def train(
-    task: str, data: str, out: str, overrides: list[str], group_pattern: str | None, as_json: bool, **options: Any
-) -> None:
-    settings = dict(map(parse_override, overrides)) | ({"data.group_pattern": group_pattern} if group_pattern else {})
-    figures = api.train(task, data, out=out, settings=settings, **options)
+def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None:
+    figures = api.train(task, data, out=out, **_with_settings(**options))
     if not console.quiet:
         source = f"Out of fold (see {Path(out, 'predictions.csv')})" if options["folds"] else "On validation data"
         note(f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. {source}:")
@@ -80,6 +78,11 @@ def embed(model: str, inputs: list[str], out: str, device: str) -> None:
     note(f"Wrote {len(embeddings):,} embeddings to {out}")
 
 
+def features(model: str, inputs: list[str], out: str, device: str) -> None:
+    counts = _method(model, device, "write_features")(*inputs, out=out)
+    note(f"Wrote {sum(counts.values()):,} frames of {len(counts):,} recordings to {out}")
+
+
 def verify(model: str, first: str, second: str, device: str, as_json: bool) -> None:
     _show(asdict(_method(model, device, "verify")(first, second)), text.verdict, as_json)
 
@@ -106,10 +109,20 @@ def config(task: str, preset: str | None) -> None:
     print(to_toml(check(find_task(task).settings, read_preset(task, preset or "fast"), preset)), end="")
 
 
+def _with_settings(
+    overrides: list[str], group_pattern: str | None, freeze: bool, more: list[str] | None, **options: Any
+) -> dict[str, Any]:
+    """Turn --set, and the flags that stand for a setting, into `settings`."""
+    flags = {"data.group_pattern": group_pattern, "transfer.freeze": ["encoder"] if freeze else None, "data.more": more}
+    return options | {"settings": dict(map(parse_override, overrides)) | _given(flags)}
+
+
 def _method(model: str, device: str, name: str) -> Callable[..., Any]:
     loaded = api.load(model, device=device)
     if not hasattr(loaded, name):
-        raise WavesmithError(f"{model}: is a {loaded.task} model, which cannot {name.partition('_')[0]}.")
+        raise WavesmithError(
+            f"{model}: is a {loaded.task} model, which cannot {_VERBS.get(name, name.partition('_')[0])}."
+        )
     return getattr(loaded, name)
 
 

@@ -57,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     demo = command("demo", "Train and evaluate on synthetic data, in about a minute.")
-    demo.add_argument("--task", choices=("speaker", "basecaller"), default="speaker", help="default: %(default)s")
+    demo.add_argument("--task", choices=TASK_NAMES, default="speaker", help="default: %(default)s")
     demo.add_argument("--levels", metavar="FILE", help="basecaller: simulate reads from this k-mer level table")
     demo.add_argument("--out", metavar="DIR", default="wavesmith-demo", help="default: %(default)s")
 
@@ -73,6 +73,12 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated")
     evaluate.add_argument("--norm", choices=("none", "z", "t", "s"), help="score normalisation; default: none")
     evaluate.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
+    evaluate.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
+    evaluate.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
+
+    features = command("features", "Write frame features for each recording.", model=True)
+    features.add_argument("inputs", metavar="INPUT", nargs="+", help=_INPUT)
+    features.add_argument("--out", metavar="FILE.npz", required=True, help="gets a frames x size array for each id")
 
     embed = command("embed", "Write a voice embedding for each recording.", model=True)
     embed.add_argument("inputs", metavar="INPUT", nargs="+", help=_INPUT)
@@ -110,7 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     importer = command("import", "Turn another tool's checkpoint into a model.", json=True)
     importer.add_argument("path", metavar="PATH", help="a checkpoint, or the folder that holds it")
     importer.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
-    importer.add_argument("--config", metavar="FILE", help="PaddleSpeech's YAML or Bonito's config.toml")
+    importer.add_argument("--config", metavar="FILE", help="PaddleSpeech's YAML, PASE's JSON or Bonito's TOML")
 
     export = command("export", "Write a model as one ONNX file, checked against its source.", json=True)
     export.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -139,7 +145,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     _add_task(parser)
     parser.add_argument("data", metavar="DATA", help=f"{_DATA}; or a folder of nanopore chunks")
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
-    parser.add_argument("--config", metavar="FILE", help="TOML settings, or another tool's, laid over the preset")
+    parser.add_argument(
+        "--config", metavar="FILE", action="append", default=[], help="TOML settings, or another tool's; repeatable"
+    )
     parser.add_argument(
         "--set", dest="overrides", metavar="KEY=VALUE", action="append", default=[], help="one setting; repeatable"
     )
@@ -149,6 +157,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     budget.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
     parser.add_argument("--valid", metavar="DATA", help="validation data; default: held out from DATA")
     parser.add_argument("--init", metavar="MODEL", help="start from this model's weights")
+    parser.add_argument("--freeze", action="store_true", help="keep the --init encoder as it is")
+    parser.add_argument("--more", metavar="DATA", action="append", help="pretrain: another corpus; repeatable")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
     _add_device(parser)
     parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")

@@ -7,7 +7,26 @@ from wavesmith.errors import some_of
 
 def figures(result: dict[str, Any]) -> str:
     by_task = {"speaker": _speaker_figures, "classifier": _classifier_figures, "basecaller": _basecaller_figures}
-    return by_task[result["task"]](result)
+    return (by_task | {"pretrain": _pretrain_figures})[result["task"]](result)
+
+
+def _pretrain_figures(result: dict[str, Any]) -> str:
+    if "controls" not in result:
+        losses = {
+            name.removeprefix("loss_"): f"{loss:.4f}" for name, loss in result.items() if name.startswith("loss_")
+        }
+        return _aligned({"Loss": f"{result['loss']:.4f}"} | {f"  {name}": loss for name, loss in losses.items()})
+    probes = {
+        "This model": result,
+        "Untrained": result["controls"]["untrained"],
+        "Log-mel": result["controls"]["log_mel"],
+    }
+    rows = {
+        name: "{:.2%}  (95% interval {:.2%} to {:.2%})".format(own["accuracy"], *own["accuracy_interval"])
+        for name, own in probes.items()
+    }
+    method = "cross-validated on" if result["cross_validated"] else "on"
+    return f"Accuracy of a linear probe, {method} {result['recordings']:,} recordings:\n{_aligned(rows)}"
 
 
 def _basecaller_figures(result: dict[str, Any]) -> str:

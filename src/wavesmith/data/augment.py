@@ -8,14 +8,15 @@ from typing import Annotated, Self
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
-from wavesmith.audio import effects, synthetic
+from wavesmith.audio import effects, synthetic, warping
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.settings import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Tempo = Annotated[float, Field(ge=0.5, le=2)]
 
 COPIES = 6
 """The clean batch and its five altered copies."""
@@ -58,6 +59,17 @@ class AugmentSettings(Section):
             if getattr(self, folder) and not (self.copies or getattr(self, share)):
                 raise ValueError(f"{folder} would go unused; set augment.{share} above 0")
         return self
+
+
+class ViewSettings(AugmentSettings):
+    gain_db: tuple[float, float] = (0.0, 0.0)
+    """The range of changes in level."""
+    tempo: tuple[Tempo, Tempo] = (1.0, 1.0)
+    """The range of changes in tempo. Pitch stays as it is."""
+    time_warp: NonNegativeInt = 0
+    """SpecAugment: the most frames by which a point of the clip moves."""
+    band_shift: NonNegativeFloat = 0.0
+    """The most bands by which the spectrum moves up or down."""
 
 
 class Augmenter:
@@ -148,6 +160,22 @@ def alter_waveforms(
 
 
 def alter_features(features: Tensor, settings: AugmentSettings, frames: Tensor | None = None) -> Tensor:
+    if features.shape[2] == 1:  # an encoder that reads samples has no spectrum to alter
+        return features
     features = effects.colour(features, settings.colour_db)
     features = effects.mask_features(features, 2, settings.band_masks, settings.band_mask_width)
     return effects.mask_features(features, 1, settings.time_masks, settings.time_mask_width, frames)
+
+
+def alter_view(
+    front_end: nn.Module, waveforms: Tensor, lengths: Tensor | None, settings: ViewSettings
+) -> tuple[Tensor, Tensor | None]:
+    """The features of these waveforms, at another level, tempo and pitch, and masked. Returns their lengths too."""
+    if settings.gain_db != (0, 0):
+        waveforms = waveforms * 10 ** (warping.uniform(len(waveforms), settings.gain_db, waveforms) / 20)
+    features, frames = front_end(waveforms, lengths)
+    if features.shape[2] > 1 and (settings.tempo != (1, 1) or settings.time_warp):
+        features, frames = warping.retime(features, frames, settings.tempo, settings.time_warp)
+    if features.shape[2] > 1 and settings.band_shift:
+        features = warping.shift_bands(features, settings.band_shift)
+    return alter_features(features, settings, frames), frames

@@ -105,9 +105,11 @@ class Corpus:
         return sorted(set(labels), key=lambda label: (position.get(label, len(position)), label))
 
 
-def scan_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
+def scan_corpus(
+    source: str | Path, min_seconds: float = MIN_SECONDS, root: str | None = None, part: str = "train"
+) -> Corpus:
     """List and decode DATA, and sort the usable recordings from the rest."""
-    listing = list_recordings(source)
+    listing = list_recordings(source, root, part)
     cache = AudioCache(listing.source)
     cached = cache.update([recording.path for recording in listing.recordings])
     recordings, files, problems = [], [], list(listing.problems)
@@ -126,8 +128,10 @@ def scan_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
     return Corpus(listing.source, recordings, files, problems, listing.label_order, cache)
 
 
-def load_corpus(source: str | Path, min_seconds: float = MIN_SECONDS) -> Corpus:
-    return usable(scan_corpus(source, min_seconds))
+def load_corpus(
+    source: str | Path, min_seconds: float = MIN_SECONDS, root: str | None = None, part: str = "train"
+) -> Corpus:
+    return usable(scan_corpus(source, min_seconds, root, part))
 
 
 def usable(corpus: Corpus) -> Corpus:

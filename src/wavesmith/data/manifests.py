@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.data.pase_lists import has_part, list_part, list_scp
 from wavesmith.data.recording import Listing, Recording
 from wavesmith.data.tables import Row, json_row, read_json_lines, read_rows, readings
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json, read_text
 
-MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx"})
+MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx", ".scp", ".cfg"})
 
 # For each field, the column names that mean it, the most specific first.
 _COLUMNS = {
@@ -33,9 +34,15 @@ _TOOLKIT_COLUMNS = {"duration", "wav", "start", "stop"}
 """PaddleSpeech's and SpeechBrain's, whose offsets count samples."""
 
 
-def list_manifest(manifest: Path) -> Listing:
-    recordings = [_recording(row, f"{manifest}, line {number}") for number, row in _rows(manifest)]
-    root = find_root(manifest.parent, [recording.path for recording in recordings])
+def list_manifest(manifest: Path, stated_root: str | None = None, part: str = "train") -> Listing:
+    if manifest.suffix.lower() == ".scp":
+        recordings = list_scp(manifest)
+    elif has_part(manifest, "train"):
+        recordings = list_part(manifest, part)
+    else:
+        recordings = [_recording(row, f"{manifest}, line {number}") for number, row in _rows(manifest)]
+    paths = [recording.path for recording in recordings]
+    root = Path(stated_root).resolve() if stated_root else find_root(manifest.parent, paths)
     recordings = [recording._replace(path=str(root / recording.path)) for recording in recordings]
     repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
     if repeated:

@@ -11,9 +11,13 @@ from wavesmith.data.recording import Listing, Recording
 from wavesmith.errors import WavesmithError
 
 
-def list_recordings(source: str | Path) -> Listing:
-    """List a folder, a Kaldi data folder, a manifest or one audio file."""
+def list_recordings(source: str | Path, root: str | None = None, part: str = "train") -> Listing:
+    """List a folder, a Kaldi data folder, a manifest or one audio file.
+
+    A manifest's relative paths start at `root`, if given. `part` chooses within PASE's data JSON.
+    """
     path = Path(source)
+    path = path.parent if path.name == "wav.scp" and path.is_file() else path
     if not path.exists():
         raise WavesmithError(f"{source}: no such file or folder.")
     if (path / "wav.scp").is_file():
@@ -21,7 +25,7 @@ def list_recordings(source: str | Path) -> Listing:
     elif path.is_dir():
         listing = _list_folder(path)
     elif path.suffix.lower() in MANIFEST_SUFFIXES:
-        listing = list_manifest(path)
+        listing = list_manifest(path, root, part)
     else:
         listing = Listing(path, [Recording(str(source), str(path.resolve()))])
     if not listing.recordings and not listing.problems:

@@ -18,7 +18,15 @@ from wavesmith.errors import WavesmithError, some_of
 
 MAX_GIGABYTES = 4
 # Where a tool keeps its weights in a folder. Of numbered files, the highest counts.
-_USUAL_NAMES = ("encoder.pt", "pretrained.pt", "embedding_model.ckpt", "model.pdparams", "weights_*.tar", "*.pth")
+_USUAL_NAMES = (
+    "encoder.pt",
+    "pretrained.pt",
+    "embedding_model.ckpt",
+    "model.pdparams",
+    "weights_*.tar",
+    "FE_e*.ckpt",
+    "*.pth",
+)
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
 _NUMPY = {
     "numpy.ndarray": np.ndarray,

@@ -38,4 +38,7 @@ class OnnxRuntime:
             if len(rows) == len(lengths):
                 return batch
             outputs |= zip(rows.tolist(), batch, strict=True)
-        return np.array([outputs[row] for row in range(len(lengths))])
+        padded = np.zeros((len(lengths), *max(output.shape for output in outputs.values())), np.float32)
+        for row, output in outputs.items():
+            padded[row, : len(output)] = output
+        return padded

@@ -58,6 +58,9 @@ class MelSettings(Section):
             raise ValueError("low_hz must be below high_hz")
         return self
 
+    def build(self) -> "LogMel":
+        return LogMel(self)
+
 
 class LogMel(nn.Module):
     """(batch, samples) to (batch, frames, bands), in decibels unless the settings say otherwise. Frames are centred."""
@@ -69,7 +72,8 @@ class LogMel(nn.Module):
         super().__init__()
         self.settings, self.size = settings, settings.bands
         self.register_buffer("window", getattr(torch, f"{settings.taper}_window")(settings.window), persistent=False)
-        self.register_buffer("filters", torch.from_numpy(mel_filters(settings)).float(), persistent=False)
+        filters = mel_filters(settings.bands, settings.window, settings.scale, settings.low_hz, settings.high_hz)
+        self.register_buffer("filters", torch.from_numpy(filters).float(), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Returns the features, and each clip's count of frames if `lengths` says that there is padding."""
@@ -142,17 +146,17 @@ def _fourier_basis(window: Tensor) -> tuple[Tensor, Tensor]:
     return angles.cos() * window, angles.sin() * window
 
 
-def mel_filters(settings: MelSettings) -> np.ndarray:
-    """Triangular filters, (bins, bands)."""
+def mel_filters(bands: int, size: int, scale: str, low_hz: float = 0, high_hz: float = SAMPLE_RATE / 2) -> np.ndarray:
+    """Triangular filters for an FFT of this size, (bins, bands)."""
     hertz = np.linspace(0, SAMPLE_RATE / 2, 160_001)
-    if settings.scale != "slaney":
+    if scale != "slaney":
         mels = np.log1p(hertz / 700)
     else:  # linear to 1 kHz, then 27 mels for each factor of 6.4
         mels = np.minimum(hertz, 1000) * 0.015 + 27 * np.log(np.maximum(hertz, 1000) / 1000) / np.log(6.4)
-    low, high = np.interp([settings.low_hz, settings.high_hz], hertz, mels)
-    edges = np.interp(np.linspace(low, high, settings.bands + 2), mels, hertz)
+    low, high = np.interp([low_hz, high_hz], hertz, mels)
+    edges = np.interp(np.linspace(low, high, bands + 2), mels, hertz)
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
-    right = 2 * centre - left if settings.scale == "speechbrain" else right
-    bins = np.fft.rfftfreq(settings.window, 1 / SAMPLE_RATE)[:, None]
+    right = 2 * centre - left if scale == "speechbrain" else right
+    bins = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)[:, None]
     filters = np.maximum(0, np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)))
-    return filters * 2 / (right - left) if settings.scale == "slaney" else filters
+    return filters * 2 / (right - left) if scale == "slaney" else filters

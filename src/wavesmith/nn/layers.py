@@ -85,6 +85,15 @@ class ChannelNorm(nn.BatchNorm1d):
         return scale, (self.bias if self.affine else 0) - self.running_mean * scale
 
 
+class ChannelPrelu(nn.PReLU):
+    """A learned negative slope for each channel of the last dimension."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if exporting():
+            return torch.where(x > 0, x, x * constant(self.weight))
+        return super().forward(x.flatten(0, -2)).view(x.shape)
+
+
 class NormedConv(nn.Module):
     """Convolution, then batch normalisation, which in eval mode is folded into the weights."""
 

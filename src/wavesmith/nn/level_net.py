@@ -1,7 +1,5 @@
 """A small convolutional encoder of nanopore current, shaped to learn soon."""
 
-import json
-import os
 from typing import Annotated, Literal
 
 import torch
@@ -11,8 +9,6 @@ from torch import Tensor, nn
 
 from wavesmith.nn.layers import NormedConv, TimeConv
 from wavesmith.settings import AUTO, Auto, Section
-
-X = json.loads(os.environ.get("X", "{}"))
 
 
 class LevelNetSettings(Section):
@@ -42,25 +38,10 @@ class LevelNetSettings(Section):
 class Block(nn.Module):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
-        self.kind = X.get("block", "plain")
-        if self.kind == "plain":
-            self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
-        elif self.kind == "glu":
-            self.conv = NormedConv(TimeConv(channels, 2 * channels, 3, dilation=dilation, bias=False))
-        elif self.kind == "two":
-            self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
-            self.out = TimeConv(channels, channels)
-        elif self.kind == "lstm":
-            self.lstm = nn.LSTM(channels, channels // 2, bidirectional=True)
+        self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.kind == "plain":
-            return x + F.silu(self.conv(x))
-        if self.kind == "glu":
-            return x + F.glu(self.conv(x))
-        if self.kind == "two":
-            return x + self.out(F.silu(self.conv(x)))
-        return x + self.lstm(x.transpose(0, 1))[0].transpose(0, 1)
+        return x + F.silu(self.conv(x))
 
 
 class LevelNet(nn.Module):
@@ -71,10 +52,9 @@ class LevelNet(nn.Module):
     def __init__(self, settings: LevelNetSettings) -> None:
         super().__init__()
         channels, stride = settings.outputs, settings.stride
-        self.register_buffer("frequencies", X.get("f", 1.0) * torch.arange(1.0, settings.waves + 1), persistent=False)
+        self.register_buffer("frequencies", torch.arange(1.0, settings.waves + 1), persistent=False)
         self.stem = NormedConv(TimeConv(1 + 2 * settings.waves, channels, 2 * stride + 1, stride=stride, bias=False))
-        d = X.get("dil", [1, 2, 4])
-        self.blocks = nn.Sequential(*(Block(channels, d[index % len(d)]) for index in range(int(settings.blocks))))
+        self.blocks = nn.Sequential(*(Block(channels, 2 ** (index % 3)) for index in range(int(settings.blocks))))
 
     def forward(self, signal: Tensor) -> Tensor:
         angles = signal * self.frequencies

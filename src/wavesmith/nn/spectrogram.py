@@ -21,6 +21,9 @@ class SpectrogramSettings(Section):
     hop: PositiveInt = 160
     """Samples between frames."""
 
+    def build(self) -> "LogSpectrogram":
+        return LogSpectrogram(self)
+
 
 class LogSpectrogram(nn.Module):
     """(batch, samples) to (batch, frames, bins), and each clip's count of frames if there is padding."""

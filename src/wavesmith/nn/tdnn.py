@@ -31,7 +31,7 @@ class TdnnSettings(Section):
     def outputs(self) -> int:
         return 2 * int(self.pooled)
 
-    def build(self, inputs: int) -> nn.Module:
+    def build(self, inputs: int) -> "Tdnn":
         return Tdnn(inputs, self)
 
 
@@ -70,12 +70,16 @@ class Tdnn(nn.Module):
             Unit(TimeConv(channels, channels, 3, dilation=2 ** (index % 4))) for index in range(int(settings.blocks))
         )
         self.expand = TimeConv(channels, pooled)
-        self.output = nn.BatchNorm1d(2 * pooled)
+        self.output: nn.Module = nn.BatchNorm1d(2 * pooled)
 
-    def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
+    def frames(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         x = self.input_norm(features)
         x = self.stem(self.patterns(x, lengths)) if self.patterns else self.stem(x, lengths)
         lengths = None if lengths is None else (lengths - 1) // self.stride + 1
         for block in self.blocks:
             x = x + block(x, lengths)
-        return self.output(mean_and_deviation(self.expand(x).relu(), frame_mask(x, lengths), self.MIN_VARIANCE))
+        return self.expand(x).relu(), lengths
+
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
+        x, frames = self.frames(features, lengths)
+        return self.output(mean_and_deviation(x, frame_mask(x, frames), self.MIN_VARIANCE))

@@ -4,4 +4,4 @@ Each is a package with presets/*.toml, a `task` module that defines TASK, and a 
 `exercise` without importing torch.
 """
 
-TASK_NAMES = ("speaker", "classifier", "basecaller")
+TASK_NAMES = ("speaker", "classifier", "pretrain", "basecaller")

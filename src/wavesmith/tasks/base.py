@@ -60,6 +60,8 @@ class Task(Generic[S]):
     """The settings that an --init model dictates."""
     tuning_presets: dict[str, str] = field(default_factory=dict)
     """By the kind of an --init model's encoder: the default preset, where `fast` would not suit it."""
+    after_pretraining: str | None = None
+    """The default preset for an --init model of the pretrain task, if this task can build on one."""
 
     def network_for(self, saved: SavedModel) -> nn.Module:
         return self.network(check(self.settings, saved.card.settings, saved.folder), saved.card)

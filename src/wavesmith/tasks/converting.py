@@ -36,7 +36,7 @@ def import_model(source: Path, out: Path, config: Path | None) -> dict[str, Any]
             return {"task": task.name, "format": saved.card.imported, "parameters": parameters}
     raise WavesmithError(
         f"{checkpoint.path}: is not a checkpoint of Real-Time-Voice-Cloning, Resemblyzer, SpeechBrain's or "
-        f"PaddleSpeech's ECAPA-TDNN, deepspeech.pytorch or Bonito.{remedy}"
+        f"PaddleSpeech's ECAPA-TDNN, deepspeech.pytorch, PASE or Bonito.{remedy}"
     )
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import Corpus, scan_corpus
+from wavesmith.data.groups import assign_folds, group_warnings, inseparable, number_labels, with_groups
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv, write_json
 from wavesmith.inference.seen import Seen
 from wavesmith.metrics.classification import classification_figures
 from wavesmith.tasks.base import Job
-from wavesmith.tasks.classifier.groups import assign_folds, group_warnings, inseparable, number_labels, with_groups
 from wavesmith.tasks.classifier.model import ClassifierModel
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 

@@ -11,13 +11,13 @@ from scipy.special import softmax
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, is_silent
 from wavesmith.console import warn
 from wavesmith.data.corpus import load_corpus
+from wavesmith.data.groups import group_warnings, inseparable, number_labels, with_groups
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.inputs import clips_of, run_inputs, synthetic_clips
 from wavesmith.inference.runtime import Audio, Clip, Exercise, Runtime, as_clip, mean_outputs, sliding_windows
 from wavesmith.inference.saved_model import SavedModel
 from wavesmith.inference.seen import Seen
 from wavesmith.metrics.classification import classification_figures
-from wavesmith.tasks.classifier.groups import group_warnings, inseparable, number_labels, with_groups
 
 _LONGEST_WINDOW_SECONDS = 600
 _EXERCISE_CLIPS = 1000

@@ -4,10 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wavesmith.audio import warping
-from wavesmith.data.augment import alter_features, alter_waveforms
-from wavesmith.nn.frontend import LogMel, MelSettings
-from wavesmith.nn.spectrogram import LogSpectrogram
+from wavesmith.data.augment import alter_view, alter_waveforms
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
 
@@ -19,8 +16,7 @@ class ClassifierNetwork(nn.Module):
 
     def __init__(self, settings: ClassifierSettings, classes: int) -> None:
         super().__init__()
-        features = settings.features
-        self.features = LogMel(features) if isinstance(features, MelSettings) else LogSpectrogram(features)
+        self.features = settings.features.build()
         self.encoder = settings.encoder.build(self.features.size)
         self.head = nn.Linear(settings.encoder.outputs, classes, bias=False)
         self.spectrum = SpectrumModel(classes) if settings.output.spectrum_model else None
@@ -50,7 +46,8 @@ class ClassifierObjective(nn.Module):
         with torch.autocast(crops.device.type, enabled=False):
             waveforms = alter_waveforms(crops.float(), self.settings.augment, **sounds)
             copies = len(waveforms) // len(crops)
-            features, frames = self._altered_features(waveforms, None if lengths is None else lengths.repeat(copies))
+            lengths = None if lengths is None else lengths.repeat(copies)
+            features, frames = alter_view(self.model.features, waveforms, lengths, self.settings.augment)
         encoded = F.dropout(self.model.encoder(features, frames), settings.dropout, self.training)
         logits, labels = self.model.head(encoded).float(), labels.repeat(copies)
         losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=settings.smoothing)
@@ -62,14 +59,3 @@ class ClassifierObjective(nn.Module):
         if settings.log_confusion:
             outputs["confusion"] = torch.bincount(labels * classes + predicted, minlength=classes**2).view(classes, -1)
         return outputs
-
-    def _altered_features(self, waveforms: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        augment = self.settings.augment
-        if augment.gain_db != (0, 0):
-            waveforms = waveforms * 10 ** (warping.uniform(len(waveforms), augment.gain_db, waveforms) / 20)
-        features, frames = self.model.features(waveforms, lengths)
-        if augment.tempo != (1, 1) or augment.time_warp:
-            features, frames = warping.retime(features, frames, augment.tempo, augment.time_warp)
-        if augment.band_shift:
-            features = warping.shift_bands(features, augment.band_shift)
-        return alter_features(features, augment, frames), frames

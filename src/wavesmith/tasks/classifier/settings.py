@@ -3,17 +3,17 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from wavesmith.data.augment import AugmentSettings
+from wavesmith.data.augment import ViewSettings
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.nn.deepspeech2 import DeepSpeech2Settings
 from wavesmith.nn.frontend import MelSettings
+from wavesmith.nn.pase import PaseSettings
 from wavesmith.nn.spectrogram import SpectrogramSettings
 from wavesmith.nn.tdnn import TdnnSettings
+from wavesmith.nn.waveform import WaveformSettings, check_pairing
 from wavesmith.settings import AUTO, Auto, Section
-
-Tempo = Annotated[float, Field(ge=0.5, le=2)]
 
 
 class DataSettings(Section):
@@ -56,17 +56,6 @@ class BatchSettings(Section):
         return self
 
 
-class ClassifierAugment(AugmentSettings):
-    gain_db: tuple[float, float] = (0.0, 0.0)
-    """The range of changes in level."""
-    tempo: tuple[Tempo, Tempo] = (1.0, 1.0)
-    """The range of changes in tempo. Pitch stays as it is."""
-    time_warp: NonNegativeInt = 0
-    """SpecAugment: the most frames by which a point of the clip moves."""
-    band_shift: NonNegativeFloat = 0.0
-    """The most bands by which the spectrum moves up or down."""
-
-
 class LossSettings(Section):
     balance: float = Field(1.0, ge=0, le=1)
     """0 lets every clip count equally, and 1 every class."""
@@ -84,22 +73,24 @@ class OutputSettings(Section):
 
 
 class TransferSettings(Section):
-    freeze: tuple[Literal["convolutions", "recurrent"], ...] = ()
-    """Parts of a deepspeech2 --init model that keep their weights. Their batch-norm still learns."""
+    freeze: tuple[Literal["encoder", "convolutions", "recurrent"], ...] = ()
+    """What keeps its --init weights: the encoder, or deepspeech2's convolutions or recurrent layers, whose
+    batch-norm still learns."""
 
 
 class ClassifierSettings(EngineSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
-    augment: ClassifierAugment = ClassifierAugment()
-    features: MelSettings | SpectrogramSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | DeepSpeech2Settings = Field(TdnnSettings(), discriminator="kind")
+    augment: ViewSettings = ViewSettings()
+    features: MelSettings | SpectrogramSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
+    encoder: TdnnSettings | DeepSpeech2Settings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
     loss: LossSettings = LossSettings()
     output: OutputSettings = OutputSettings()
     transfer: TransferSettings = TransferSettings()
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.transfer.freeze and self.encoder.kind != "deepspeech2":
-            raise ValueError("transfer.freeze is for deepspeech2. For other encoders, use optimiser.groups")
+        check_pairing(self.features.kind, self.encoder.kind)
+        if set(self.transfer.freeze) - {"encoder"} and self.encoder.kind != "deepspeech2":
+            raise ValueError("transfer.freeze names parts of deepspeech2. For other encoders, use optimiser.groups")
         return self

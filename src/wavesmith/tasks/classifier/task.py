@@ -15,4 +15,5 @@ TASK = Task(
     convert,
     cross_validate=cross_validate,
     tuning_presets={"deepspeech2": "deepspeech2"},
+    after_pretraining="pretrained",
 )

@@ -11,6 +11,14 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.data.augment import COPIES, Augmenter
 from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.groups import (
+    group_warnings,
+    hold_out,
+    inseparable,
+    label_warnings,
+    number_labels,
+    with_groups,
+)
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Clip, mean_outputs
@@ -21,14 +29,6 @@ from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.classification import classification_figures
 from wavesmith.settings import as_table, fill_auto
 from wavesmith.tasks.base import Job, Prepared, with_budget
-from wavesmith.tasks.classifier.groups import (
-    group_warnings,
-    hold_out,
-    inseparable,
-    label_warnings,
-    number_labels,
-    with_groups,
-)
 from wavesmith.tasks.classifier.network import ClassifierObjective
 from wavesmith.tasks.classifier.samplers import Sampler
 from wavesmith.tasks.classifier.settings import ClassifierSettings

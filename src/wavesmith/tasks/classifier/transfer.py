@@ -1,4 +1,4 @@
-"""Starting from another classifier."""
+"""Starting from another classifier, or from a pretrained encoder."""
 
 from dataclasses import replace
 
@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from wavesmith.inference.saved_model import SavedModel
-from wavesmith.inference.torch_runtime import load_weights
 from wavesmith.nn.deepspeech2 import DeepSpeech2Settings
 from wavesmith.tasks.classifier.network import ClassifierNetwork
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.transfer import take_encoder
 
 _BATCH_NORM_EPSILON = 1e-5
 
@@ -19,8 +19,8 @@ def start_from(network: ClassifierNetwork, init: SavedModel, settings: Classifie
     """Take the encoder with its statistics, and the head's rows for the labels that both models have."""
     if isinstance(settings.encoder, DeepSpeech2Settings) and not settings.encoder.conv_norm:
         init = replace(init, weights=_fold_conv_norms(init.weights))
-    load_weights(network.encoder, init, prefix="encoder.")
-    for label, row in zip(init.card.labels, init.weights["head.weight"], strict=True):
+    take_encoder(network.encoder, init, freeze="encoder" in settings.transfer.freeze)
+    for label, row in zip(init.card.labels, init.weights.get("head.weight", []), strict=True):
         if label in labels:
             network.head.weight[labels.index(label)] = torch.from_numpy(row)
     for name, parameter in network.encoder.named_parameters():

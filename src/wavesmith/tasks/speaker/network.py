@@ -8,7 +8,6 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.effects import change_speed
 from wavesmith.data.augment import alter_features, alter_waveforms
 from wavesmith.nn.centroid_loss import CentroidLoss
-from wavesmith.nn.frontend import LogMel
 from wavesmith.nn.margin import AngularMargin
 from wavesmith.tasks.speaker.backend import Backend
 from wavesmith.tasks.speaker.settings import Ge2eLoss, SpeakerSettings
@@ -21,7 +20,7 @@ class SpeakerNetwork(nn.Module):
 
     def __init__(self, settings: SpeakerSettings) -> None:
         super().__init__()
-        self.features = LogMel(settings.features)
+        self.features = settings.features.build()
         self.encoder = settings.encoder.build(self.features.size)
         self.backend = Backend(settings.encoder.outputs, settings.backend)
 

@@ -10,7 +10,9 @@ from wavesmith.engine.settings import EngineSettings
 from wavesmith.nn.ecapa import EcapaSettings
 from wavesmith.nn.frontend import MelSettings
 from wavesmith.nn.ge2e import Ge2eSettings
+from wavesmith.nn.pase import PaseSettings
 from wavesmith.nn.tdnn import TdnnSettings
+from wavesmith.nn.waveform import WaveformSettings, check_pairing
 from wavesmith.settings import AUTO, Auto, Section
 
 
@@ -96,19 +98,26 @@ class BackendSettings(Section):
     """How many directions whiten and lda keep. Unset keeps all."""
 
 
+class TransferSettings(Section):
+    freeze: tuple[Literal["encoder"], ...] = ()
+    """With "encoder", the --init encoder keeps its weights."""
+
+
 class SpeakerSettings(EngineSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     augment: AugmentSettings = AugmentSettings()
     speech: SpeechSettings = SpeechSettings()
-    features: MelSettings = MelSettings()
-    encoder: TdnnSettings | EcapaSettings | Ge2eSettings = Field(TdnnSettings(), discriminator="kind")
+    features: MelSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
+    encoder: TdnnSettings | EcapaSettings | Ge2eSettings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
     loss: MarginLoss | Ge2eLoss = Field(MarginLoss(), discriminator="kind")
     backend: BackendSettings = BackendSettings()
     pictures: PictureSettings = PictureSettings()
+    transfer: TransferSettings = TransferSettings()
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.augment.colour_db and not self.features.decibels:
+        check_pairing(self.features.kind, self.encoder.kind)
+        if self.augment.colour_db and isinstance(self.features, MelSettings) and not self.features.decibels:
             raise ValueError("augment.colour_db needs features in decibels")
         return self

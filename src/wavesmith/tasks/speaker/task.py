@@ -15,4 +15,5 @@ TASK = Task(
     read_config=read_config,
     network_tables=("speech", "features", "encoder", "backend"),
     tuning_presets={"ecapa": "ecapa-small", "ge2e": "ge2e"},
+    after_pretraining="pretrained",
 )

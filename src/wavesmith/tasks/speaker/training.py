@@ -7,10 +7,9 @@ import numpy as np
 import torch
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.audio.effects import colour
 from wavesmith.console import note, warn
 from wavesmith.data import mel_frames
-from wavesmith.data.augment import COPIES, Augmenter
+from wavesmith.data.augment import COPIES, Augmenter, AugmentSettings, alter_features
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.engine.world import World
@@ -18,7 +17,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.runtime import Clip
 from wavesmith.inference.saved_model import Card, SavedModel
 from wavesmith.inference.seen import Seen
-from wavesmith.inference.torch_runtime import TorchRuntime, load_weights, weights_of
+from wavesmith.inference.torch_runtime import TorchRuntime, weights_of
 from wavesmith.metrics.calibration import fit_logistic
 from wavesmith.settings import as_table, check, fill_auto
 from wavesmith.tasks.base import Job, Prepared, read_preset, with_budget
@@ -32,11 +31,14 @@ from wavesmith.tasks.speaker.scoring import cosine_scores, trial_figures, trial_
 from wavesmith.tasks.speaker.settings import Ge2eLoss, SpeakerSettings
 from wavesmith.tasks.speaker.split import by_speaker, hold_out, speakers_to_hold_out, validation_clips, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials
+from wavesmith.tasks.transfer import take_encoder
 
 _FIT_BATCH_SECONDS = 64
 
 
 def prepare(job: Job[SpeakerSettings]) -> Prepared:
+    if job.settings.transfer.freeze and not job.init:
+        raise WavesmithError("transfer.freeze would freeze random weights. Name a model with --init.")
     corpus = _load(job.data, job.settings)
     inputs = {"training data": corpus.fingerprint}
     settings = fill_auto(job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))})
@@ -177,7 +179,8 @@ class SpeakerRecipe:
             sounds = {} if augment.copies else self.augmenter.draw(len(rows), round(seconds * SAMPLE_RATE), random)
             sounds = {name: sound.to(device) for name, sound in sounds.items()}
             features, classes = self.objective.features_of(crops, torch.from_numpy(dealt[rows]), seconds, sounds)
-            return self.objective.model.encoder(colour(features, augment.colour_db)).cpu().numpy(), classes.numpy()
+            coloured = alter_features(features, AugmentSettings(colour_db=augment.colour_db))
+            return self.objective.model.encoder(coloured).cpu().numpy(), classes.numpy()
 
         vectors, classes = zip(*self.world.divide(lambda share: list(map(encode, share)), len(chunks)), strict=True)
         return np.nan_to_num(np.concatenate(vectors)), np.concatenate(classes)
@@ -196,7 +199,7 @@ class SpeakerRecipe:
     @torch.no_grad()
     def _start_from(self, init: SavedModel) -> None:
         """Take the encoder, and point each class of a new margin head at that class's own embeddings."""
-        load_weights(self.objective.model.encoder, init, prefix="encoder.")
+        take_encoder(self.objective.model.encoder, init, freeze=bool(self.settings.transfer.freeze))
         if isinstance(self.settings.loss, Ge2eLoss):
             return
         self.objective.eval()

@@ -1,0 +1,93 @@
+"""Basecaller benchmarks. DATA holds train/, and reads/ with its reference.fasta. Run them on idle cores."""
+
+import argparse
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import h5py
+import torch
+from common import best_seconds, report, wavesmith
+
+from wavesmith.nanopore.reads import find_read_files, stream_reads
+from wavesmith.nanopore.training_folder import open_chunks
+from wavesmith.nn import crf
+from wavesmith.nn.base_heads import crf_losses
+from wavesmith.nn.devices import keep_freed_memory, pick_device, pick_precision
+from wavesmith.settings import check
+from wavesmith.tasks.base import read_preset
+from wavesmith.tasks.basecaller.network import BasecallerObjective
+from wavesmith.tasks.basecaller.settings import BasecallerSettings
+
+FIGURES = ("median_identity", "mean_identity", "aligned", "identity_by_quality")
+PEER_READS = 4
+
+
+def accuracy(options: argparse.Namespace, scratch: Path) -> None:
+    run, reads = options.out or scratch / "run", options.data / "reads"
+    trained, peak_gb = wavesmith(
+        "train", "basecaller", options.data / "train", "--out", run, "--minutes", options.minutes
+    )
+    tested, _ = wavesmith("evaluate", run, reads / "klebsiella.pod5", "--reference", reads / "reference.fasta")
+    called, _ = wavesmith("basecall", run, reads, "--out", scratch / "calls.fastq")
+    speed = called["samples"] / called["seconds"]
+    report(**{name: tested[name] for name in FIGURES}, steps=trained["steps"], peak_gb=peak_gb, samples_a_second=speed)
+
+
+def bonito(options: argparse.Namespace, scratch: Path) -> None:
+    """Bonito 0.2.3's weights in Wavesmith, and Bonito itself. It is slow, so both are timed on the shortest reads."""
+    model, reads, short = scratch / "model", options.data / "reads", scratch / "short"
+    wavesmith("import", options.weights, "--out", model)
+    short.mkdir()
+    for read in sorted(stream_reads(find_read_files([reads]), print), key=lambda read: len(read.raw))[:PEER_READS]:
+        with h5py.File(short / f"{read.id}.fast5", "w") as file:
+            file.attrs["file_version"] = "2.0"
+            file[f"read_{read.id}/Raw/Signal"] = read.raw
+            file[f"read_{read.id}/Raw"].attrs.update(read_id=read.id, duration=len(read.raw), start_time=0)
+            channel = {"digitisation": 1.0, "range": read.step, "offset": read.offset, "channel_number": "1"}
+            file.create_group(f"read_{read.id}/channel_id").attrs.update(channel, sampling_rate=read.sample_rate)
+    ours, _ = wavesmith("basecall", model, short, "--out", scratch / "calls.fastq", "--device=cpu")
+    command = [*shlex.split(options.peer), "basecaller", str(options.weights), str(short), "--device", "cpu"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    theirs, speed = float(re.findall(r"samples per second (\S+)", log)[-1]), ours["samples"] / ours["seconds"]
+    report(samples_a_second=speed, bonito_samples_a_second=theirs, ratio=speed / theirs)
+    tested, _ = wavesmith("evaluate", model, reads, "--reference", reads / "reference.fasta")
+    report(**{name: tested[name] for name in FIGURES})
+
+
+def loss(options: argparse.Namespace, scratch: Path) -> None:
+    """The CRF loss, forward and backward, against its plain version and against a whole step of the `crf` preset."""
+    keep_freed_memory()
+    device, settings = pick_device("auto"), check(BasecallerSettings, read_preset("basecaller", "crf"), "crf")
+    objective, precision = BasecallerObjective(settings).to(device), pick_precision("auto", device)
+    chunks = open_chunks(options.data / "train").sample(options.batch)
+    signals, labels, lengths = (torch.from_numpy(array).to(device) for array in chunks.load())
+    with torch.no_grad():
+        scores = objective.model(signals).unflatten(2, (5, -1))
+
+    def step() -> None:
+        with torch.autocast(device.type, precision, precision != torch.float32):
+            objective(0, signals, labels, lengths)["loss"].backward()
+
+    tuned, plain = (
+        best_seconds(lambda losses=losses: losses(scores.detach().requires_grad_(), labels, lengths).sum().backward())
+        for losses in (crf_losses, crf.losses)
+    )
+    whole = best_seconds(step)
+    report(device=device.type, seconds=tuned, ratio=plain / tuned, step_seconds=whole, share_of_step=tuned / whole)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("accuracy", "bonito", "loss"))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--weights", type=Path, help="the folder dna_r9.4.1 of ont-bonito 0.2.3")
+    parser.add_argument("--peer", default="bonito", help="the command that runs it")
+    parser.add_argument("--out", type=Path, help="keep the run in this new folder")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        globals()[arguments.what](arguments, Path(folder))

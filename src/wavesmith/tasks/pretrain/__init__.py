@@ -1,0 +1,1 @@
+"""Learning frame features from unlabelled audio."""

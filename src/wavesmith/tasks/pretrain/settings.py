@@ -1,0 +1,98 @@
+"""The pretrain task's settings."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, StringConstraints, model_validator
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.data.augment import ViewSettings
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.frontend import MelSettings
+from wavesmith.nn.pase import PaseSettings
+from wavesmith.nn.tdnn import TdnnSettings
+from wavesmith.nn.waveform import WaveformSettings, check_pairing
+from wavesmith.settings import AUTO, Auto, Section
+from wavesmith.tasks.pretrain.attention import AttentionSettings
+from wavesmith.tasks.pretrain.backprop import BackpropSettings
+from wavesmith.tasks.pretrain.distortion_settings import Distortions
+from wavesmith.tasks.pretrain.worker_settings import OrderWorker, WaveformWorker, Worker
+
+WorkerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+
+
+class Source(Section):
+    path: str
+    root: str | None = None
+    distortions: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class DataSettings(Section):
+    root: str | None = None
+    """Where the relative paths of a list start, if not beside it."""
+    more: tuple[Source, ...] = ()
+    """Further corpora: each a path, or { path = ..., root = ..., distortions = a settings file of its own }."""
+    validation_share: float = Field(0.05, gt=0, le=0.5)
+    """The share of recordings held out when there is no --valid."""
+    validation_chunks: PositiveInt | Auto = AUTO
+    """How many fixed examples validate."""
+
+
+class BatchSettings(Section):
+    size: Annotated[int, Field(ge=2)] | Auto = AUTO
+    """Examples in one process's batch."""
+    chunk_seconds: Annotated[float, Field(ge=0.3, le=20)] | Auto = AUTO
+    """The length of a chunk. A shorter recording is mirrored."""
+    random_scale: bool = False
+    """Give each chunk a random peak between 0 and 1."""
+    positives: Literal["name", "file"] = "name"
+    """A related chunk is from the same file, or from any whose name differs only in its last digits."""
+
+
+class PretrainSettings(EngineSettings):
+    data: DataSettings = DataSettings()
+    batch: BatchSettings = BatchSettings()
+    augment: ViewSettings = ViewSettings()
+    distortions: Distortions = Distortions()
+    features: MelSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
+    encoder: TdnnSettings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
+    attention: AttentionSettings = AttentionSettings()
+    backprop: BackpropSettings = BackpropSettings()
+    workers: dict[WorkerName, Worker] = Field(default_factory=dict)
+
+    @property
+    def active_workers(self) -> dict[str, Worker]:
+        return {name: worker for name, worker in sorted(self.workers.items()) if worker.weight}
+
+    @property
+    def samples_a_frame(self) -> int:
+        return self.features.hop * self.encoder.stride
+
+    @property
+    def chunk_frames(self) -> int:
+        return round(float(self.batch.chunk_seconds) * SAMPLE_RATE / self.samples_a_frame)
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        check_pairing(self.features.kind, self.encoder.kind)
+        workers, attention = self.active_workers, self.attention
+        if not workers:
+            raise ValueError("workers: at least one needs a weight above 0")
+        if self.backprop.mode == "adversarial" and not set(self.backprop.adversaries) < workers.keys():
+            raise ValueError(f"backprop.adversaries must name some, but not all, of {', '.join(workers)}")
+        if attention.reads == "avg_time_batch" and "batch" in (attention.norm, attention.input_norm):
+            raise ValueError("attention: a batch's mean cannot be batch-normalised")
+        if self.augment.copies:
+            raise ValueError("augment.copies does not apply to this task")
+        for name, worker in workers.items():
+            if isinstance(worker, WaveformWorker) and math.prod(worker.strides) != self.samples_a_frame:
+                raise ValueError(f"workers.{name}.strides must multiply to {self.samples_a_frame}")
+            needed = 2 * (worker.gap + worker.frames) if isinstance(worker, OrderWorker) else 9
+            if self.batch.chunk_seconds != AUTO and self.chunk_frames < needed:
+                raise ValueError(f"batch.chunk_seconds is too short for workers.{name}, which needs {needed} frames")
+        return self
