@@ -7,8 +7,9 @@ import pytest
 from hypothesis import settings
 
 import wavesmith
-from wavesmith.audio.synthetic import write_voices
+from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
+from wavesmith.nanopore.simulate import generate_levels, write_chunks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,17 @@ TINY = {
     "batch.crop_seconds": 0.5,
     "backend.crops": 200,
     "backend.crop_seconds": 1.0,
+}
+SMALL_CLASSIFIER = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
+SMALL_PRETRAIN = SMALL_CLASSIFIER | {"data.validation_chunks": 32}
+SMALL_BASECALLER = {"encoder.channels": 32, "encoder.blocks": 3, "batch.size": 4, "data.validation_chunks": 20}
+SMALL_PASE = {
+    "encoder.channels": [4] * 8,
+    "encoder.size": 6,
+    "workers.cchunk.channels": [4] * 3,
+    "workers.cchunk.hidden": 4,
+    "batch.chunk_seconds": 0.5,
+    "data.validation_chunks": 4,
 }
 
 
@@ -65,6 +77,38 @@ def new_voices(tmp_path_factory):
 def speaker_run(voices, tmp_path_factory):
     run = tmp_path_factory.mktemp("speaker") / "run"
     wavesmith.train("speaker", voices, out=run, steps=120, settings=TINY, device="cpu")
+    return run
+
+
+@pytest.fixture(scope="session")
+def words(tmp_path_factory):
+    write_words(folder := tmp_path_factory.mktemp("words"), range(16), words=4)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def new_words(tmp_path_factory):
+    write_words(folder := tmp_path_factory.mktemp("new_words"), range(100, 108), words=4)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chunks(tmp_path_factory):
+    write_chunks(folder := tmp_path_factory.mktemp("chunks"), generate_levels(), range(60))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pretrain_run(words, tmp_path_factory):
+    run = tmp_path_factory.mktemp("pretrain") / "run"
+    wavesmith.train("pretrain", words, out=run, steps=40, settings=SMALL_PRETRAIN, device="cpu")
+    return run
+
+
+@pytest.fixture(scope="session")
+def basecaller_run(chunks, tmp_path_factory):
+    run = tmp_path_factory.mktemp("basecaller") / "run"
+    wavesmith.train("basecaller", chunks, out=run, steps=400, settings=SMALL_BASECALLER, device="cpu")
     return run
 
 

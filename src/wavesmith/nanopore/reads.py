@@ -2,6 +2,8 @@
 
 import logging
 import re
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +16,7 @@ import numpy as np
 from wavesmith.errors import WavesmithError
 
 MAX_SAMPLES = 200_000_000
+_MOST_BAD_RECORDS, _BAD_RECORD_CAUSES = 1000, "RECPARSE|PRESS"
 _FLOW_CELLS = {
     r"004RA": "rna004",
     r"(MIN|PRO|FLG)114": "r10.4.1",
@@ -167,6 +170,10 @@ def _slow5(path: Path) -> _Entries:
     def damaged() -> Read:
         raise ValueError("its record cannot be parsed")
 
+    # A bad header crashes the library, and its whole process with it.
+    trial = [sys.executable, "-P", "-c", "import sys, pyslow5; pyslow5.Open(sys.argv[1], 'r')", str(path)]
+    if subprocess.run(trial, capture_output=True).returncode:
+        raise ValueError("its header cannot be read")
     # The library ends its loop at a bad record as it does at the end of the file, and tells only its log.
     errors: list[logging.LogRecord] = []
     logger = logging.getLogger("pyslow5")
@@ -181,7 +188,7 @@ def _slow5(path: Path) -> _Entries:
                 yield record["read_id"], partial(_from_fields, path, record["signal"], record, run)
             if not errors:
                 return
-            if not errors[-1].getMessage().endswith(_BAD_RECORD_CODES):
+            if not re.search(_BAD_RECORD_CAUSES, errors[-1].getMessage()):
                 break
             yield "", damaged
         raise ValueError("it is cut short, or the rest of it cannot be read")
@@ -189,5 +196,4 @@ def _slow5(path: Path) -> _Entries:
         logger.removeFilter(listen)  # type: ignore[arg-type]
 
 
-_MOST_BAD_RECORDS, _BAD_RECORD_CODES = 1000, ("-4", "-13")
 _READERS = {".pod5": _pod5, ".fast5": _fast5, ".slow5": _slow5, ".blow5": _slow5}

@@ -39,7 +39,11 @@ _NAMES = (
 def read_config(path: Path) -> Table:
     """Our TOML, or one of PASE's four kinds of JSON, known by its keys."""
     if not read_text(path).lstrip().startswith("{"):
-        return read_toml(path)
+        ours = read_toml(path)
+        workers = ours.get("workers")
+        # A file that describes each of its workers in full lists all that are wanted.
+        is_whole = isinstance(workers, dict) and all(isinstance(w, dict) and "kind" in w for w in workers.values())
+        return ours | ({"workers": Whole(ours["workers"])} if is_whole else {})
     content = read_json(path)
     try:
         if content.keys() & {"regr", "cls"}:
