@@ -107,9 +107,9 @@ def test_a_budget_in_minutes_includes_validation(tmp_path, monkeypatch):
     monkeypatch.setattr("wavesmith.engine.loop.time.monotonic", lambda: now[0])
 
     class Slow(Toy):
-        def validate(self):
+        def validate(self, step):
             now[0] += 3
-            return super().validate()
+            return super().validate(step)
 
     toy = Slow(on_batch=lambda *_: now.__setitem__(0, now[0] + 0.25))
     state = train_toy(tmp_path, toy, {"budget.minutes": 2})

@@ -230,10 +230,9 @@ def test_the_probe_stands_beside_its_controls(cli, pretrain_run, words, new_word
 
 def test_steps_0_saves_the_encoder_that_serves_as_the_control(words, new_words, tmp_path):
     wavesmith.train("pretrain", words, out=tmp_path, steps=0, preset="pase", settings=SMALL_PASE)
-    saved = read_model(tmp_path)
-    torch.manual_seed(0)
-    fresh = PretrainObjective(check(PretrainSettings, saved.card.settings, "")).model
-    assert all((saved.weights[name] == weight.detach().numpy()).all() for name, weight in fresh.named_parameters())
+    figures = wavesmith.evaluate(tmp_path, new_words, train=words)
+    assert figures["controls"]["untrained"].items() <= figures.items()
+    assert "No clear gain" in (tmp_path / "report.html").read_text()
 
 
 def test_long_files_are_read_in_windows_that_leave_no_seam(cli, words, tmp_path):

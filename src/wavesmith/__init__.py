@@ -8,9 +8,36 @@ from typing import TYPE_CHECKING, Any
 from wavesmith.errors import WavesmithError
 
 if TYPE_CHECKING:
-    from wavesmith.api import export_model, import_model, inspect, load, train
+    from wavesmith.api import (
+        evaluate,
+        export_model,
+        from_arrays,
+        import_model,
+        inspect,
+        load,
+        prepare,
+        register_encoder,
+        register_task,
+        report,
+        train,
+        tune,
+    )
 
-__all__ = ["WavesmithError", "export_model", "import_model", "inspect", "load", "train"]
+__all__ = [
+    "WavesmithError",
+    "evaluate",
+    "export_model",
+    "from_arrays",
+    "import_model",
+    "inspect",
+    "load",
+    "prepare",
+    "register_encoder",
+    "register_task",
+    "report",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,36 +1,51 @@
-"""The Python interface. It mirrors the commands."""
+"""The Python interface. It mirrors the commands. Whatever needs torch is imported on first use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from wavesmith.console import note
-from wavesmith.data.corpus import scan_corpus
+import numpy as np
+
+from wavesmith import plugins
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.data import prepared
+from wavesmith.data.corpus import scan_corpus, usable
+from wavesmith.data.recording import Listing
 from wavesmith.data.summary import summarise
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.saved_model import SavedModel, read_model
-from wavesmith.settings import Table, check, flatten, merge, nest
+from wavesmith.inference.saved_model import read_model
+from wavesmith.tasks import TASK_NAMES
 from wavesmith.tasks.loading import open_model
 
 if TYPE_CHECKING:
-    from wavesmith.tasks.base import Task
+    from torch import Tensor, nn
+
+    from wavesmith.tasks.basecaller.model import BasecallerModel
+    from wavesmith.tasks.classifier.model import ClassifierModel
+    from wavesmith.tasks.pretrain.model import PretrainedModel
+    from wavesmith.tasks.speaker.model import SpeakerModel
+
+AnyPath = str | Path
 
 
 def train(
     task: str,
-    data: str | Path,
+    data: AnyPath,
     *,
-    out: str | Path,
+    out: AnyPath,
     preset: str | None = None,
-    config: str | Path | Sequence[str | Path] = (),
+    config: AnyPath | Sequence[AnyPath] | None = None,
     settings: Mapping[str, Any] | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
-    valid: str | Path | None = None,
-    init: str | Path | None = None,
+    valid: AnyPath | None = None,
+    init: AnyPath | None = None,
     seed: int | None = None,
     device: str = "auto",
+    processes: int = 1,
+    stream: bool = False,
     restart: bool = False,
     folds: int | None = None,
 ) -> dict[str, Any]:
@@ -40,35 +55,91 @@ def train(
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
-    from wavesmith.engine.world import join_world
-    from wavesmith.nn.devices import denormals_flushed
-    from wavesmith.tasks.base import Job, find_task
-    from wavesmith.tasks.running import run_job
+    from wavesmith.tasks.running import launch
 
-    chosen, start = find_task(task), read_model(init) if init else None
-    flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
-    files = [config] if isinstance(config, str | Path) else list(config or ())
-    layers = [
-        *(chosen.read_config(Path(file)) for file in files),
-        nest(settings or {}),
-        nest({key: value for key, value in flags.items() if value is not None}),
-    ]
-    asked = check(chosen.settings, _layered(chosen, preset, start, layers), ", ".join(map(str, files)) or "train")
-    _check_folders(Path(out), [Path(source) for source in (data, valid) if source])
-    with denormals_flushed(), join_world(device) as world:
-        job = Job(asked, Path(data), Path(valid) if valid else None, start, Path(out) / "model", world)
-        return run_job(chosen, job, restart=restart, folds=folds)
+    flags = _flags(minutes, steps, epochs, seed)
+    _, asked, job_for = _request(task, data, out, valid, init, stream, preset, config, [settings or {}, flags])
+    return launch(task, lambda world: job_for(asked, Path(out), world), device, processes, restart=restart, folds=folds)
 
 
-def load(model: str | Path, *, device: str = "auto") -> Any:
+def tune(
+    task: str,
+    data: AnyPath,
+    *,
+    out: AnyPath,
+    trials: int,
+    space: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    config: AnyPath | Sequence[AnyPath] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    valid: AnyPath | None = None,
+    init: AnyPath | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    processes: int = 1,
+    stream: bool = False,
+) -> dict[str, Any]:
+    """Search settings until the study in `out` has this many trials. The budget is each trial's.
+
+    `space` adds to the task's own ranges: "LOW:HIGH", "LOW:HIGH:log", a list of choices, or None to drop one.
+
+    >>> wavesmith.tune("classifier", "clips", out="study", trials=12, minutes=0.5, space={"encoder.blocks": [2, 4]})
+    """
+    from wavesmith.tasks.searching import search
+
+    flags = _flags(minutes, steps, epochs, seed)
+    chosen, asked, job_for = _request(task, data, out, valid, init, stream, preset, config, [settings or {}, flags])
+    return search(chosen, asked, job_for, Path(out), trials, space or {}, device, processes)
+
+
+@overload
+def load(model: AnyPath, *, task: Literal["speaker"], device: str = "auto") -> "SpeakerModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["classifier"], device: str = "auto") -> "ClassifierModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["pretrain"], device: str = "auto") -> "PretrainedModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["basecaller"], device: str = "auto") -> "BasecallerModel": ...
+@overload
+def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any: ...
+def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any:
     """Open a run's best model, a model folder or an exported folder. Its methods depend on its task.
+
+    Naming the `task` refuses a model of another, and tells a type checker what is returned.
 
     >>> wavesmith.load("run").verify("a.m4a", "b.wav").same
     """
-    return open_model(read_model(model), device)
+    saved = read_model(model)
+    if task not in (None, saved.card.task):
+        raise WavesmithError(f"{model}: is a {saved.card.task} model, not a {task} model.")
+    return open_model(saved, device)
 
 
-def import_model(path: str | Path, *, out: str | Path, config: str | Path | None = None) -> dict[str, Any]:
+def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: Any) -> dict[str, Any]:
+    """`load(model).evaluate(data, **options)`. If the model is a run's, the figures also go into its report."""
+    saved = read_model(model)
+    method = open_model(saved, device).evaluate
+    if foreign := options.keys() - signature(method).parameters.keys():
+        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
+    figures: dict[str, Any] = method(data, **options)
+    if not saved.graph:
+        from wavesmith.tasks.reporting import keep_evaluation
+
+        keep_evaluation(saved, str(data), options, figures)
+    return figures
+
+
+def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bool = True) -> Path:
+    """Write a run's page, or one that compares several runs, and return its path."""
+    from wavesmith.tasks.reporting import write_report
+
+    return write_report([Path(each) for each in (run, *others)], Path(out) if out else None, audio)
+
+
+def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) -> dict[str, Any]:
     """Turn another tool's checkpoint into the model folder `out`. `config` is that tool's settings file.
 
     >>> wavesmith.import_model("encoder.pt", out="ge2e")
@@ -78,54 +149,95 @@ def import_model(path: str | Path, *, out: str | Path, config: str | Path | None
     return converting.import_model(Path(path), Path(out), Path(config) if config else None)
 
 
-def export_model(
-    model: str | Path, *, out: str | Path, int8: bool = False, data: str | Path | None = None
-) -> dict[str, Any]:
+def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None) -> dict[str, Any]:
     """Write a model as ONNX to the folder `out`, if it does as well on `data`. Returns the comparison.
 
     >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
     """
     saved = read_model(model)
-    _check_folders(Path(out), [Path(data)] if data else [])
+    _check_folders(out, data)
     from wavesmith.tasks import converting
 
     return converting.export_model(saved, Path(out), int8, Path(data) if data else None)
 
 
-def inspect(data: str | Path) -> dict[str, Any]:
+def inspect(data: AnyPath) -> dict[str, Any]:
     """Speakers, hours, lengths, rates, problem files and duplicates."""
     return summarise(scan_corpus(data))
 
 
-def _layered(task: "Task[Any]", preset: str | None, init: SavedModel | None, layers: list[Table]) -> Table:
-    """The preset, then the network of an --init model, then each layer."""
-    is_pretrained = init is not None and init.card.task == "pretrain" and task.after_pretraining is not None
-    if init and init.card.task != task.name and not is_pretrained:
-        raise WavesmithError(f"{init.folder}: is a {init.card.task} model, and cannot start a {task.name} run.")
-    if init and init.graph:
-        raise WavesmithError(f"{init.folder}: is exported, and cannot be trained. Use the model that it came from.")
-    from wavesmith.tasks.base import read_preset
-
-    from_config = next(filter(None, [layer.pop("preset", None) for layer in layers]), None)
-    for_init = task.tuning_presets.get(init.card.settings["encoder"]["kind"]) if init else None
-    for_init = task.after_pretraining if is_pretrained else for_init
-    table = read_preset(task.name, str(preset or from_config or for_init or "fast"))
-    if init is None and "encoder" not in table:
-        raise WavesmithError(f"The preset {preset} fine-tunes a model. Name one with --init.")
-    if init:
-        network = {name: init.card.settings[name] for name in task.network_tables if name in init.card.settings}
-        table |= network
-    for layer in layers:
-        # A budget replaces the one below it, whatever its unit.
-        table = merge(table | ({"budget": {}} if layer.get("budget") else {}), layer)
-    if init and (changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]):
-        note(f"Changed from the --init model: {', '.join(changed)}")
-    return table
+def prepare(data: AnyPath, *, out: AnyPath) -> dict[str, Any]:
+    """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
+    _check_folders(out, data)
+    store = prepared.shard_store(Path(data), Path(out))
+    corpus = usable(scan_corpus(data, cache=lambda _: store))
+    listing = Listing(corpus.source, corpus.recordings, corpus.problems, corpus.label_order, corpus.from_folders)
+    prepared.write_index(Path(out), listing, corpus.files)
+    return summarise(corpus)
 
 
-def _check_folders(out: Path, sources: list[Path]) -> None:
-    for source in sources:
+def from_arrays(
+    clips: Sequence[np.ndarray],
+    *,
+    sample_rate: int = SAMPLE_RATE,
+    labels: Sequence[object] | None = None,
+    speakers: Sequence[object] | None = None,
+    sessions: Sequence[object] | None = None,
+) -> Path:
+    """Arrays of samples as DATA. The ids are their positions: "0", "1" and so on.
+
+    >>> wavesmith.train("classifier", wavesmith.from_arrays(clips, labels=words, speakers=who), out="run")
+    """
+    return prepared.pack_arrays(clips, sample_rate, label=labels, speaker=speakers, session=sessions)
+
+
+def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:
+    """`build(inputs, size, **options)` makes a module from (batch, frames, inputs) to (batch, frames, size).
+
+    The settings {"encoder.kind": "custom", "encoder.name": name} then choose it.
+    """
+    plugins.add(plugins.ENCODERS, name, build)
+
+
+def register_task(
+    name: str, *, outputs: int, target: Callable[[str], Sequence[float]], loss: Callable[["Tensor", "Tensor"], "Tensor"]
+) -> None:
+    """A task whose network gives `outputs` numbers for a recording. `target` turns a label into numbers, and `loss`
+    a batch's outputs and targets into their mean loss."""
+    if name in (*TASK_NAMES, "custom"):
+        raise WavesmithError(f"The name {name} is taken.")
+    plugins.add(plugins.TASKS, name, plugins.OwnTask(outputs, target, loss))
+
+
+def _flags(minutes: float | None, steps: int | None, epochs: int | None, seed: int | None) -> dict[str, Any]:
+    flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
+    return {key: value for key, value in flags.items() if value is not None}
+
+
+def _request(
+    task: str,
+    data: AnyPath,
+    out: AnyPath,
+    valid: AnyPath | None,
+    init: AnyPath | None,
+    stream: bool,
+    preset: str | None,
+    config: AnyPath | Sequence[AnyPath] | None,
+    overrides: list[Mapping[str, Any]],
+) -> tuple[Any, Any, Callable[..., Any]]:
+    """The task, its checked settings, and a function from settings, a run folder and a world to a job."""
+    from wavesmith.tasks.base import Job, find_task
+    from wavesmith.tasks.requests import asked_settings
+
+    chosen, start, validation = find_task(task), read_model(init) if init else None, Path(valid) if valid else None
+    asked = asked_settings(chosen, preset, start, config, overrides)
+    _check_folders(out, data, valid)
+    return chosen, asked, lambda own, run, world: Job(own, Path(data), validation, start, run / "model", world, stream)
+
+
+def _check_folders(out: AnyPath, *sources: AnyPath | None) -> None:
+    for source in (Path(source) for source in sources if source):
         if not source.exists():
             raise WavesmithError(f"{source}: no such file or folder.")
-        if out.resolve().is_relative_to(source.resolve()):
+        if Path(out).resolve().is_relative_to(source.resolve()):
             raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")

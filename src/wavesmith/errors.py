@@ -20,6 +20,10 @@ class AudioError(WavesmithError):
         return f"{self.source}: {self.cause}"
 
 
+class Diverged(WavesmithError):
+    """Training met too many steps in a row that were not finite."""
+
+
 class MissingExtra(WavesmithError):
     """An optional dependency is not installed."""
 

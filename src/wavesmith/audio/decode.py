@@ -54,6 +54,24 @@ class AudioFile:
         except av.FFmpegError as error:
             raise AudioError(self.path, "broken", f"cannot be decoded as audio ({error.strerror})") from error
 
+    def span(self, first: int, end: int) -> np.ndarray:
+        """Decoded from the start, since seeking would not give the very same samples."""
+        parts = []
+        for block in self:
+            parts.append(block[max(first, 0) : end].copy())
+            first, end = first - len(block), end - len(block)
+            if end <= 0:
+                break
+        return np.concatenate(parts)
+
+    def stated_seconds(self) -> float:
+        """By the header alone, or 0 if it does not say."""
+        try:
+            with av.open(str(self.path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
+                return min(max(container.duration or 0, 0) / av.time_base, MAX_HOURS * 3600)
+        except (av.FFmpegError, ValueError):
+            return 0.0
+
     def _blocks(self, container: av.container.InputContainer) -> Iterator[np.ndarray]:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise AudioError(self.path, "broken", "holds no audio track that can be decoded")

@@ -1,5 +1,6 @@
 """Synthetic sound: noise and rooms for augmentation, and voices for the demo and the tests."""
 
+import io
 import wave
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.files import atomic_write
+from wavesmith.files import write_bytes
 
 # The first four formants of seven vowels, in hertz, for an adult male tract.
 _VOWELS = np.array(
@@ -107,9 +108,14 @@ def write_words(folder: Path, speakers: range, words: int = 6) -> None:
 
 
 def write_wav(path: Path, samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -> None:
-    with atomic_write(path) as file, wave.open(file, "wb") as out:
+    write_bytes(path, wav_bytes(samples, sample_rate))
+
+
+def wav_bytes(samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -> bytes:
+    with wave.open(file := io.BytesIO(), "wb") as out:
         out.setparams((1, 2, sample_rate, len(samples), "NONE", ""))
         out.writeframes((np.clip(samples, -1, 1) * 32767).round().astype("<i2").tobytes())
+    return file.getvalue()
 
 
 def _wander(length: int, knots: int, random: np.random.Generator) -> np.ndarray:

@@ -1,10 +1,10 @@
 """What each command does. Names and arguments match the parser's."""
 
 import json
+import runpy
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ def demo(task: str, out: str, levels: str | None) -> None:
     note(f"Generating synthetic data in {out}")
     training, test, options = source.write(Path(out), *([Path(levels)] if levels else []))
     api.train(task, training, out=run, minutes=_DEMO_MINUTES)
-    print(f"On synthetic data that the model has not seen:\n{text.figures(api.load(run).evaluate(test, **options))}")
+    print(f"On synthetic data that the model has not seen:\n{text.figures(api.evaluate(run, test, **options))}")
+    print(f"Report: {run / 'report.html'}")
     print(f"These figures say nothing about real recordings. To train on your own {source.OWN_DATA}:")
     print(f"\n    wavesmith train {task} YOUR_FOLDER --out run --minutes 5")
 
@@ -44,15 +45,29 @@ def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None
         source = f"Out of fold (see {Path(out, 'predictions.csv')})" if options["folds"] else "On validation data"
         note(f"The best model is from step {figures['best_step']:,} of {figures['steps']:,}. {source}:")
         _show(figures, text.figures, as_json)
-        note(f"Next: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
+        note(f"Report: {Path(out, 'report.html')}\nNext: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 
 
-def evaluate(model: str, data: str, device: str, as_json: bool, **options: Any) -> None:
-    method = _method(model, device, "evaluate")
-    given = _given(options)
-    if foreign := given.keys() - signature(method).parameters.keys():
-        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
-    _show(method(data, **given), text.figures, as_json)
+def tune(task: str, data: str, out: str, search: list[str], as_json: bool, **options: Any) -> None:
+    if wrong := [entry for entry in search if "=" not in entry]:
+        raise WavesmithError(f"--search {wrong[0]}: expected KEY=RANGE, such as optimiser.rate=1e-4:1e-2:log.")
+    space = {key.strip(): value for key, _, value in (entry.partition("=") for entry in search)}
+    result = api.tune(task, data, out=out, space=space, **_with_settings(**options))
+    _show(result, text.study, as_json)
+    if result["best"]:
+        note(f"Next: wavesmith train {task} {shlex.quote(data)} --config {shlex.quote(f'{out}/best.toml')} --out RUN")
+
+
+def prepare(data: str, out: str, as_json: bool) -> None:
+    _show(api.prepare(data, out=out), text.summary, as_json)
+
+
+def report(runs: list[str], out: str | None, audio: bool) -> None:
+    print(api.report(*runs, out=out, audio=audio))
+
+
+def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
+    _show(api.evaluate(model, data, **_given(options)), text.figures, as_json)
 
 
 def classify(model: str, inputs: list[str], out: str, window: float | None, hop: float | None, device: str) -> None:
@@ -109,12 +124,24 @@ def config(task: str, preset: str | None) -> None:
     print(to_toml(check(find_task(task).settings, read_preset(task, preset or "fast"), preset)), end="")
 
 
-def _with_settings(
-    overrides: list[str], group_pattern: str | None, freeze: bool, more: list[str] | None, **options: Any
-) -> dict[str, Any]:
+def run_plugin(path: str) -> None:
+    if not Path(path).is_file():
+        raise WavesmithError(f"--plugin {path}: no such file.")
+    runpy.run_path(path, run_name="wavesmith_plugin")
+
+
+def _with_settings(**options: Any) -> dict[str, Any]:
     """Turn --set, and the flags that stand for a setting, into `settings`."""
-    flags = {"data.group_pattern": group_pattern, "transfer.freeze": ["encoder"] if freeze else None, "data.more": more}
-    return options | {"settings": dict(map(parse_override, overrides)) | _given(flags)}
+    flags = {
+        "data.group_pattern": options.pop("group_pattern"),
+        "data.more": options.pop("more"),
+        "transfer.freeze": ["encoder"] if options.pop("freeze") else None,
+        "tracking.tensorboard": options.pop("tensorboard"),
+        "tracking.mlflow": options.pop("mlflow"),
+        "report.audio": False if options.pop("no_audio") else None,
+    }
+    settings = dict(map(parse_override, options.pop("overrides"))) | _given(flags)
+    return options | {"settings": settings}
 
 
 def _method(model: str, device: str, name: str) -> Callable[..., Any]:

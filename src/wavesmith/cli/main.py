@@ -23,6 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from wavesmith.cli import commands
 
+        for plugin in options.pop("plugin"):
+            commands.run_plugin(plugin)
         name = options.pop("command")
         getattr(commands, f"{name}_" if keyword.iskeyword(name) else name)(**options)
     except WavesmithError as error:
@@ -44,6 +46,9 @@ def build_parser() -> argparse.ArgumentParser:
         description="From a folder of recordings to a trained model and an honest evaluation.",
         allow_abbrev=False,
     )
+    parser.add_argument(
+        "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
+    )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, *, model: bool = False, json: bool = False) -> argparse.ArgumentParser:
@@ -64,7 +69,28 @@ def build_parser() -> argparse.ArgumentParser:
     inspect = command("inspect", "Show what DATA holds, and what is wrong with it.", json=True)
     inspect.add_argument("data", metavar="DATA", help=_DATA)
 
-    _add_training(command("train", "Train a model. The same command again resumes.", json=True))
+    prepare = command("prepare", "Pack a corpus into shards, for use as DATA. The same command resumes.", json=True)
+    prepare.add_argument("data", metavar="DATA", help=_DATA)
+    prepare.add_argument("--out", metavar="DATA", required=True, help="a new folder")
+
+    _add_training(train := command("train", "Train a model. The same command again resumes.", json=True), "RUN")
+    train.add_argument("--restart", action="store_true", help="move the old run aside and start again")
+    train.add_argument("--folds", type=int, metavar="K", help="classifier: also cross-validate, by group")
+
+    _add_training(tune := command("tune", "Search settings. The budget is each trial's.", json=True), "STUDY")
+    tune.add_argument("--trials", type=int, metavar="N", required=True, help="how many the study is to have")
+    tune.add_argument(
+        "--search",
+        metavar="KEY=RANGE",
+        action="append",
+        default=[],
+        help="LOW:HIGH[:log], A,B,C or nothing; repeatable",
+    )
+
+    report = command("report", "Write a run's page, or one that compares several runs.")
+    report.add_argument("runs", metavar="RUN", nargs="+", help="finished or not")
+    report.add_argument("--out", metavar="FILE.html", help="default: RUN/report.html, or comparison.html")
+    report.add_argument("--no-audio", dest="audio", action="store_false", help="leave your recordings out of the page")
 
     evaluate = command("evaluate", "Measure a model on test data.", model=True, json=True)
     evaluate.add_argument("data", metavar="DATA", help=f"{_DATA}; or nanopore reads or chunks")
@@ -129,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", choices=TASK_NAMES, help=" or ".join(TASK_NAMES))
+    parser.add_argument("task", metavar="TASK", help=", ".join(TASK_NAMES))
     parser.add_argument("--preset", metavar="NAME", help="default: fast")
 
 
@@ -141,10 +167,10 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s")
 
 
-def _add_training(parser: argparse.ArgumentParser) -> None:
+def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
     _add_task(parser)
     parser.add_argument("data", metavar="DATA", help=f"{_DATA}; or a folder of nanopore chunks")
-    parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
+    parser.add_argument("--out", metavar=out, required=True, help=f"the {out.lower()} folder")
     parser.add_argument(
         "--config", metavar="FILE", action="append", default=[], help="TOML settings, or another tool's; repeatable"
     )
@@ -161,6 +187,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--more", metavar="DATA", action="append", help="pretrain: another corpus; repeatable")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
     _add_device(parser)
-    parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")
-    parser.add_argument("--folds", type=int, metavar="K", help="classifier: also cross-validate, by group")
+    parser.add_argument("--processes", type=int, metavar="N", default=1, help="on this machine; one for each GPU")
+    parser.add_argument("--stream", action="store_true", help="decode audio as it is needed, and write no cache")
+    parser.add_argument("--tensorboard", action="store_true", default=None, help="also log to RUN/tensorboard")
+    parser.add_argument("--mlflow", metavar="URI", nargs="?", const="local", help="also log there, or to RUN/mlflow.db")
+    parser.add_argument("--no-audio", action="store_true", help="leave your recordings out of the report")
     parser.add_argument("--group-pattern", metavar="REGEX", help="classifier: finds the group in a file's name")

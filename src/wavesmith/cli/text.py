@@ -1,13 +1,29 @@
 """Results as text for people."""
 
+from collections import Counter
 from typing import Any
 
 from wavesmith.errors import some_of
 
 
 def figures(result: dict[str, Any]) -> str:
-    by_task = {"speaker": _speaker_figures, "classifier": _classifier_figures, "basecaller": _basecaller_figures}
-    return (by_task | {"pretrain": _pretrain_figures})[result["task"]](result)
+    by_task = {
+        "speaker": _speaker_figures,
+        "classifier": _classifier_figures,
+        "pretrain": _pretrain_figures,
+        "basecaller": _basecaller_figures,
+    }
+    return by_task[result["task"]](result) if result["task"] in by_task else f"Loss  {result['loss']:.4f}"
+
+
+def study(result: dict[str, Any]) -> str:
+    rows = {
+        "Trials": ", ".join(f"{n} {ending}" for ending, n in Counter(t["ending"] for t in result["trials"]).items())
+    }
+    if best := result["best"]:
+        rows["Best"] = f"trial {best['trial']}, with a validation {result['monitor']} of {best['value']:.4g}"
+        rows |= {f"  {key}": str(value) for key, value in best["settings"].items()}
+    return _aligned(rows)
 
 
 def _pretrain_figures(result: dict[str, Any]) -> str:

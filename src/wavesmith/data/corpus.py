@@ -1,17 +1,21 @@
 """A listing joined to its decoded samples."""
 
+import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import warn
 from wavesmith.data.cache import AudioCache, CachedFile, Change, digest
-from wavesmith.data.recording import Problem, Recording
+from wavesmith.data.prepared import is_prepared, read_index
+from wavesmith.data.recording import Listing, Problem, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError
 
@@ -29,6 +33,7 @@ class Corpus:
     problems: list[Problem]
     label_order: list[str]
     cache: AudioCache
+    from_folders: bool = False
 
     def __len__(self) -> int:
         return len(self.recordings)
@@ -51,12 +56,15 @@ class Corpus:
     def samples(self, index: int) -> np.ndarray:
         return self.cache.samples(self.files[index])
 
+    def read(self, index: int, start: int, count: int) -> np.ndarray:
+        return self.cache.read(self.files[index], start, count)
+
     def random_crops(self, indices: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
         """(len(indices), length) samples. A recording that is too short is repeated."""
         starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
         crops = np.empty((len(indices), length), SAMPLE_TYPE)
         for crop, index, start in zip(crops, indices, starts, strict=True):
-            samples = self.samples(index)[start : start + length]
+            samples = self.read(index, start, length)
             crop[:] = samples if len(samples) == length else np.resize(samples, length)
         return crops
 
@@ -106,11 +114,29 @@ class Corpus:
 
 
 def scan_corpus(
-    source: str | Path, min_seconds: float = MIN_SECONDS, root: str | None = None, part: str = "train"
+    source: str | Path,
+    min_seconds: float = MIN_SECONDS,
+    *,
+    root: str | None = None,
+    part: str = "train",
+    cache: Callable[[Path], AudioCache] = AudioCache,
 ) -> Corpus:
     """List and decode DATA, and sort the usable recordings from the rest."""
-    listing = list_recordings(source, root, part)
-    cache = AudioCache(listing.source)
+    with _collector_paused():
+        if is_prepared(Path(source)):
+            (listing, files), store = read_index(Path(source)), AudioCache(Path(source))
+        else:
+            store = cache((listing := list_recordings(source, root, part)).source)
+            listing, files = _usable_part(listing, store, min_seconds)
+    order, in_folders = listing.label_order, listing.from_folders
+    return Corpus(listing.source, listing.recordings, files, listing.problems, order, store, in_folders)
+
+
+def load_corpus(source: str | Path, min_seconds: float = MIN_SECONDS, **options: Any) -> Corpus:
+    return usable(scan_corpus(source, min_seconds, **options))
+
+
+def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tuple[Listing, list[CachedFile]]:
     cached = cache.update([recording.path for recording in listing.recordings])
     recordings, files, problems = [], [], list(listing.problems)
     for recording in listing.recordings:
@@ -118,20 +144,26 @@ def scan_corpus(
             file = _segment(recording, cached[recording.path])
             if file.length < min_seconds * SAMPLE_RATE:
                 raise AudioError(recording.id, "short", f"is shorter than {min_seconds} s")
-            if is_silent(cache.samples(file)):
+            if file.is_silent or (recording.is_segment and cache.keeps_samples and is_silent(cache.samples(file))):
                 raise AudioError(recording.id, "silent", "is silent")
         except AudioError as error:
             problems.append(Problem(recording.id, error.kind, error.cause))
         else:
             recordings.append(recording)
             files.append(file)
-    return Corpus(listing.source, recordings, files, problems, listing.label_order, cache)
+    return replace(listing, recordings=recordings, problems=problems), files
 
 
-def load_corpus(
-    source: str | Path, min_seconds: float = MIN_SECONDS, root: str | None = None, part: str = "train"
-) -> Corpus:
-    return usable(scan_corpus(source, min_seconds, root, part))
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The garbage collector would walk a million new rows again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def usable(corpus: Corpus) -> Corpus:

@@ -21,8 +21,9 @@ def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True) -> Cor
     The group comes from the pattern, else the manifest, else a folder between the label's and the file.
     """
     corpus = corpus.labelled("label")
-    in_folders = corpus.source.is_dir()
-    groups = [recording.speaker or (recording.session if in_folders else "") for recording in corpus.recordings]
+    groups = [
+        recording.speaker or (recording.session if corpus.from_folders else "") for recording in corpus.recordings
+    ]
     if pattern:
         matches = [re.search(pattern, r.path.replace("\\", "/").rpartition("/")[2]) for r in corpus.recordings]
         found = [(match[min(1, match.re.groups)] or "") if match else "" for match in matches]
@@ -121,6 +122,15 @@ def hold_out(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
             f"{corpus.source}: no clip can be held out without losing a class, as each class comes from one group "
             "or clip. A model could then only learn to tell the groups apart. Add groups, or give --valid."
         )
+    return corpus.select(np.flatnonzero(~held)), corpus.select(np.flatnonzero(held))
+
+
+def hold_out_groups(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
+    """Like `hold_out`, where labels are not classes."""
+    units = inseparable(corpus)
+    if (count := units.max() + 1) < 2:
+        raise WavesmithError(f"{corpus.source}: all its clips are of one group. Add groups, or give --valid.")
+    held = np.isin(units, np.random.default_rng(0).permutation(count)[: max(1, round(share * count))])
     return corpus.select(np.flatnonzero(~held)), corpus.select(np.flatnonzero(held))
 
 

@@ -40,3 +40,5 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     label_order: list[str] = field(default_factory=list)
     """From label2id.txt or labels.json, if there is one."""
+    from_folders: bool = False
+    """Whether labels and sessions are the names of folders."""

@@ -39,7 +39,7 @@ def _list_folder(root: Path) -> Listing:
     for path, parts in _audio_files(str(root.resolve()), (), set()):
         label, session, *_ = (*parts[:-1], "", "")
         recordings.append(Recording("/".join(parts), path, label=label, session=session))
-    return Listing(root, recordings)
+    return Listing(root, recordings, from_folders=True)
 
 
 def _audio_files(folder: str, parts: tuple[str, ...], above: set[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -51,5 +51,5 @@ def _audio_files(folder: str, parts: tuple[str, ...], above: set[str]) -> Iterat
             continue
         if entry.is_dir():
             yield from _audio_files(entry.path, (*parts, entry.name), above | {real})
-        elif Path(entry.name).suffix.lower() in AUDIO_SUFFIXES:
+        elif entry.name[entry.name.rfind(".") :].lower() in AUDIO_SUFFIXES:
             yield entry.path, (*parts, entry.name)

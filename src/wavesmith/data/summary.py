@@ -28,3 +28,9 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
         "problems": [problem._asdict() for problem in corpus.problems],
         "duplicates": [[corpus.recordings[index].id for index in indices] for indices in corpus.duplicates()],
     }
+
+
+def amounts(corpora: list[Corpus]) -> dict[str, float]:
+    speakers = {recording.speaker for corpus in corpora for recording in corpus.recordings} - {""}
+    hours = round(sum(corpus.seconds for corpus in corpora) / 3600, 2)
+    return {"recordings": sum(map(len, corpora)), "hours": hours} | ({"speakers": len(speakers)} if speakers else {})

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 
@@ -13,27 +13,41 @@ import torch
 from wavesmith.console import note
 from wavesmith.engine.checkpoints import load_newest_checkpoint, save_checkpoint
 from wavesmith.engine.feed import feed
-from wavesmith.engine.recipe import Recipe
+from wavesmith.engine.observer import Observer
+from wavesmith.engine.outcome import Outcome, Unread
+from wavesmith.engine.recipe import Figures, Recipe
 from wavesmith.engine.records import Recorder
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.engine.state import Plan, RunState
-from wavesmith.engine.stepper import Outcome, Stepper
+from wavesmith.engine.stepper import Stepper
 from wavesmith.engine.world import World
-from wavesmith.errors import Interrupted, WavesmithError
+from wavesmith.errors import Diverged, Interrupted, WavesmithError
+from wavesmith.files import write_json
 from wavesmith.nn.devices import keep_freed_memory
 from wavesmith.settings import as_table
+
+_STEPS_AHEAD_OF_A_GPU = 10
 
 
 class Trainer:
     """Every choice here is made from values that all processes agree on, or they would wait for each other."""
 
-    def __init__(self, recipe: Recipe, settings: EngineSettings, folder: RunFolder, world: World) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        settings: EngineSettings,
+        folder: RunFolder,
+        world: World,
+        observers: Sequence[Observer] = (),
+    ) -> None:
         self.recipe, self.settings, self.folder, self.world = recipe, settings, folder, world
-        self.stepper = Stepper(recipe.objective, settings, world)
-        self.plan = Plan(settings, recipe.batches_per_epoch, world.size)
+        self.stepper, self.observers = Stepper(recipe.objective, settings, world), observers
         self.state = self._restore()
-        self.recorder = Recorder(folder.metrics if world.is_main else None, self.plan, self.state)
+        self.plan = Plan(settings, recipe.batches_per_epoch, world.size, self.state)
+        self.recorder = Recorder(folder.metrics if world.is_main else None, self.plan, self.state, observers)
+        self._unread: list[Unread] = []
+        self._steps_ahead = _STEPS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 0
         self._origin, self._saved_seconds = 0.0, self.state.seconds
 
     def run(self) -> RunState:
@@ -46,26 +60,22 @@ class Trainer:
         batches = feed(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
         with _caught_signals() as caught, self.recorder, closing(batches):
             self._origin = time.monotonic() - state.seconds
-            while plan.progress(state) < 1 and not plan.out_of_patience(state):
+            while not plan.is_over(state):
                 if plan.validation_due(state):
                     self._validate()
                     continue
 
                 position = plan.position(state)
                 rate = settings.optimiser.rate * settings.schedule.factor(position)
-                outcome = self.stepper.step(batches, rate, position.progress)
+                step = self.stepper.step(batches, rate, position.progress)
+                stop_signal, signal_seconds = self._tick(max(caught, default=0), step.signal_seconds)
+                self._unread.append(step._replace(signal_seconds=signal_seconds))
+                state.step, state.batches = state.step + 1, state.batches + plan.batches_per_step
 
-                state.step += 1
-                state.signal_seconds += outcome.signal_seconds
-                state.skipped_in_a_row = state.skipped_in_a_row + 1 if outcome.skipped else 0
-                stop_signal = self._tick(max(caught, default=0))
-                self.recorder.add(outcome, rate)
                 if state.step == 1 or state.step % settings.training.log_every == 0:
-                    self.recorder.flush()
-
-                if state.skipped_in_a_row >= settings.training.max_skipped:
-                    self.recorder.flush()
-                    raise WavesmithError(self._diagnosis(outcome, rate))
+                    self._log()
+                elif len(self._unread) > self._steps_ahead:
+                    self._read_outcomes()
                 if stop_signal:
                     self._save()
                     note(f"Saved at step {state.step:,}. Run the same command to go on.")
@@ -76,10 +86,10 @@ class Trainer:
             if plan.out_of_patience(state):
                 note(f"Stopping early: {state.validations_since_best} validations brought no better model.")
             if state.validated_step != state.step:
-                self._validate()
+                self._validate(is_last=True)
             state.ended_budget = as_table(settings.budget)
             self._save()
-            if stop_signal := self._tick(max(caught, default=0)):
+            if stop_signal := self._tick(max(caught, default=0))[0]:
                 raise Interrupted(stop_signal)
         return state
 
@@ -94,7 +104,7 @@ class Trainer:
         self.stepper.load_state_dict(checkpoint)
         state = RunState(**checkpoint["state"])
         if state.best is not None and state.best_step == state.step and self.world.is_main:
-            self.recipe.publish(state.best)  # the run may have died between this checkpoint and its model
+            self._publish(state)  # the run may have died between this checkpoint and its model
         return state
 
     def _has_work(self) -> bool:
@@ -107,15 +117,31 @@ class Trainer:
             note(f"Resuming from step {state.step:,}.")
         return True
 
-    def _tick(self, caught_signal: int = 0) -> int:
-        """Set the run's clock to the main process's, and return any signal that a process has caught."""
-        rows = self.world.rows([time.monotonic() - self._origin, caught_signal])
-        self.state.seconds = rows[0][0]
-        return int(max(row[1] for row in rows))
+    def _tick(self, caught_signal: int = 0, signal_seconds: float = 0.0) -> tuple[int, float]:
+        """Set the run's clock to the main process's. Returns any signal that a process has caught, and the total."""
+        clocks, signals, amounts = zip(
+            *self.world.rows([time.monotonic() - self._origin, caught_signal, signal_seconds]), strict=True
+        )
+        self.state.seconds = clocks[0]
+        return int(max(signals)), sum(amounts)
 
-    def _validate(self) -> None:
-        state, objective, monitor = self.state, self.recipe.objective, self.recipe.monitor
+    def _read_outcomes(self) -> None:
+        state, outcomes, self._unread = self.state, [step.read() for step in self._unread], []
+        for outcome in outcomes:
+            state.signal_seconds += outcome.signal_seconds
+            state.skipped_in_a_row = state.skipped_in_a_row + 1 if outcome.skipped else 0
+            self.recorder.add(outcome)
+        if outcomes and state.skipped_in_a_row >= self.settings.training.max_skipped:
+            self.recorder.flush()
+            raise Diverged(self._diagnosis(outcomes[-1]))
+
+    def _log(self) -> None:
+        self._read_outcomes()
         self.recorder.flush()
+
+    def _validate(self, is_last: bool = False) -> None:
+        state, objective, monitor = self.state, self.recipe.objective, self.recipe.monitor
+        self._log()
         if state.validation_cost > self.settings.checkpoints.every_seconds or state.best is None:
             self._save()  # a slow validation must not put the steps before it at risk
         started = state.seconds
@@ -125,7 +151,8 @@ class Trainer:
         with torch.no_grad():
             figures = self.recipe.validate(state.step)
         objective.train()
-        figures = self.world.from_main(lambda: figures)
+        whole = self.world.from_main(lambda: figures)
+        figures = {name: value for name, value in whole.items() if name != "details"}
         self._tick()
         state.validated_step, state.validated_seconds = state.step, state.seconds
         state.validation_cost = state.seconds - started
@@ -135,15 +162,24 @@ class Trainer:
         # On a tie, which small validation sets make common, the longer-trained model is the better bet.
         is_best = improved or monitor.ties(figures, state.best)
         if is_best:
-            state.best, state.best_step = figures, state.step
-        self.recorder.validation(figures, is_best)
+            state.best, state.best_details, state.best_step = figures, whole.get("details"), state.step
+        self.recorder.validation(figures, is_best, is_last or self.plan.is_over(state))
         self._save()
         if is_best and self.world.is_main:
-            self.recipe.publish(figures)
+            self._publish(state)
+        self.world.from_main(lambda: self._tell_observers(whole))
+
+    def _tell_observers(self, figures: Figures) -> None:
+        for observer in self.observers:
+            observer.validated(self.state.step, self.plan.progress(self.state), figures, self.recipe.objective)
+
+    def _publish(self, state: RunState) -> None:
+        self.recipe.publish(state.best or {})
+        write_json(self.folder.details, state.best_details or {}, indent=None)
 
     def _save(self) -> None:
         state, settings = self.state, self.settings.checkpoints
-        self.recorder.flush()
+        self._log()
         backups = int(state.seconds / 60 / settings.backup_minutes) if settings.backup_minutes else 0
         backup, state.backups = backups > state.backups, backups
         if self.world.is_main:
@@ -151,7 +187,7 @@ class Trainer:
             save_checkpoint(self.folder.checkpoints, state.step, content, settings.keep, backup)
         self._saved_seconds = state.seconds
 
-    def _diagnosis(self, outcome: Outcome, rate: float) -> str:
+    def _diagnosis(self, outcome: Outcome) -> str:
         bad = ", ".join(name for name, value in outcome.scalars.items() if not math.isfinite(value))
         largest, name = max(
             (float(parameter.detach().abs().max().nan_to_num(math.inf, math.inf)), name)
@@ -162,7 +198,7 @@ class Trainer:
             remedy += ", or training.precision=float32"
         return (
             f"Training diverged at step {self.state.step:,}: {bad} not finite for {self.state.skipped_in_a_row} "
-            f"steps in a row. The rate was {rate:.2g}, and the largest weight is {largest:.2g}, in {name}. "
+            f"steps in a row. The rate was {outcome.rate:.2g}, and the largest weight is {largest:.2g}, in {name}. "
             f"Train again with --restart and {remedy}. Earlier checkpoints and models are kept."
         )
 

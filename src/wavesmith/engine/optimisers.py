@@ -25,19 +25,21 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        moves = 1 - getattr(self, "found_inf", torch.zeros(()))  # as in torch's fused optimisers, 1 skips the step
         for group in self.param_groups:
+            share, rate = moves * (1 - group["momentum"]), moves * group["lr"]
+            kept = 1 - rate * group["weight_decay"]
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
                 state = self.state[weight]
                 if not state:
                     state["average"] = torch.zeros_like(weight)
-                state["average"].lerp_(weight.grad, 1 - group["momentum"])
+                state["average"].lerp_(weight.grad.nan_to_num_(0, 0, 0), share)
                 update = orthogonalise(weight.grad.lerp(state["average"], group["momentum"]).flatten(1))
                 # The size of a typical AdamW update, so that one rate serves both (arXiv 2502.16982).
                 scale = 0.2 * max(update.shape) ** 0.5
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * scale)
+                weight.mul_(kept).addcmul_(update.reshape(weight.shape), rate, value=-scale)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -57,7 +59,11 @@ def build_optimisers(objective: nn.Module, settings: Optimiser) -> list[torch.op
     betas = (settings.momentum, settings.beta2)
     optimisers: list[torch.optim.Optimizer] = [Muon(matrices, settings.momentum)] if matrices else []
     if rest and settings.name == "sgd":
-        optimisers.append(torch.optim.SGD(rest, momentum=settings.momentum, nesterov=settings.nesterov))
+        optimisers.append(
+            sgd := torch.optim.SGD(rest, momentum=settings.momentum, nesterov=settings.nesterov, fused=True)
+        )
+        for group in rest if settings.momentum else ():  # a skipped first step would leave these uninitialised
+            sgd.state.update({weight: {"momentum_buffer": torch.zeros_like(weight)} for weight in group["params"]})
     elif rest:
         kind = torch.optim.Adam if settings.name == "adam" else torch.optim.AdamW
         optimisers.append(kind(rest, betas=betas, fused=True))

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 Figures = dict[str, Any]
-"""What a validation measured. It must be JSON."""
+"""What a validation measured. It must be JSON. Evidence for the report goes under `details`, and is not logged."""
 
 
 @dataclass(frozen=True)

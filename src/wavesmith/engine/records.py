@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
@@ -13,9 +14,10 @@ import numpy as np
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from wavesmith.console import console, note
+from wavesmith.engine.observer import Observer
+from wavesmith.engine.outcome import Outcome
 from wavesmith.engine.recipe import Figures
 from wavesmith.engine.state import Plan, RunState
-from wavesmith.engine.stepper import Outcome
 from wavesmith.errors import WavesmithError
 
 _PLAIN_LINE_SECONDS = 15
@@ -24,10 +26,9 @@ _PLAIN_LINE_SECONDS = 15
 class Recorder:
     """With no path, as on every process but the main one, it writes nothing."""
 
-    def __init__(self, path: Path | None, plan: Plan, state: RunState) -> None:
-        self.path, self.plan, self.state = path, plan, state
+    def __init__(self, path: Path | None, plan: Plan, state: RunState, observers: Sequence[Observer]) -> None:
+        self.path, self.plan, self.state, self.observers = path, plan, state, observers
         self._pending: list[Outcome] = []
-        self._rate = 0.0
         self._last_line = time.monotonic()
         columns = (BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -45,9 +46,8 @@ class Recorder:
         if console.is_terminal:
             self._bar.stop()
 
-    def add(self, outcome: Outcome, rate: float) -> None:
+    def add(self, outcome: Outcome) -> None:
         self._pending.append(outcome)
-        self._rate = rate
 
     def flush(self) -> None:
         """Write one training record for the steps since the last."""
@@ -63,13 +63,15 @@ class Recorder:
         throughput = sum(outcome.signal_seconds for outcome in outcomes) / sum(times.values())
         skipped = sum(outcome.skipped for outcome in outcomes)
         counts = {name: np.sum([o.counts[name] for o in outcomes], axis=0).tolist() for name in outcomes[0].counts}
-        self._write(
-            "train", {**means, **counts, "rate": self._rate, "throughput": throughput, "skipped": skipped, **times}
-        )
-        self._show(means["loss"], throughput)
+        rate = outcomes[-1].rate
+        self._write("train", {**means, **counts, "rate": rate, "throughput": throughput, "skipped": skipped, **times})
+        self._show(means["loss"], rate, throughput)
 
-    def validation(self, figures: Figures, is_best: bool) -> None:
-        self._write("validation", {**figures, "best": is_best, "validation_seconds": self.state.validation_cost})
+    def validation(self, figures: Figures, is_best: bool, is_last: bool) -> None:
+        self._write(
+            "validation",
+            {**figures, "best": is_best, "last": is_last, "validation_seconds": self.state.validation_cost},
+        )
         numbers = "  ".join(f"{name} {value:.4f}" for name, value in figures.items() if isinstance(value, float))
         note(f"step {self.state.step:,}  validation  {numbers}{'  (best)' if is_best else ''}")
 
@@ -78,17 +80,19 @@ class Recorder:
             return
         state = self.state
         record = {"kind": kind, "step": state.step, "seconds": state.seconds, "signal_seconds": state.signal_seconds}
-        record |= {"epoch": state.step / self.plan.steps_per_epoch, **fields}
+        record |= {"epoch": self.plan.epoch(state), **fields}
         try:
             with self.path.open("ab") as file:
                 file.write(json.dumps(record).encode() + b"\n")
                 state.metrics_bytes = file.tell()
         except OSError as error:
             raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
+        for observer in self.observers:
+            observer.record(record)
 
-    def _show(self, loss: float | None, throughput: float) -> None:
+    def _show(self, loss: float | None, rate: float, throughput: float) -> None:
         left = timedelta(seconds=round(self.plan.seconds_left(self.state)))
-        text = f"step {self.state.step:,}  loss {math.nan if loss is None else loss:.3f}  rate {self._rate:.1e}"
+        text = f"step {self.state.step:,}  loss {math.nan if loss is None else loss:.3f}  rate {rate:.1e}"
         text += f"  {throughput:,.0f}x real time  {left} left"
         self._bar.update(self._task, completed=self.plan.progress(self.state), description=text)
         if not console.is_terminal and time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:

@@ -11,12 +11,14 @@ from filelock import FileLock, Timeout
 
 from wavesmith.console import note
 from wavesmith.engine.settings import EngineSettings
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import PARTIAL_SUFFIX, read_json, write_bytes, write_json
 from wavesmith.settings import as_table, check, fill_auto, flatten, to_toml
 
 RUN_FORMAT = 1
-_LOCK = ".lock"
+_LOCK, _FILES = ".lock", "files.json"
+_FREE_TABLES = ("tracking", "report")
+"""They do not bear on the weights, so a resume may change them."""
 _REMEDY = "Repeat the first command to resume, choose another --out, or add --restart."
 
 S = TypeVar("S", bound=EngineSettings)
@@ -37,6 +39,10 @@ class RunFolder:
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
+
+    @property
+    def details(self) -> Path:
+        return self.path / "details.json"
 
     @property
     def checkpoints(self) -> Path:
@@ -77,12 +83,11 @@ class RunFolder:
         """The settings to go on with: the stored ones under the new budget. Any other change is refused."""
         if not self.has_work:
             return asked
-        identity = read_json(self.identity)
-        if identity["format"] > RUN_FORMAT:
-            raise WavesmithError(f"{self.path}: was made by a newer Wavesmith. Upgrade to resume it.")
+        identity = self.read_identity()
         if identity["task"] != task:
             raise WavesmithError(f"{self.path}: is a {identity['task']} run. {_REMEDY}")
-        stored = check(type(asked), identity["settings"], self.identity)
+        free = {name: getattr(asked, name) for name in _FREE_TABLES}
+        stored = check(type(asked), identity["settings"], self.identity).model_copy(update=free)
         old = flatten(as_table(stored))
         new = flatten(as_table(fill_auto(asked, old)))
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")]
@@ -92,18 +97,43 @@ class RunFolder:
             raise WavesmithError(f"{self.path}: was started with other settings:{lines}\n{_REMEDY}")
         return stored.model_copy(update={"budget": asked.budget}) if asked.budget.is_set else stored
 
-    def record(self, task: str, settings: EngineSettings, inputs: dict[str, Any], data: Path) -> None:
+    def read_identity(self) -> dict[str, Any]:
+        identity = read_json(self.identity)
+        if not isinstance(identity, dict) or not isinstance(identity.get("format"), int):
+            raise WavesmithError(f"{self.identity}: does not describe a run.")
+        if identity["format"] > RUN_FORMAT:
+            raise WavesmithError(f"{self.path}: was made by a newer Wavesmith. Upgrade to open it.")
+        if missing := {"task", "settings", "inputs"} - identity.keys():
+            raise WavesmithError(f"{self.identity}: is damaged: it lacks {some_of(sorted(missing))}.")
+        return identity
+
+    def record(self, settings: EngineSettings, inputs: dict[str, str], files: dict[str, str], **facts: Any) -> None:
         """Store the settings and the fingerprints of the inputs. Inputs that changed are refused.
 
-        `data` is where an export may later find real input.
+        `files` are digests by id, from which the refusal names what changed.
         """
         if self.has_work:
-            stored = read_json(self.identity)["inputs"]
+            stored = self.read_identity()["inputs"]
             if changed := [name for name in {**stored, **inputs} if stored.get(name) != inputs.get(name)]:
-                raise WavesmithError(f"{self.path}: was started with other {' and '.join(changed)}. {_REMEDY}")
-        identity = {"format": RUN_FORMAT, "task": task, "inputs": inputs, "settings": as_table(settings)}
-        write_json(self.identity, identity | {"data": str(data.resolve())})
+                raise WavesmithError(
+                    f"{self.path}: was started with other {' and '.join(changed)}.{self._differences(files)}\n"
+                    f"Restore that to resume. Or go on from its best model: --init {self.path} with another --out, "
+                    "or start again with --restart."
+                )
+        identity = {"format": RUN_FORMAT, **facts, "inputs": inputs, "settings": as_table(settings)}
+        write_json(self.identity, identity)
         write_bytes(self.config, to_toml(settings).encode())
+        if not self.has_work:
+            write_json(self.path / _FILES, files, indent=None)
+
+    def _differences(self, files: dict[str, str]) -> str:
+        before = read_json(self.path / _FILES) if (self.path / _FILES).is_file() else files
+        kinds = {
+            "changed": [name for name in files if before.get(name, files[name]) != files[name]],
+            "gone or unusable": [name for name in before if name not in files],
+            "new": [name for name in files if name not in before],
+        }
+        return "".join(f"\n  {kind}: {some_of(names)}" for kind, names in kinds.items() if names)
 
     def known_data(self) -> Path | None:
         """The run's validation data, or else its training data, if this is a run and the data is still there."""

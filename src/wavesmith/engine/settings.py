@@ -72,6 +72,8 @@ class Training(Section):
     """Decides the initial weights, the batches and the augmentation."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """auto is bfloat16 where the device has it, float16 on older GPUs, and otherwise float32."""
+    compile: bool = False
+    """Run the objective through torch.compile, which costs a minute or more at the start."""
     log_every: PositiveInt = 10
     """Steps between training records in metrics.jsonl."""
     max_skipped: PositiveInt = 25
@@ -96,6 +98,24 @@ class Checkpoints(Section):
     """Training time between backups, which are never removed. 0 makes none."""
 
 
+class Tracking(Section):
+    tensorboard: bool = False
+    """Write TensorBoard's files to tensorboard/ in the run folder."""
+    mlflow: str | None = None
+    """An MLflow tracking URI, or "local" for mlflow.db in the run folder."""
+    experiment: str = "wavesmith"
+    """MLflow's experiment."""
+    name: str | None = None
+    """The run's name there. Unset is the folder's."""
+    tags: tuple[str, ...] = ()
+    """Each a word, or KEY=VALUE."""
+
+
+class Report(Section):
+    audio: bool = True
+    """Whether report.html may hold clips of your recordings."""
+
+
 class EngineSettings(Section):
     budget: Budget = Budget()
     optimiser: Optimiser = Optimiser()
@@ -103,3 +123,5 @@ class EngineSettings(Section):
     training: Training = Training()
     validation: Validation = Validation()
     checkpoints: Checkpoints = Checkpoints()
+    tracking: Tracking = Tracking()
+    report: Report = Report()

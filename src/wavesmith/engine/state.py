@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from wavesmith.engine.recipe import Figures
 from wavesmith.engine.schedules import Position
@@ -15,6 +16,8 @@ class RunState:
     """With the weights and the optimisers, this is all that a resume needs."""
 
     step: int = 0
+    batches: int = 0
+    """Over all processes, whose number may change when a run resumes."""
     seconds: float = 0.0
     signal_seconds: float = 0.0
     skipped_in_a_row: int = 0
@@ -24,6 +27,7 @@ class RunState:
     validation_cost: float = 0.0
     """How many seconds it took."""
     best: Figures | None = None
+    best_details: dict[str, Any] | None = None
     best_step: int = -1
     validations_since_best: int = 0
     ended_budget: dict[str, float] | None = None
@@ -35,14 +39,22 @@ class RunState:
 class Plan:
     """Reads a state against the budget."""
 
-    def __init__(self, settings: EngineSettings, batches_per_epoch: int, processes: int) -> None:
-        self.steps_per_epoch = max(1.0, batches_per_epoch / (processes * settings.optimiser.accumulate))
+    def __init__(self, settings: EngineSettings, batches_per_epoch: int, processes: int, start: RunState) -> None:
+        self.batches_per_epoch = batches_per_epoch
+        self.batches_per_step = min(batches_per_epoch, processes * settings.optimiser.accumulate)
         budget, self.validation = settings.budget, settings.validation
         self.seconds = 60 * (budget.minutes or 0.0)
-        self.steps = math.ceil(budget.epochs * self.steps_per_epoch) if budget.epochs else budget.steps or 0
+        self.steps = budget.steps or 0
+        if budget.epochs:
+            self.steps = start.step + math.ceil(
+                (budget.epochs * batches_per_epoch - start.batches) / self.batches_per_step
+            )
+
+    def epoch(self, state: RunState) -> float:
+        return state.batches / self.batches_per_epoch
 
     def position(self, state: RunState) -> Position:
-        return Position(self.progress(state), state.step, int(state.step / self.steps_per_epoch))
+        return Position(self.progress(state), state.step, int(self.epoch(state)))
 
     def progress(self, state: RunState) -> float:
         """The share of the budget spent. Time is set aside for the last validation."""
@@ -64,6 +76,9 @@ class Plan:
         gap = min(state.seconds - state.validated_seconds, self.seconds - state.seconds)
         in_new_slot = self._slot(state.seconds, self.seconds) > self._slot(state.validated_seconds, self.seconds)
         return in_new_slot and state.validation_cost <= _MOST_TIME_VALIDATING * gap
+
+    def is_over(self, state: RunState) -> bool:
+        return self.progress(state) >= 1 or self.out_of_patience(state)
 
     def out_of_patience(self, state: RunState) -> bool:
         return 0 < self.validation.patience <= state.validations_since_best

@@ -1,34 +1,19 @@
-"""One optimiser step: forward, backward and update."""
+"""One optimiser step: forward, backward and update. Nothing in it waits for the device."""
 
-import math
-import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from wavesmith.engine.optimisers import build_optimisers
+from wavesmith.engine.outcome import Stopwatch, Unread
 from wavesmith.engine.recipe import Batch, Draw
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.engine.world import World
 from wavesmith.nn.devices import pick_precision
-
-
-class Outcome(NamedTuple):
-    scalars: dict[str, float]
-    """The objective's outputs and `gradient_norm`, averaged over batches and processes."""
-    counts: dict[str, np.ndarray]
-    """The objective's outputs that are not scalars, summed over batches and processes."""
-    signal_seconds: float
-    """Summed over batches and processes."""
-    times: dict[str, float]
-    """Seconds spent waiting for data, in forward, in backward and in the update."""
-    skipped: bool
 
 
 class Stepper:
@@ -38,13 +23,14 @@ class Stepper:
         self.optimisers = build_optimisers(objective, settings.optimiser)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.precision == torch.float16)
         self.wrapped = world.wrap(objective)
+        self._forward = torch.compile(self.wrapped) if settings.training.compile else self.wrapped
         self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         self._statistics = [
             b for name, b in objective.named_buffers() if ".running_" in name or ".num_batches_" in name
         ]
 
-    def step(self, batches: Iterator[tuple[Draw, Batch]], rate: float, progress: float) -> Outcome:
-        watch = _Stopwatch(self.world.device)
+    def step(self, batches: Iterator[tuple[Draw, Batch]], rate: float, progress: float) -> Unread:
+        watch = Stopwatch(self.world.device)
         statistics = [buffer.clone() for buffer in self._statistics]
         totals: dict[str, Tensor] = {}
         signal_seconds, count = 0.0, self.settings.accumulate
@@ -56,7 +42,7 @@ class Stepper:
             self._reseed(draw)
             with self._gradient_sync(enabled=part == count - 1):
                 with torch.autocast(self.world.device.type, self.precision, self.precision != torch.float32):
-                    outputs = self.wrapped(progress, **tensors)
+                    outputs = self._forward(progress, **tensors)
                 watch.lap("forward_seconds")
                 self.scaler.scale(outputs["loss"] / count).backward()
             totals = {name: totals.get(name, 0) + value.detach().float() for name, value in outputs.items()}
@@ -65,21 +51,16 @@ class Stepper:
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
         norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
-        sums = self._sum_over_processes(totals | {"gradient_norm": count * norm}, signal_seconds)
-        signal_seconds = float(sums.pop("signal_seconds"))
-        scalars = {name: float(total) / (count * self.world.size) for name, total in sums.items() if not total.ndim}
-        counts = {name: total.astype(int) for name, total in sums.items() if total.ndim}
-        skipped = not math.isfinite(scalars["loss"] + scalars["gradient_norm"])
-        if skipped:
-            # The forward pass has already mixed the bad batch into batch-norm's running statistics.
-            for buffer, before in zip(self._statistics, statistics, strict=True):
-                buffer.copy_(before)
-        else:
-            self._update(rate, norm)
-        self.scaler.update()
-        self.objective.zero_grad()
+        totals = {"loss": totals["loss"], "gradient_norm": count * norm} | totals
+        sums = self.world.sum(torch.cat([total.flatten() for total in totals.values()]))
+        is_bad = ~sums[:2].isfinite().all()
+        self._update(rate, norm, is_bad)
+        # The forward pass has already mixed a bad batch into batch-norm's running statistics.
+        for buffer, before in zip(self._statistics, statistics, strict=True):
+            torch.where(is_bad, before, buffer, out=buffer)
         watch.lap("update_seconds")
-        return Outcome(scalars, counts, signal_seconds, dict(watch.times), skipped)
+        shapes = {name: total.shape for name, total in totals.items()}
+        return Unread(sums, shapes, count * self.world.size, rate, signal_seconds, watch)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -95,14 +76,6 @@ class Stepper:
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 
-    def _sum_over_processes(self, totals: dict[str, Tensor], signal_seconds: float) -> dict[str, np.ndarray]:
-        """In one message, and one copy from the device."""
-        mine = torch.cat([total.flatten() for total in totals.values()]).tolist()
-        flat = np.sum(self.world.rows([*mine, signal_seconds]), axis=0)
-        *parts, seconds = np.split(flat, np.cumsum([total.numel() for total in totals.values()]))
-        sums = {name: part.reshape(total.shape) for (name, total), part in zip(totals.items(), parts, strict=True)}
-        return sums | {"signal_seconds": seconds[0]}
-
     def _reseed(self, draw: Draw) -> None:
         # torch.manual_seed would also record a stack trace for each kind of device that is not in use.
         torch.default_generator.manual_seed(draw.torch_seed())
@@ -114,23 +87,13 @@ class Stepper:
             return self.wrapped.no_sync()
         return nullcontext()
 
-    def _update(self, rate: float, norm: Tensor) -> None:
+    def _update(self, rate: float, norm: Tensor, is_bad: Tensor) -> None:
         if self.settings.clip_norm:
             nn.utils.clip_grads_with_norm_(self._parameters, self.settings.clip_norm, norm)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["rate_scale"]
+            optimiser.found_inf = is_bad.float()  # type: ignore[attr-defined] # a fused step then changes nothing
             optimiser.step()
-
-
-class _Stopwatch:
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.last = device, time.perf_counter()
-        self.times: dict[str, float] = defaultdict(float)
-
-    def lap(self, phase: str) -> None:
-        if self.device.type == "cuda":  # or a phase would be charged for the kernels of the one before
-            torch.cuda.synchronize(self.device)
-        now = time.perf_counter()
-        self.times[phase] += now - self.last
-        self.last = now
+        self.scaler.update()
+        self.objective.zero_grad()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -22,6 +23,8 @@ class World:
     device: torch.device
     rank: int = 0
     size: int = 1
+    hosts: Any = None
+    """A group for messages between the processes that need not pass through their GPUs."""
 
     @property
     def is_main(self) -> bool:
@@ -31,7 +34,7 @@ class World:
         if self.size == 1:
             return objective
         # Running statistics play no part in a training step. `share_buffers` aligns them when they matter.
-        return DistributedDataParallel(objective, broadcast_buffers=False)
+        return DistributedDataParallel(objective, broadcast_buffers=False, gradient_as_bucket_view=True)
 
     def share_buffers(self, module: nn.Module) -> None:
         if self.size > 1:
@@ -46,18 +49,24 @@ class World:
         except WavesmithError as error:
             box[0] = error
         if self.size > 1:
-            dist.broadcast_object_list(box, src=0)
+            dist.broadcast_object_list(box, src=0, group=self.hosts)
         if isinstance(box[0], WavesmithError):
             raise box[0]
         return box[0]
+
+    def sum(self, values: torch.Tensor) -> torch.Tensor:
+        """In place, on the device."""
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
 
     def rows(self, values: Sequence[float]) -> list[list[float]]:
         """Every process's values, by rank."""
         if self.size == 1:
             return [list(values)]
-        mine = torch.tensor(values, dtype=torch.float64, device=self.device)
+        mine = torch.tensor(values, dtype=torch.float64)
         everyone = [torch.empty_like(mine) for _ in range(self.size)]
-        dist.all_gather(everyone, mine)
+        dist.all_gather(everyone, mine, self.hosts)
         return torch.stack(everyone).tolist()
 
     def divide(self, compute: Callable[[range], Sequence[T]], count: int) -> list[T]:
@@ -66,22 +75,25 @@ class World:
         if self.size == 1:
             return mine
         shares: list[list[T]] = [[] for _ in range(self.size)]
-        dist.all_gather_object(shares, mine)
+        dist.all_gather_object(shares, mine, self.hosts)
         return [result for share in shares for result in share]
 
 
 @contextmanager
-def join_world(device_name: str) -> Iterator[World]:
-    """Join the processes that torchrun started, if it did."""
+def join_world(device_name: str, local: tuple[Path, int, int] | None = None) -> Iterator[World]:
+    """Join the processes that torchrun started, if it did, or those that `local` names: a file, a rank and a count."""
     device = pick_device(device_name)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if local is None and int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)
         return
+    store, rank, size = next(dist.rendezvous(local[0].as_uri(), *local[1:]) if local else dist.rendezvous("env://"))
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", rank if local else int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # torchrun may keep its store across restarts, and with it the addresses of processes that have died.
+    store = dist.PrefixStore(f"{size}/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
-        yield World(device, dist.get_rank(), dist.get_world_size())
+        yield World(device, rank, size, dist.new_group(backend="gloo") if device.type == "cuda" else None)
     finally:
         dist.destroy_process_group()

@@ -12,6 +12,7 @@ INPUT, OUTPUT = "signal", "output"
 
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # every failure is also an exception
     # Threads that spin after a run would take the cores from decoding, which comes between runs.

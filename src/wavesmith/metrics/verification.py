@@ -26,13 +26,18 @@ class RankedTrials:
         bounded = np.concatenate([ranked[:1], ranked, ranked[-1:]])
         self.thresholds = (bounded[self.cuts] + bounded[self.cuts + 1]) / 2
 
-    def rates(self, weights: np.ndarray | float = 1.0) -> ErrorRates | None:
-        """Weights are in ranked order. None if they leave out one of the two kinds of trial."""
+    def curve(self, weights: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """The rates of misses and of false accepts at each cut. Weights are in ranked order."""
         targets = np.append(0.0, np.cumsum(weights * self.is_target))[self.cuts]
         others = np.append(0.0, np.cumsum(weights * ~self.is_target))[self.cuts]
-        if not targets[-1] or not others[-1]:
+        with np.errstate(invalid="ignore"):
+            return targets / targets[-1], 1 - others / others[-1]
+
+    def rates(self, weights: np.ndarray | float = 1.0) -> ErrorRates | None:
+        """None if the weights leave out one of the two kinds of trial."""
+        misses, false_accepts = self.curve(weights)
+        if np.isnan(misses[0] + false_accepts[0]):
             return None
-        misses, false_accepts = targets / targets[-1], 1 - others / others[-1]
         gap = misses - false_accepts
         costs = misses + false_accepts * (1 - TARGET_PRIOR) / TARGET_PRIOR
         eer, threshold = np.interp(0, gap, misses), np.interp(0, gap, self.thresholds)

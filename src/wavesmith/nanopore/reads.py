@@ -177,7 +177,7 @@ def _slow5(path: Path) -> _Entries:
     # The library ends its loop at a bad record as it does at the end of the file, and tells only its log.
     errors: list[logging.LogRecord] = []
     logger = logging.getLogger("pyslow5")
-    logger.addFilter(listen := lambda record: errors.append(record) if record.levelno >= logging.ERROR else None)  # type: ignore[arg-type, return-value]
+    logger.addFilter(listen := lambda record: errors.append(record) if record.levelno >= logging.ERROR else None)  # type: ignore[arg-type]
     try:
         file = pyslow5.Open(str(path), "r")
         runs = [file.get_all_headers(read_group=group) for group in range(file.get_num_read_groups())]

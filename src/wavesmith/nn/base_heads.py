@@ -68,7 +68,8 @@ class CtcHead(nn.Module):
         # A repeated base needs a blank between, so a label can be too long in spite of its length.
         repeats = ((labels[:, 1:] == labels[:, :-1]) & (labels[:, 1:] > 0)).sum(1)
         blank, base = self.settings.smoothing
-        smoothing = -(outputs.mean((0, 1)) * outputs.new_tensor([blank, base, base, base, base])).mean()
+        means = outputs.mean((0, 1))
+        smoothing = -(blank * means[0] + base * means[1:].sum()) / 5
         ctc, unfit = (losses / lengths).mean(), (lengths + repeats > frames).float().mean()
         return {"loss": ctc + smoothing, "ctc_loss": ctc, "labels_too_long": unfit}
 

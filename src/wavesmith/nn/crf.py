@@ -16,7 +16,8 @@ IMPOSSIBLE = -1e30
 
 def sources(states: int, device: torch.device) -> Tensor:
     """(5, states): the state that each edge leaves."""
-    return torch.cat([torch.arange(states), torch.arange(4 * states) // 4]).view(5, states).to(device)
+    numbers = torch.arange(4 * states, device=device)
+    return torch.cat([numbers[:states], numbers // 4]).view(5, states)
 
 
 def label_edges(labels: Tensor, lengths: Tensor, states: int) -> tuple[Tensor, Tensor]:

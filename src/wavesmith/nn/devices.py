@@ -9,13 +9,17 @@ import torch
 
 from wavesmith.errors import WavesmithError
 
+MAX_PARAMETERS = 500_000_000
+
 
 def pick_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise WavesmithError(f"device {name!r}: expected auto, cpu or cuda.")
     if name == "cuda" and not torch.cuda.is_available():
         raise WavesmithError("--device cuda: torch sees no GPU here. Use --device cpu, or install a CUDA torch.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
@@ -47,3 +51,27 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_max, 0)
+
+
+@contextmanager
+def size_limited(source: object) -> Iterator[None]:
+    """Refuse a network as soon as its layers pass the limit, before their memory is touched."""
+    count = 0
+
+    def add(module: torch.nn.Module, name: str, parameter: torch.Tensor) -> None:
+        nonlocal count
+        if (count := count + parameter.numel()) > MAX_PARAMETERS:
+            raise WavesmithError(f"{source}: the network has more than the limit of {MAX_PARAMETERS:,} parameters.")
+
+    with torch.nn.modules.module.register_module_parameter_registration_hook(add):
+        yield
+
+
+@contextmanager
+def memory_explained(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
+            raise WavesmithError(f"The device ran out of memory. {remedy}") from error
+        raise

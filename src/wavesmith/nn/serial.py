@@ -84,10 +84,11 @@ class DirectedLstm(nn.Module):
         super().__init__()
         self.reverse, self.lstm = settings.reverse, nn.LSTM(inputs, settings.size, bias=settings.bias)
         with torch.no_grad():  # with torch's own start, the signal fades through five layers
-            for gate in (*self.lstm.weight_ih_l0.chunk(4), *self.lstm.weight_hh_l0.chunk(4)):
+            weights = dict(self.lstm.named_parameters())
+            for gate in (*weights["weight_ih_l0"].chunk(4), *weights["weight_hh_l0"].chunk(4)):
                 nn.init.orthogonal_(gate)
             if settings.bias:
-                self.lstm.bias_hh_l0.zero_().requires_grad_(False)
+                weights["bias_hh_l0"].zero_().requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.transpose(0, 1)

@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from wavesmith import plugins
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.saved_model import GRAPH, SavedModel
@@ -11,9 +12,10 @@ from wavesmith.tasks import TASK_NAMES
 
 
 def task_module(task: str, name: str) -> ModuleType:
-    if task not in TASK_NAMES:
-        raise WavesmithError(f"There is no task {task!r}. Choose from {', '.join(TASK_NAMES)}.")
-    return import_module(f"wavesmith.tasks.{task}.{name}")
+    if task not in (*TASK_NAMES, *plugins.TASKS):
+        remedy = plugins.how_to_register("task")
+        raise WavesmithError(f"There is no task {task!r}. Choose from {', '.join(TASK_NAMES)}. {remedy}")
+    return import_module(f"wavesmith.tasks.{'custom' if task in plugins.TASKS else task}.{name}")
 
 
 def open_model(saved: SavedModel, device: str) -> Any:
@@ -30,7 +32,8 @@ def open_runtime(saved: SavedModel, device: str) -> Runtime:
 
     from wavesmith.inference.torch_runtime import TorchRuntime, load_weights
     from wavesmith.nn.devices import pick_device
+    from wavesmith.tasks.base import find_task
 
-    network = task_module(saved.card.task, "task").TASK.network_for(saved)
+    network = find_task(saved.card.task).network_for(saved)
     load_weights(network, saved)
     return TorchRuntime(network.to(chosen := pick_device(device)).eval(), chosen)

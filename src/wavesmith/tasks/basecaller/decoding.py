@@ -76,13 +76,18 @@ def calibrated(raw_qualities: np.ndarray, thresholds: dict[str, float]) -> np.nd
     return (thresholds["quality_scale"] * raw_qualities + thresholds["quality_bias"]).clip(1, _HIGHEST_QUALITY)
 
 
+def quality_bands(raw_qualities: np.ndarray, wrong: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean raw quality and the error rate of each tenth of the bases, if there are enough."""
+    bands = np.array_split(np.argsort(raw_qualities), 10) if len(wrong) >= 100 else []
+    errors = np.array([(wrong[band].sum() + 0.5) / (len(band) + 1) for band in bands])
+    return np.array([raw_qualities[band].mean() for band in bands]), errors
+
+
 def fit_qualities(raw_qualities: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
     """The line that best turns raw qualities into true Phred scores, fitted to ten bands of them."""
-    if len(wrong) < 100:
+    centres, errors = quality_bands(raw_qualities, wrong)
+    if not len(centres):
         return {"quality_scale": 0.0, "quality_bias": 1.0}
-    bands = np.array_split(np.argsort(raw_qualities), 10)
-    errors = np.array([(wrong[band].sum() + 0.5) / (len(band) + 1) for band in bands])
-    centres = np.array([raw_qualities[band].mean() for band in bands])
     weights = np.sqrt(errors)  # a band's rate is as certain as its errors are many
     line, *_ = np.linalg.lstsq(np.stack([centres * weights, weights], 1), -10 * np.log10(errors) * weights)
     return {"quality_scale": float(line[0]), "quality_bias": float(line[1])}

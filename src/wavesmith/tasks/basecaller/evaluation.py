@@ -1,7 +1,7 @@
 """A basecaller's figures: on reads against a reference, and on labelled chunks."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,17 @@ def chunk_figures(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks:
         signals, labels, _ = chunks.select(slice(start, start + _BATCH)).load()
         scores = runtime(signals, np.full(len(signals), chunks.samples))
         accuracies += [accuracy for accuracy, *_ in decoder.judge(scores, labels)]
-    figures = {"mean_accuracy": float(np.mean(accuracies)), "median_accuracy": float(np.median(accuracies))}
-    return figures | {"chunks": len(chunks), "warnings": leak_warnings(saved, chunks.reads)}
+    return accuracy_figures(accuracies) | {"warnings": leak_warnings(saved, chunks.reads)}
+
+
+def accuracy_figures(accuracies: Sequence[float]) -> dict[str, Any]:
+    """The interval takes the chunks to be independent, which those of one read are not quite."""
+    return {
+        "mean_accuracy": float(np.mean(accuracies)),
+        "median_accuracy": float(np.median(accuracies)),
+        "median_accuracy_interval": _median_interval(list(map(float, accuracies))),
+        "chunks": len(accuracies),
+    }
 
 
 def _median_interval(values: list[float]) -> list[float]:

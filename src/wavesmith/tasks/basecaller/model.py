@@ -89,9 +89,8 @@ class BasecallerModel:
         caller = Caller(self._saved, self._runtime, decoder=decoder)
         if reference:
             calls = (called.call for called in counted(caller.call(caller.open([data])), "Reads"))
-            figures = read_figures(self._saved, calls, Reference(Path(reference))) | {
-                "damaged": caller.counts["damaged"]
-            }
+            figures = read_figures(self._saved, calls, Reference(Path(reference)))
+            figures["damaged"] = caller.counts["damaged"]
         elif is_training_folder(Path(data)):
             figures = chunk_figures(self._saved, self._runtime, caller.decoder, chunks := open_chunks(Path(data)))
             fitting, statistics = recognise_scaling(chunks.sample(200).load()[0], caller.signal)

@@ -2,27 +2,29 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 
-from wavesmith.console import note, warn
+from wavesmith.console import warn
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.inference.saved_model import Card, SavedModel
 from wavesmith.inference.torch_runtime import load_weights, weights_of
+from wavesmith.nanopore.calls import as_letters
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.settings import as_table, fill_auto
 from wavesmith.tasks.base import Job, Prepared, with_budget
 from wavesmith.tasks.basecaller.bonito_log import update_training_csv
 from wavesmith.tasks.basecaller.data import signal_of, split, that_fit
-from wavesmith.tasks.basecaller.decoding import Decoder, fit_qualities
-from wavesmith.tasks.basecaller.evaluation import SEEN_READS, read_digests
+from wavesmith.tasks.basecaller.decoding import Decoder, calibrated, fit_qualities, quality_bands
+from wavesmith.tasks.basecaller.evaluation import SEEN_READS, accuracy_figures, read_digests
 from wavesmith.tasks.basecaller.network import BasecallerObjective
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
 from wavesmith.tasks.sizing import choose_width
 
 _USUAL_SAMPLE_RATE, _FRAMES_A_BASE = 4000, 1.8
-_VALIDATION_BATCH = 16
+_VALIDATION_BATCH, _EXAMPLE_FRAMES = 16, 90
 
 
 def prepare(job: Job[BasecallerSettings]) -> Prepared:
@@ -33,11 +35,13 @@ def prepare(job: Job[BasecallerSettings]) -> Prepared:
     settings = with_budget(job.settings.model_copy(update={"signal": signal}), 4 * hours)
     settings = fill_auto(settings, _sizes(choose_width(settings, 4 * hours, job.world), training, job))
     training, validation = that_fit(training, settings), that_fit(validation, settings)
-    for role, part in (("Training", training), ("Validation", validation)):
-        note(f"{role}: {len(part):,} chunks of {part.samples:,} samples, {part.lengths.sum():,} bases")
+    summary: dict[str, dict[str, float]] = {
+        role: {"chunks": len(part), "samples each": part.samples, "bases": int(part.lengths.sum())}
+        for role, part in (("Training", training), ("Validation", validation))
+    }
     for warning in warnings:
         warn(warning)
-    return Prepared(BasecallerRecipe(job, settings, training, validation, warnings), settings, inputs)
+    return Prepared(BasecallerRecipe(job, settings, training, validation, warnings), settings, inputs, summary, {})
 
 
 def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[str, float]:
@@ -93,13 +97,15 @@ class BasecallerRecipe:
             return [row for part in parts for row in self._judge(self.validation.select(np.array(part)))]
 
         losses, accuracies, qualities, wrong = zip(*self.world.divide(judge, len(self.validation)), strict=True)
+        raw, errors = np.concatenate(qualities), np.concatenate(wrong)
+        thresholds, (centres, observed) = fit_qualities(raw, errors), quality_bands(raw, errors)
+        bands = np.stack([calibrated(centres, thresholds), -10 * np.log10(observed)], 1).tolist()
         figures = {
             "loss": float(np.mean(losses)),
-            "mean_accuracy": float(np.mean(accuracies)),
-            "median_accuracy": float(np.median(accuracies)),
-            "chunks": len(accuracies),
+            **accuracy_figures(accuracies),
             "warnings": self.warnings,
-            "thresholds": fit_qualities(np.concatenate(qualities), np.concatenate(wrong)),
+            "thresholds": thresholds,
+            "details": {"accuracies": list(map(float, accuracies)), "qualities": bands, "example": self._example()},
         }
         if self.world.is_main:
             update_training_csv(self.model_folder.parent, figures)
@@ -125,6 +131,19 @@ class BasecallerRecipe:
         scores = model(signals).nan_to_num_()
         loss = float(model.head.loss(scores, labels, lengths)["loss"])
         return [(loss, *row) for row in self.decoder.judge(scores.cpu().numpy(), arrays[1])]
+
+    def _example(self) -> dict[str, Any]:
+        """A stretch of one chunk with its called bases, for the report."""
+        signal, stride = self.validation.select(slice(1)).load()[0], self.settings.encoder.stride
+        scores = self.objective.model(torch.from_numpy(signal).to(self.world.device)).nan_to_num_().cpu().numpy()
+        bases, length = self.decoder.bases(self.decoder.frames(scores)[0]), _EXAMPLE_FRAMES * stride
+        starts = stride * np.flatnonzero(bases.moves[:_EXAMPLE_FRAMES])
+        letters = as_letters(bases.numbers[: len(starts)])
+        return {
+            "signal": signal[0, :length].astype(float).round(2).tolist(),
+            "starts": starts.tolist(),
+            "bases": letters,
+        }
 
     def _stretched(self, signals: np.ndarray, bases: int, most: float, random: np.random.Generator) -> np.ndarray:
         """Samples are dropped or repeated, not blended, so that the noise keeps its size. Few lengths are used,

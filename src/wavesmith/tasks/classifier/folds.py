@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavesmith.console import note, warn
-from wavesmith.data.corpus import Corpus, scan_corpus
+from wavesmith.data.corpus import Corpus
 from wavesmith.data.groups import assign_folds, group_warnings, inseparable, number_labels, with_groups
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv, write_json
@@ -25,7 +25,7 @@ def cross_validate(
     job: Job[ClassifierSettings], folds: int, fit: Callable[[Job[ClassifierSettings]], ClassifierModel]
 ) -> dict[str, Any]:
     """Each fold is an ordinary run that never sees its own clips, not even to choose or calibrate its model."""
-    corpus = with_groups(scan_corpus(job.data), job.settings.data.group_pattern)
+    corpus = with_groups(job.load(job.data), job.settings.data.group_pattern)
     assigned, labels = assign_folds(corpus, folds), corpus.ordered(r.label for r in corpus.recordings)
     truth, _, _ = number_labels(corpus, labels)
     if any(len(set(truth[assigned != fold])) < 2 for fold in range(folds)):

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from wavesmith.data.augment import ViewSettings
 from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.custom import CustomSettings
 from wavesmith.nn.deepspeech2 import DeepSpeech2Settings
 from wavesmith.nn.frontend import MelSettings
 from wavesmith.nn.pase import PaseSettings
@@ -83,7 +84,9 @@ class ClassifierSettings(EngineSettings):
     batch: BatchSettings = BatchSettings()
     augment: ViewSettings = ViewSettings()
     features: MelSettings | SpectrogramSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | DeepSpeech2Settings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
+    encoder: TdnnSettings | DeepSpeech2Settings | PaseSettings | CustomSettings = Field(
+        TdnnSettings(), discriminator="kind"
+    )
     loss: LossSettings = LossSettings()
     output: OutputSettings = OutputSettings()
     transfer: TransferSettings = TransferSettings()

@@ -1,6 +1,7 @@
 """The classifier task's recipe: batches, validation and the published model."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,9 +9,9 @@ from scipy.special import log_softmax
 from torch import Tensor
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import note, warn
+from wavesmith.console import warn
 from wavesmith.data.augment import COPIES, Augmenter
-from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.corpus import Corpus
 from wavesmith.data.groups import (
     group_warnings,
     hold_out,
@@ -36,6 +37,7 @@ from wavesmith.tasks.classifier.transfer import start_from
 from wavesmith.tasks.sizing import choose_width
 
 _MOST_SPECTRUM_CLIPS = 2000
+_MISTAKES_KEPT, _POINTS_KEPT = 10, 500
 _USUAL_BLEND = np.array([1.0, 0.4])
 
 
@@ -43,21 +45,17 @@ def prepare(job: Job[ClassifierSettings]) -> Prepared:
     pattern = job.settings.data.group_pattern
     if job.settings.transfer.freeze and not job.init:
         raise WavesmithError("transfer.freeze would freeze random weights. Name a model with --init.")
-    corpus = with_groups(job.corpus or load_corpus(job.data), pattern)
-    inputs, warnings = {"training data": corpus.fingerprint}, label_warnings(corpus)
+    corpus = with_groups(job.corpus or job.load(job.data), pattern)
+    warnings = label_warnings(corpus)
     if job.valid:
-        training, validation = corpus, with_groups(load_corpus(job.valid), pattern)
-        inputs["validation data"] = validation.fingerprint
+        training, validation = corpus, with_groups(job.load(job.valid), pattern)
     else:
         training, validation = hold_out(corpus, job.settings.data.validation_share)
-    for role, part in (("Training", training), ("Validation", validation)):
-        groups = len({recording.speaker for recording in part.recordings} - {""})
-        note(f"{role}: {len(part):,} clips, {groups:,} groups, {part.seconds / 3600:.2f} hours")
 
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, _sizes(settings, training, job))
     recipe = ClassifierRecipe(job, settings, training, validation, warnings)
-    return Prepared(recipe, settings, inputs | recipe.augmenter.inputs)
+    return Prepared.of(recipe, settings, [training], [validation], recipe.augmenter.inputs)
 
 
 def _sizes(settings: ClassifierSettings, training: Corpus, job: Job[ClassifierSettings]) -> dict[str, float]:
@@ -136,7 +134,8 @@ class ClassifierRecipe:
         del figures["calibration_error"]  # the blend was fitted to these very clips
         losses = -log_probabilities[known, self.truth[known]]
         loss = float(np.average(losses, weights=self._class_weights(self.truth[known])[self.truth[known]]))
-        return {"loss": loss, **figures, "blend": blend.tolist(), "warnings": self.warnings}
+        details = self._evidence(log_probabilities)
+        return {"loss": loss, **figures, "blend": blend.tolist(), "warnings": self.warnings, "details": details}
 
     def publish(self, figures: Figures) -> None:
         card = Card(
@@ -149,6 +148,25 @@ class ClassifierRecipe:
             seen_speakers=self.seen.speakers,
         )
         SavedModel(self.model_folder, card, weights_of(self.objective.model), self.seen.extras).write()
+
+    def _evidence(self, log_probabilities: np.ndarray) -> dict[str, Any]:
+        """For the report and the trackers."""
+        predicted, sureness, mistakes = log_probabilities.argmax(1), log_probabilities.max(1), []
+        for index in sorted(np.flatnonzero(predicted != self.truth), key=lambda i: -sureness[i])[:_MISTAKES_KEPT]:
+            clip, file = self.validation.recordings[index], self.validation.files[index]
+            place = {"path": clip.path, "start": clip.start / (file.source_rate if clip.in_samples else 1)}
+            said = {
+                "label": clip.label,
+                "predicted": self.labels[predicted[index]],
+                "confidence": float(np.exp(sureness[index])),
+            }
+            mistakes.append({"id": clip.id, **said, **place, "seconds": file.length / SAMPLE_RATE})
+        shown = slice(None, None, len(predicted) // _POINTS_KEPT + 1)
+        vectors = log_probabilities[shown, :32].round(2).tolist()
+        return {
+            "mistakes": mistakes,
+            "points": {"labels": [self.names[c] for c in self.truth[shown]], "vectors": vectors},
+        }
 
     def _class_weights(self, classes: np.ndarray) -> np.ndarray:
         """For each class. Their mean over these clips is 1."""

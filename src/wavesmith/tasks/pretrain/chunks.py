@@ -11,6 +11,7 @@ from wavesmith.data.groups import inseparable
 from wavesmith.errors import WavesmithError
 
 _LAST_DIGITS = re.compile(r"(?<=[^/\\0-9])[0-9]+\.\w+$")
+_FEWEST_UNITS = 4
 
 
 def kin(corpus: Corpus) -> list[str]:
@@ -25,7 +26,7 @@ def hold_out(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
     """Split into training and validation, with kin and copies on one side. Few files are cut in time instead."""
     named = [recording._replace(speaker=name) for recording, name in zip(corpus.recordings, kin(corpus), strict=True)]
     units = inseparable(replace(corpus, recordings=named))
-    if (count := units.max() + 1) < 4:
+    if (count := units.max() + 1) < _FEWEST_UNITS:
         cuts = [round(file.length * (1 - share)) for file in corpus.files]
         pairs = list(zip(corpus.files, cuts, strict=True))
         if corpus.seconds * share < 0.5:
@@ -66,6 +67,6 @@ class ChunkSampler:
         chunks = np.empty((len(indices), length), SAMPLE_TYPE)
         starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
         for chunk, index, start in zip(chunks, indices, starts, strict=True):
-            samples = self.corpora[self.owners[index]].samples(self.rows[index])[start : start + length]
+            samples = self.corpora[self.owners[index]].read(self.rows[index], start, length)
             chunk[:] = samples if len(samples) == length else np.pad(samples, (0, length - len(samples)), "reflect")
         return chunks

@@ -46,7 +46,8 @@ class Distorter:
     @property
     def fingerprint(self) -> str:
         filters = [digest(taps.tobytes()) for bank in self.filters.values() for taps in bank]
-        return digest(ascii(([corpus.fingerprint for corpus in (self.speech, *self.noises)], filters)).encode())
+        corpora = [*self.noises, *([self.speech] if self.settings.overlap.source else [])]
+        return digest(ascii(([corpus.fingerprint for corpus in corpora], filters)).encode())
 
     def arguments(self, name: str, length: int, random: np.random.Generator) -> Arguments:
         """For the effect of this name, on one chunk."""

@@ -68,7 +68,7 @@ class PretrainedModel:
         results = {}
         for name, reader in {
             "model": self._reader,
-            **controls(self._saved, self._reader.runtime, probe.training),
+            **controls(self._saved, self._reader.runtime),
         }.items():
             note(f"Probing: {name.replace('_', '-')}")
             test_rows = reader.statistics(clips_of(probe.test))
@@ -109,7 +109,8 @@ def exercise(saved: SavedModel, data: Path | None) -> Exercise:
     corpus = load_corpus(data) if data else None
     if corpus:
         corpus = corpus.sample(min(_EXERCISE_CLIPS, max(4, round(len(corpus) * _EXERCISE_SECONDS / corpus.seconds))))
-    labels, probes = np.array([recording.label for recording in corpus.recordings] if corpus else []), []
+    labels = np.array([recording.label for recording in corpus.recordings] if corpus else [])
+    probes: list[Any] = []
 
     def run(runtime: Runtime) -> float | None:
         reader = FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])

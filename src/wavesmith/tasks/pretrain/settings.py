@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, StringConstraints, model_validator
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.augment import ViewSettings
 from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.custom import CustomSettings
 from wavesmith.nn.frontend import MelSettings
 from wavesmith.nn.pase import PaseSettings
 from wavesmith.nn.tdnn import TdnnSettings
@@ -60,7 +61,7 @@ class PretrainSettings(EngineSettings):
     augment: ViewSettings = ViewSettings()
     distortions: Distortions = Distortions()
     features: MelSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
+    encoder: TdnnSettings | PaseSettings | CustomSettings = Field(TdnnSettings(), discriminator="kind")
     attention: AttentionSettings = AttentionSettings()
     backprop: BackpropSettings = BackpropSettings()
     workers: dict[WorkerName, Worker] = Field(default_factory=dict)

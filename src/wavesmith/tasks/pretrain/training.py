@@ -8,9 +8,8 @@ import torch
 from torch.optim.swa_utils import update_bn
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import note
 from wavesmith.data.augment import Augmenter
-from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.corpus import Corpus
 from wavesmith.data.pase_lists import has_part
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.inference.saved_model import Card, SavedModel
@@ -34,29 +33,26 @@ _STATISTICS_BATCHES, _STATISTICS_CHUNKS, _CALIBRATION_BATCHES = 16, 16, 4
 def prepare(job: Job[PretrainSettings]) -> Prepared:
     data = job.settings.data
     sources = [Source(path=str(job.data), root=data.root), *data.more]
-    corpora = [load_corpus(source.path, root=source.root) for source in sources]
+    corpora = [job.load(source.path, root=source.root) for source in sources]
     if job.valid:
-        training, validation = corpora, [load_corpus(job.valid, root=data.root, part="valid")]
+        training, validation = corpora, [job.load(job.valid, root=data.root, part="valid")]
     else:
-        parts = [_split(corpus, source, data.validation_share) for corpus, source in zip(corpora, sources, strict=True)]
+        parts = [_split(corpus, source, job) for corpus, source in zip(corpora, sources, strict=True)]
         training, validation = [part[0] for part in parts], [part[1] for part in parts]
-    for role, part in (("Training", training), ("Validation", validation)):
-        note(f"{role}: {sum(map(len, part)):,} recordings, {sum(c.seconds for c in part) / 3600:.2f} hours")
 
     hours = sum(corpus.seconds for corpus in training) / 3600
     settings = with_budget(job.settings, 2 * hours)
     settings = fill_auto(settings, _sizes(settings, training, hours, job))
     distorters = [Distorter(_distortions(s, settings), corpus) for s, corpus in zip(sources, training, strict=True)]
     recipe = PretrainRecipe(job, settings, training, validation, distorters)
-    inputs = {"training data": training, "validation data": validation, "sounds for distortion": distorters}
-    fingerprints = {name: "+".join(part.fingerprint for part in parts) for name, parts in inputs.items()}  # type: ignore[attr-defined]
-    return Prepared(recipe, settings, fingerprints | recipe.augmenter.inputs)
+    sounds = {"sounds for distortion": "+".join(distorter.fingerprint for distorter in distorters)}
+    return Prepared.of(recipe, settings, training, validation, sounds | recipe.augmenter.inputs)
 
 
-def _split(corpus: Corpus, source: Source, share: float) -> tuple[Corpus, Corpus]:
+def _split(corpus: Corpus, source: Source, job: Job[PretrainSettings]) -> tuple[Corpus, Corpus]:
     if has_part(Path(source.path), "valid"):
-        return corpus, load_corpus(source.path, root=source.root, part="valid")
-    return hold_out(corpus, share)
+        return corpus, job.load(source.path, root=source.root, part="valid")
+    return hold_out(corpus, job.settings.data.validation_share)
 
 
 def _distortions(source: Source, settings: PretrainSettings) -> Distortions:
@@ -135,9 +131,9 @@ class PretrainRecipe:
 
         count = math.ceil(int(self.settings.data.validation_chunks) / self.size)
         with torch.autocast(device.type, precision, precision != torch.float32):
-            # Running statistics lag far behind the weights in a run of few steps, and at step 0 there are none.
-            sample = (fixed(self.training, number) for number in range(_CALIBRATION_BATCHES))
-            update_bn((self.objective.inputs(**batch)[0] for batch in sample), self.objective.model.encoder)
+            if step:  # running statistics lag far behind the weights in a run of few steps
+                sample = (fixed(self.training, number) for number in range(_CALIBRATION_BATCHES))
+                update_bn((self.objective.inputs(**batch)[0] for batch in sample), self.objective.model.encoder)
             batches = self.world.divide(lambda share: list(map(losses, share)), count)
         means = {name: float(np.nan_to_num(np.mean([row[name] for row in batches]), nan=1e9)) for name in batches[0]}
         return means | {"chunks": count * self.size}

@@ -55,7 +55,7 @@ _PADDLE_KEYS = {
 }
 _PADDLE_MODEL_KEYS = {"attention_channels": "encoder.attention", "lin_neurons": "encoder.embedding"}
 # The released GE2E weights, by the digest of their last layer, and a calibration of them: docs/importing.md.
-_CALIBRATIONS = {"@@": {"slope": 0.0, "offset": 0.0}}
+_CALIBRATIONS = {"86d177a60f5cdbae": {"slope": 33.08, "offset": -22.34}}
 
 
 def convert(checkpoint: Checkpoint) -> SavedModel | None:

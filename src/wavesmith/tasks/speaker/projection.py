@@ -15,7 +15,7 @@ def save_projection(path: Path, embeddings: np.ndarray, speakers: list[str], tit
     method, points = _project(embeddings)
     figure = Figure(figsize=(7, 5), layout="constrained")
     axes, names = figure.subplots(), sorted(set(speakers))
-    marks = [axes.scatter(*points[np.array(speakers) == name].T, s=16) for name in names]
+    marks = [axes.scatter(own[:, 0], own[:, 1], s=16) for own in (points[np.array(speakers) == n] for n in names)]
     for text in figure.legend(marks, names, loc="outside right upper", title="Speaker").get_texts():
         text.set_parse_math(False)  # a name may hold dollar signs
     axes.set(title=f"{title} ({method})", xticks=[], yticks=[])

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from wavesmith.audio.effects import SPEED_STEPS
 from wavesmith.data.augment import AugmentSettings
 from wavesmith.engine.settings import EngineSettings
+from wavesmith.nn.custom import CustomSettings
 from wavesmith.nn.ecapa import EcapaSettings
 from wavesmith.nn.frontend import MelSettings
 from wavesmith.nn.ge2e import Ge2eSettings
@@ -109,7 +110,9 @@ class SpeakerSettings(EngineSettings):
     augment: AugmentSettings = AugmentSettings()
     speech: SpeechSettings = SpeechSettings()
     features: MelSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | EcapaSettings | Ge2eSettings | PaseSettings = Field(TdnnSettings(), discriminator="kind")
+    encoder: TdnnSettings | EcapaSettings | Ge2eSettings | PaseSettings | CustomSettings = Field(
+        TdnnSettings(), discriminator="kind"
+    )
     loss: MarginLoss | Ge2eLoss = Field(MarginLoss(), discriminator="kind")
     backend: BackendSettings = BackendSettings()
     pictures: PictureSettings = PictureSettings()

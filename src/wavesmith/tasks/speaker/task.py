@@ -1,10 +1,10 @@
 """The speaker task, as the API sees it."""
 
-from wavesmith.tasks.base import Task
+from wavesmith.tasks.base import OPTIMISER_SPACE, Task
 from wavesmith.tasks.speaker.importing import convert, read_config
 from wavesmith.tasks.speaker.network import SpeakerNetwork
 from wavesmith.tasks.speaker.settings import SpeakerSettings
-from wavesmith.tasks.speaker.training import prepare
+from wavesmith.tasks.speaker.training import SpeakerRecipe, prepare
 
 TASK = Task(
     "speaker",
@@ -12,8 +12,10 @@ TASK = Task(
     prepare,
     lambda settings, _: SpeakerNetwork(settings),
     convert,
+    SpeakerRecipe.monitor,
     read_config=read_config,
     network_tables=("speech", "features", "encoder", "backend"),
     tuning_presets={"ecapa": "ecapa-small", "ge2e": "ge2e"},
     after_pretraining="pretrained",
+    search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "augment.reverb": "0.0:0.8"},
 )

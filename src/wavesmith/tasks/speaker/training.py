@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import note, warn
+from wavesmith.console import warn
 from wavesmith.data import mel_frames
 from wavesmith.data.augment import COPIES, Augmenter, AugmentSettings, alter_features
-from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.corpus import Corpus
 from wavesmith.engine.recipe import Batch, Draw, Figures, Monitor
 from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
@@ -23,6 +23,7 @@ from wavesmith.settings import as_table, check, fill_auto
 from wavesmith.tasks.base import Job, Prepared, read_preset, with_budget
 from wavesmith.tasks.sizing import choose_width
 from wavesmith.tasks.speaker.backend import class_means
+from wavesmith.tasks.speaker.evidence import evidence
 from wavesmith.tasks.speaker.model import embed_clips, preprocessing, speech_samples
 from wavesmith.tasks.speaker.network import SpeakerObjective
 from wavesmith.tasks.speaker.projection import save_projection
@@ -34,34 +35,32 @@ from wavesmith.tasks.speaker.trials import generate_trials
 from wavesmith.tasks.transfer import take_encoder
 
 _FIT_BATCH_SECONDS = 64
+_SPEAKERS_IN_REPORT = 10
 
 
 def prepare(job: Job[SpeakerSettings]) -> Prepared:
     if job.settings.transfer.freeze and not job.init:
         raise WavesmithError("transfer.freeze would freeze random weights. Name a model with --init.")
-    corpus = _load(job.data, job.settings)
-    inputs = {"training data": corpus.fingerprint}
+    corpus = _load(job.data, job)
     settings = fill_auto(job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))})
     if job.valid:
-        training, validation = corpus, _load(job.valid, job.settings)
-        inputs["validation data"] = validation.fingerprint
+        training, validation = corpus, _load(job.valid, job)
         if len(by_speaker(training)) < 2:
             raise WavesmithError(f"{job.data}: has one speaker, and training needs at least two.")
     else:
         training, validation = hold_out(corpus, int(settings.data.held_out_speakers))
-    for role, part in (("Training", training), ("Validation", validation)):
-        note(f"{role}: {len(by_speaker(part)):,} speakers, {len(part):,} recordings, {part.seconds / 3600:.2f} hours")
 
     hours = training.seconds / 3600
     settings = with_budget(settings, hours)
     settings = fill_auto(settings, _sizes(choose_width(settings, hours, job.world), job.world))
     recipe = SpeakerRecipe(job, settings, training, validation)
-    return Prepared(recipe, settings, inputs | recipe.augmenter.inputs)
+    return Prepared.of(recipe, settings, [training], [validation], recipe.augmenter.inputs)
 
 
-def _load(source: Path, settings: SpeakerSettings) -> Corpus:
+def _load(source: Path, job: Job[SpeakerSettings]) -> Corpus:
+    settings = job.settings
     if not mel_frames.holds_frames(source):
-        corpus = with_speakers(load_corpus(source))
+        corpus = with_speakers(job.load(source))
         return corpus.changed("speech-1", speech_samples) if settings.speech.trim else corpus
     augment, published = settings.augment, check(SpeakerSettings, read_preset("speaker", "ge2e"), "ge2e")
     if (settings.features, settings.speech) != (published.features, published.speech):
@@ -120,19 +119,17 @@ class SpeakerRecipe:
         self._fit_backend()
         clips = self.validation
         embeddings = np.nan_to_num(self.world.divide(self._embed_validation, len(clips)))
+        groups = list(by_speaker(clips).values())[: self.settings.pictures.speakers or _SPEAKERS_IN_REPORT]
+        shown = [index for own in groups for index in own]
+        names = [clips.recordings[index].speaker for index in shown]
         if self.settings.pictures.speakers and self.world.is_main:
-            shown = [
-                index for own in list(by_speaker(clips).values())[: self.settings.pictures.speakers] for index in own
-            ]
-            path, names = (
-                self.model_folder.parent / f"projections/step-{step:09d}.png",
-                [clips.recordings[i].speaker for i in shown],
-            )
+            path = self.model_folder.parent / f"projections/step-{step:09d}.png"
             save_projection(path, embeddings[shown], names, f"Validation speakers at step {step:,}")
         scores = cosine_scores(embeddings, self.trials.pairs)
         figures = trial_figures(scores, self.trials, clips)
         slope, offset, cllr = fit_logistic(scores, self.trials.is_target)
         thresholds = {"slope": slope, "offset": offset, "eer": figures.pop("eer_threshold")}
+        figures["details"] = evidence(scores, self.trials.is_target, embeddings[shown], names)
         return figures | {"cllr": cllr, "warnings": self.leaks + figures["warnings"], "thresholds": thresholds}
 
     def publish(self, figures: Figures) -> None:

@@ -1,0 +1,30 @@
+"""Audio that is decoded each time it is needed, for corpora whose cache would not fit the disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.audio.decode import AudioFile
+from wavesmith.data.cache import AudioCache, CachedFile, Change, stamp_of
+from wavesmith.errors import WavesmithError
+
+
+class StreamedAudio(AudioCache):
+    """Only each file's length and digest are kept. A file's `shard` is its own path."""
+
+    keeps_samples = False
+
+    def update(self, paths: Sequence[str]) -> dict[str, CachedFile]:
+        return {path: file._replace(shard=path, offset=0) for path, file in super().update(paths).items()}
+
+    def samples(self, file: CachedFile) -> np.ndarray:
+        return self.read(file, 0, file.length)
+
+    def read(self, file: CachedFile, start: int, count: int) -> np.ndarray:
+        if stamp_of(file.shard) != file.stamp:
+            raise WavesmithError(f"{file.shard}: changed or vanished during the run. Put it back, and resume.")
+        return AudioFile(Path(file.shard)).span(file.offset + start, file.offset + min(start + count, file.length))
+
+    def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
+        raise WavesmithError("--stream cannot cut pauses out of recordings. Set speech.trim=false, or use the cache.")

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: of a run, of several runs, and of a study."""

@@ -1,0 +1,81 @@
+"""What a run's folder says of it, finished or not."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wavesmith.engine.run_folder import RunFolder
+from wavesmith.errors import WavesmithError
+from wavesmith.files import read_json, read_text
+from wavesmith.inference.saved_model import read_model
+
+EVALUATIONS = "evaluations.json"
+PHASES = {"data": "Waiting for data", "forward": "Forward", "backward": "Backward", "update": "Update"}
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class History:
+    folder: Path
+    identity: Record
+    training: list[Record]
+    validations: list[Record]
+    details: Record
+    """Of the best validation."""
+    evaluations: list[Record]
+    """Those of the present best model, oldest first."""
+    cross_validation: Record | None
+
+    @property
+    def task(self) -> str:
+        return str(self.identity["task"])
+
+    @property
+    def settings(self) -> Record:
+        return dict(self.identity["settings"])
+
+    @property
+    def best(self) -> Record | None:
+        return next((record for record in reversed(self.validations) if record["best"]), None)
+
+    @property
+    def last(self) -> Record:
+        nothing = {"step": 0, "seconds": 0.0, "epoch": 0.0}
+        return max([nothing, *self.training[-1:], *self.validations[-1:]], key=lambda record: record["seconds"])
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.last.get("last"))
+
+    @property
+    def seconds_by_phase(self) -> dict[str, float]:
+        times = {name: sum(record[f"{phase}_seconds"] for record in self.training) for phase, name in PHASES.items()}
+        times["Validation"] = sum(record["validation_seconds"] for record in self.validations)
+        return times | {"Saving and other": max(0.0, self.last["seconds"] - sum(times.values()))}
+
+
+def read_history(path: Path) -> History:
+    folder = RunFolder(path)
+    if not folder.identity.is_file():
+        raise WavesmithError(f"{path}: is not a run folder: it holds no {folder.identity.name}.")
+    identity, crossed = folder.read_identity(), path / "cross_validation.json"
+    try:  # a run that is still going may be in the middle of a line
+        records = (
+            [json.loads(line) for line in read_text(folder.metrics).split("\n")[:-1]] if folder.metrics.exists() else []
+        )
+        training, validations = ([r for r in records if r["kind"] == kind] for kind in ("train", "validation"))
+    except (ValueError, KeyError, TypeError) as error:
+        raise WavesmithError(f"{folder.metrics}: is damaged: {error}.") from error
+    if evaluations := read_evaluations(path):
+        present = read_model(path).fingerprint
+        evaluations = [evaluation for evaluation in evaluations if evaluation["model"] == present]
+    details = read_json(folder.details) if folder.details.is_file() else {}
+    return History(
+        path, identity, training, validations, details, evaluations, read_json(crossed) if crossed.is_file() else None
+    )
+
+
+def read_evaluations(run: Path) -> list[Record]:
+    return list(read_json(run / EVALUATIONS)) if (run / EVALUATIONS).is_file() else []

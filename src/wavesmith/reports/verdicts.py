@@ -1,0 +1,45 @@
+"""What the records say about a run, in plain words."""
+
+from statistics import fmean
+
+from wavesmith.reports.history import PHASES, History
+
+_NOTICEABLE, _WORSE, _LONG_WAIT = 0.02, 0.05, 0.2
+
+
+def verdicts(history: History) -> list[tuple[str, str]]:
+    found = [] if history.is_finished else [("Not finished", f"This is the run at step {history.last['step']:,}.")]
+    if history.validations:
+        found.append(_trend(history))
+    times = history.seconds_by_phase
+    waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)
+    if waiting > _LONG_WAIT:
+        remedy = "Put the data on a local disk, or pack it with `wavesmith prepare`."
+        found.append(("Starved for data", f"Steps spent {waiting:.0%} of their time waiting for batches. {remedy}"))
+    if skipped := sum(record["skipped"] for record in history.training):
+        found.append(("Unstable", f"{skipped:,} steps were not finite, and were skipped. Try a lower optimiser.rate."))
+    return found
+
+
+def _trend(history: History) -> tuple[str, str]:
+    monitor, best = history.identity["monitor"], history.best or history.validations[-1]
+    name = monitor["name"].replace("_", " ")
+    # Whatever rises with quality here is a share, so its distance from 1 is an error like the others.
+    errors = [
+        1 - r[monitor["name"]] if monitor["higher_is_better"] else r[monitor["name"]] for r in history.validations
+    ]
+    if len(errors) < 2:
+        return "Too short to judge", "One validation shows no trend."
+    if errors[-1] > min(errors) + _WORSE * abs(min(errors)):
+        losses = [(r["step"], r["loss"]) for r in history.training if r["loss"] is not None]
+        before = [loss for step, loss in losses if step <= best["step"]][-5:]
+        kept = f"Validation {name} has worsened since step {best['step']:,}, whose model is the one kept"
+        if before and fmean(loss for _, loss in losses[-5:]) < fmean(before):
+            return "Overfitting", f"{kept}, while the training loss fell. More data or augmentation would help."
+        return "Getting worse", f"{kept}, and the training loss did not fall. Try a lower optimiser.rate."
+    if (gain := 1 - errors[-1] / (min(errors[:-1]) or 1)) > _NOTICEABLE and min(errors[:-1]):
+        return (
+            "Still improving",
+            f"The last validation cut the error in {name} by {gain:.0%}. A larger budget should help.",
+        )
+    return "Levelled off", f"Validation {name} has nearly stopped moving. More data is likelier to help than more time."

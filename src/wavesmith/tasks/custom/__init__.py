@@ -1,0 +1,1 @@
+"""Tasks that users register: any target and loss for each recording."""

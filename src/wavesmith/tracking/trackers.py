@@ -1,0 +1,63 @@
+"""Starting the trackers that were asked for, and keeping their failures away from the run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+
+from wavesmith.console import warn
+from wavesmith.engine.observer import Observer
+from wavesmith.engine.recipe import Figures
+from wavesmith.engine.run_folder import RunFolder
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.errors import require_extra
+from wavesmith.tracking.mlflow_log import MlflowLog
+from wavesmith.tracking.tensorboard_log import TensorBoardLog
+
+
+class _Guarded(Observer):
+    def __init__(self, name: str, start: Callable[[], Any]) -> None:
+        self.name, self.tracker = name, None
+        with self._failure_contained():
+            self.tracker = start()
+
+    def record(self, record: dict[str, Any]) -> None:
+        numbers = {name: value for name, value in record.items() if type(value) in (int, float) and name != "step"}
+        self.call("scalars", record["step"], {f"{record['kind']}/{name}": value for name, value in numbers.items()})
+
+    def validated(self, step: int, progress: float, figures: Figures, objective: nn.Module) -> None:
+        self.call("validated", step, figures, objective)
+
+    def call(self, method: str, *arguments: Any) -> None:
+        if hasattr(self.tracker, method):
+            with self._failure_contained():
+                getattr(self.tracker, method)(*arguments)
+
+    @contextmanager
+    def _failure_contained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.tracker = None
+            warn(f"{self.name} failed, and is off for the rest of this run; metrics.jsonl has everything: {error}")
+
+
+@contextmanager
+def tracking(folder: RunFolder, settings: EngineSettings, objective: nn.Module) -> Iterator[list[_Guarded]]:
+    trackers, status = [], "FAILED"
+    if settings.tracking.tensorboard:
+        require_extra("tensorboard", "tensorboard")
+        trackers.append(_Guarded("TensorBoard", lambda: TensorBoardLog(folder)))
+    if settings.tracking.mlflow:
+        require_extra("mlflow", "mlflow")
+        trackers.append(_Guarded("MLflow", lambda: MlflowLog(folder, settings, objective)))
+    try:
+        yield trackers
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        for tracker in trackers:
+            tracker.call("close", status)
