@@ -36,7 +36,7 @@ def test_weights_act_like_repeated_trials():
     (scores, is_target), weights = scored(0, 200), np.random.default_rng(1).integers(0, 4, 200)
     ranked = RankedTrials(scores, is_target)
     expected = error_rates(scores.repeat(weights), is_target.repeat(weights))
-    assert ranked.rates(weights[ranked.order])[:2] == pytest.approx(expected[:2])
+    assert ranked.rates([weights[ranked.targets], weights[ranked.others]])[:2] == pytest.approx(expected[:2])
 
 
 def test_the_interval_widens_when_errors_cluster_by_speaker():

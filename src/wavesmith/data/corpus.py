@@ -1,9 +1,7 @@
 """A listing joined to its decoded samples."""
 
-import gc
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +13,7 @@ from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_sil
 from wavesmith.console import warn
 from wavesmith.data.cache import AudioCache, CachedFile, Change, digest
 from wavesmith.data.prepared import is_prepared, read_index
-from wavesmith.data.recording import Listing, Problem, Recording
+from wavesmith.data.recording import Listing, Problem, Recording, collector_paused
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError
 
@@ -122,7 +120,7 @@ def scan_corpus(
     cache: Callable[[Path], AudioCache] = AudioCache,
 ) -> Corpus:
     """List and decode DATA, and sort the usable recordings from the rest."""
-    with _collector_paused():
+    with collector_paused():
         if is_prepared(Path(source)):
             (listing, files), store = read_index(Path(source)), AudioCache(Path(source))
         else:
@@ -152,18 +150,6 @@ def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tup
             recordings.append(recording)
             files.append(file)
     return replace(listing, recordings=recordings, problems=problems), files
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The garbage collector would walk a million new rows again and again, and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def usable(corpus: Corpus) -> Corpus:

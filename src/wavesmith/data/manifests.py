@@ -1,8 +1,11 @@
 """Manifests: our own columns, and those of PaddleSpeech, SpeechBrain and NeMo."""
 
 import math
+import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
@@ -30,6 +33,7 @@ _COLUMNS = {
     "start": ("start", "offset"),
     "end": ("end", "stop"),
 }
+_IS_PLAIN = re.compile(r"[^/.:][^/:]*(?:/[^/.][^/]*)*").fullmatch
 _TOOLKIT_COLUMNS = {"duration", "wav", "start", "stop"}
 """PaddleSpeech's and SpeechBrain's, whose offsets count samples."""
 
@@ -40,12 +44,17 @@ def list_manifest(manifest: Path, stated_root: str | None = None, part: str = "t
     elif has_part(manifest, "train"):
         recordings = list_part(manifest, part)
     else:
-        recordings = [_recording(row, f"{manifest}, line {number}") for number, row in _rows(manifest)]
+        recordings = [_recording(row, manifest, number) for number, row in _rows(manifest)]
     paths = [recording.path for recording in recordings]
     root = Path(stated_root).resolve() if stated_root else find_root(manifest.parent, paths)
-    recordings = [recording._replace(path=str(root / recording.path)) for recording in recordings]
-    repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
-    if repeated:
+    start = f"{root}{os.sep}"
+    recordings = [
+        # pathlib would take most of the time of a large manifest.
+        Recording(name, start + path if _IS_PLAIN(path) else str(root / path), *rest)
+        for name, path, *rest in recordings
+    ]
+    if len({recording.id for recording in recordings}) < len(recordings):
+        repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
         raise WavesmithError(f"{manifest}: lists {some_of(repeated)} more than once. Keep one row for each.")
     return Listing(manifest, recordings, label_order=_label_order(manifest))
 
@@ -128,30 +137,39 @@ def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
     return {"label": read_text(find_root(manifest.parent, [str(transcript)]) / transcript).strip()} | row
 
 
-def _recording(row: dict[str, str], where: str) -> Recording:
-    cell = {field: next((row[name] for name in names if name in row), "") for field, names in _COLUMNS.items()}
-    if any("\n" in text and any(suffix in text.lower() for suffix in AUDIO_SUFFIXES) for text in row.values()):
-        raise WavesmithError(f"{where}: a cell runs over several rows. Look for an unclosed quote above this line.")
-    if not cell["path"]:
-        raise WavesmithError(f"{where}: has no path.")
-    path = cell["path"].replace("\\", "/").removeprefix("$data_root/")
-    start = parse_time(cell["start"], where) if cell["start"] else 0.0
-    end = parse_time(cell["end"], where) if cell["end"] else None
-    if end is None and cell["start"] and row.get("duration"):
-        end = start + parse_time(row["duration"], where)
+@lru_cache(64)
+def _chosen_columns(present: tuple[str, ...]) -> list[str]:
+    """The column for each field, or a name that no row has."""
+    return [next((name for name in names if name in present), "\0") for names in _COLUMNS.values()]
+
+
+def _recording(row: dict[str, str], manifest: Path, line: int) -> Recording:
+    path, label, speaker, session, name, first, last = [row.get(column, "") for column in _chosen_columns(tuple(row))]
+    if "\n" in "".join(row.values()) and any(_has_swallowed_rows(text) for text in row.values()):
+        cause = "a cell runs over several rows. Look for an unclosed quote above this line"
+        raise WavesmithError(f"{manifest}, line {line}: {cause}.")
+    if not path:
+        raise WavesmithError(f"{manifest}, line {line}: has no path.")
+    path = path.replace("\\", "/").removeprefix("$data_root/")
+    session = session or session_in_path(path, speaker or label)
+    place = str(Path(row["root_path"], path)) if row.get("root_path") else path
+    if not (first or last):
+        return Recording(name or path, place, label, speaker, session)
+    start, end = _span(first, last, row.get("duration", ""), f"{manifest}, line {line}")
+    span = f"#{start:.10g}-{'' if end is None else f'{end:.10g}'}" if start or end else ""
+    return Recording(name or path + span, place, label, speaker, session, start, end, row.keys() >= _TOOLKIT_COLUMNS)
+
+
+def _has_swallowed_rows(cell: str) -> bool:
+    return "\n" in cell and any(suffix in cell.lower() for suffix in AUDIO_SUFFIXES)
+
+
+def _span(first: str, last: str, duration: str, where: str) -> tuple[float, float | None]:
+    start = parse_time(first, where) if first else 0.0
+    end = parse_time(last, where) if last else start + parse_time(duration, where) if duration else None
     if end is not None and end <= start:
         raise WavesmithError(f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}.")
-    span = f"#{start:.10g}-{'' if end is None else f'{end:.10g}'}" if start or end else ""
-    return Recording(
-        id=cell["id"] or path + span,
-        path=str(Path(row["root_path"], path)) if row.get("root_path") else path,
-        label=cell["label"],
-        speaker=cell["speaker"],
-        session=cell["session"] or session_in_path(path, cell["speaker"] or cell["label"]),
-        start=start,
-        end=end,
-        in_samples=row.keys() >= _TOOLKIT_COLUMNS,
-    )
+    return start, end
 
 
 def _label_order(manifest: Path) -> list[str]:

@@ -1,5 +1,8 @@
 """Records that describe audio without loading it."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -42,3 +45,15 @@ class Listing:
     """From label2id.txt or labels.json, if there is one."""
     from_folders: bool = False
     """Whether labels and sessions are the names of folders."""
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The garbage collector would walk a million new rows again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

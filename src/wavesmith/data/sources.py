@@ -7,10 +7,11 @@ from pathlib import Path
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.kaldi import list_kaldi
 from wavesmith.data.manifests import MANIFEST_SUFFIXES, list_manifest
-from wavesmith.data.recording import Listing, Recording
+from wavesmith.data.recording import Listing, Recording, collector_paused
 from wavesmith.errors import WavesmithError
 
 
+@collector_paused()
 def list_recordings(source: str | Path, root: str | None = None, part: str = "train") -> Listing:
     """List a folder, a Kaldi data folder, a manifest or one audio file.
 

@@ -3,9 +3,9 @@
 import csv
 import io
 import json
-import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,9 @@ SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 30
 
 
+@lru_cache(256)
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+    return "_".join(cell.lower().replace("-", " ").split())
 
 
 def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Row] | None:
@@ -44,7 +45,7 @@ def readings(path: Path) -> Iterator[Iterator[Line]]:
         yield from map(_filled, _sheets(path))
     else:
         text = read_text(path)
-        yield from (_filled(_split(text, separator, path)) for separator in SEPARATORS)
+        yield from (_split(text, separator, path) for separator in SEPARATORS)
 
 
 def read_json_lines(path: Path) -> Iterator[Row]:
@@ -77,7 +78,8 @@ def _split(text: str, separator: str, path: Path) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, cells
+            if any(stripped := list(map(str.strip, cells))):
+                yield reader.line_num, stripped
     except csv.Error as error:
         raise WavesmithError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
 
@@ -94,10 +96,12 @@ def _sheets(path: Path) -> Iterator[Iterable[tuple[int, Iterable[object]]]]:
 
 
 def _under(header: list[str], lines: Iterator[Line], path: Path) -> Iterator[Row]:
+    width, longest = len(header), max(map(len, header))
     for number, cells in lines:
-        if any(cells[len(header) :]):
+        if len(cells) > width and any(cells[width:]):
             raise WavesmithError(
                 f"{path}, line {number}: has more cells than the header. Quote cells that hold the separator."
             )
-        if [column_name(cell) for cell in cells] != header:  # joined files repeat their header
-            yield number, dict(zip(header, cells + [""] * len(header), strict=False))
+        # Joined files repeat their header. Most rows are told from it by their length alone.
+        if len(max(cells, key=len)) > longest + 4 or [column_name(cell) for cell in cells] != header:
+            yield number, dict(zip(header, cells if len(cells) >= width else cells + [""] * width, strict=False))

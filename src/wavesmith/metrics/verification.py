@@ -1,11 +1,13 @@
 """Error rates of a verifier, and their uncertainty."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 TARGET_PRIOR = 0.01
 """For minDCF, with equal costs, as in VoxCeleb's evaluations."""
+_MOST_CUTS = 50_000
 
 
 class ErrorRates(NamedTuple):
@@ -18,22 +20,25 @@ class ErrorRates(NamedTuple):
 class RankedTrials:
     """Trials sorted once, so that they can be weighed many times."""
 
-    def __init__(self, scores: np.ndarray, is_target: np.ndarray) -> None:
-        self.order = np.argsort(scores, kind="stable")
-        ranked, self.is_target = scores[self.order].astype(np.float64), is_target[self.order]
+    def __init__(self, scores: np.ndarray, is_target: np.ndarray, most_cuts: int | None = None) -> None:
+        order = np.argsort(scores)
+        ranked, hits = scores[order].astype(np.float64), is_target[order]
+        self.targets, self.others = order[hits], order[~hits]
         # A threshold can only fall between different scores. Cut k rejects the k lowest trials.
-        self.cuts = np.concatenate([[0], np.flatnonzero(np.diff(ranked)) + 1, [len(ranked)]])
-        bounded = np.concatenate([ranked[:1], ranked, ranked[-1:]])
-        self.thresholds = (bounded[self.cuts] + bounded[self.cuts + 1]) / 2
+        inner = np.flatnonzero(np.diff(ranked))[:: len(ranked) // most_cuts + 1 if most_cuts else 1] + 1
+        cuts, bounded = np.concatenate([[0], inner, [len(ranked)]]), np.concatenate([ranked[:1], ranked, ranked[-1:]])
+        self.thresholds = (bounded[cuts] + bounded[cuts + 1]) / 2
+        rejected_targets = np.append(0, np.cumsum(hits))[cuts]
+        self._rejected = (rejected_targets, cuts - rejected_targets)
 
-    def curve(self, weights: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """The rates of misses and of false accepts at each cut. Weights are in ranked order."""
-        targets = np.append(0.0, np.cumsum(weights * self.is_target))[self.cuts]
-        others = np.append(0.0, np.cumsum(weights * ~self.is_target))[self.cuts]
+    def curve(self, weights: Sequence[np.ndarray] = ()) -> tuple[np.ndarray, np.ndarray]:
+        """The rates of misses and of false accepts at each cut. Weights are for `targets` and for `others`."""
+        sums = [np.append(0, np.cumsum(own))[counts] for own, counts in zip(weights, self._rejected, strict=False)]
+        targets, others = sums or self._rejected
         with np.errstate(invalid="ignore"):
             return targets / targets[-1], 1 - others / others[-1]
 
-    def rates(self, weights: np.ndarray | float = 1.0) -> ErrorRates | None:
+    def rates(self, weights: Sequence[np.ndarray] = ()) -> ErrorRates | None:
         """None if the weights leave out one of the two kinds of trial."""
         misses, false_accepts = self.curve(weights)
         if np.isnan(misses[0] + false_accepts[0]):
@@ -56,13 +61,13 @@ def error_intervals(scores: np.ndarray, is_target: np.ndarray, speakers: np.ndar
 
     Trials that share a speaker are not independent, so speakers are resampled, not trials.
     """
-    ranked, random, count = RankedTrials(scores, is_target), np.random.default_rng(0), int(speakers.max()) + 1
-    first, second = np.ascontiguousarray(speakers[ranked.order].T)
+    ranked, random, count = RankedTrials(scores, is_target, _MOST_CUTS), np.random.default_rng(0), speakers.max() + 1
+    first, second = speakers.T
     second = np.where(first == second, count, second)  # a speaker drawn twice has twice the target trials
-    results = []
+    sides, results = [(first[own], second[own]) for own in (ranked.targets, ranked.others)], []
     for _ in range(1000 if len(scores) <= 200_000 else 200):
-        drawn = np.append(np.bincount(random.integers(count, size=count), minlength=count), 1).astype(float)
-        if rates := ranked.rates(drawn[first] * drawn[second]):
+        drawn = np.append(np.bincount(random.integers(count, size=count), minlength=count), 1)
+        if rates := ranked.rates([drawn.take(one) * drawn.take(other) for one, other in sides]):
             results.append(rates[:2])
     if not results:
         return [0.0, 1.0], [0.0, 1.0]

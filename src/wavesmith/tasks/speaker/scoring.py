@@ -1,15 +1,18 @@
 """Scoring trials, and the figures that follow."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wavesmith.data.corpus import Corpus
 from wavesmith.metrics.verification import error_intervals, error_rates
 from wavesmith.tasks.speaker.trials import Trials
 
 NORMS = ("none", "z", "t", "s")
-_CHUNK = 8192
+_CHUNK = 512
 _FEW_SPEAKERS = 10
 
 
@@ -28,11 +31,17 @@ def normalised_scores(embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndar
     scores = cosine_scores(embeddings, pairs)
     if norm == "none":
         return scores
-    top, means, deviations = min(top, len(cohort)), [], []
-    for chunk in np.array_split(embeddings, len(embeddings) // _CHUNK + 1):
-        closest = np.partition(chunk @ cohort.T, -top, axis=1)[:, -top:]
-        means.append(closest.mean(1))
-        deviations.append(closest.std(1) + 1e-6)
+    rest, columns = max(0, len(cohort) - top), np.ascontiguousarray(cohort.T)
+
+    def statistics(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (against := chunk @ columns).partition(rest, axis=1)
+        return against[:, rest:].mean(1), against[:, rest:].std(1) + 1e-6
+
+    # Partitioning takes as long as the product, and has no threads of its own.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        means, deviations = zip(
+            *pool.map(statistics, np.array_split(embeddings, len(embeddings) // _CHUNK + 1)), strict=True
+        )
     sides = pairs[:, {"z": [0], "t": [1], "s": [0, 1]}[norm]]
     return ((scores[:, None] - np.concatenate(means)[sides]) / np.concatenate(deviations)[sides]).mean(1)
 
@@ -55,7 +64,7 @@ def trial_figures(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[st
 
 
 def trial_warnings(trials: Trials, corpus: Corpus) -> list[str]:
-    count = len(np.unique(_speakers(trials, corpus)[trials.is_target]))
+    count = np.count_nonzero(np.bincount(_speakers(trials, corpus)[trials.is_target].ravel()))
     few = f"Only {count} speakers have target trials, so even the interval is a rough guide."
     return trials.warnings + ([few] if count < _FEW_SPEAKERS else [])
 
@@ -71,4 +80,4 @@ def _speakers(trials: Trials, corpus: Corpus) -> np.ndarray:
         enrol, test = trials.pairs[trials.is_target].T
         links = coo_array((np.ones(len(enrol)), (enrol, test)), shape=(len(corpus), len(corpus)))
         speakers = csgraph.connected_components(links, directed=False)[1]
-    return np.unique(speakers[trials.pairs], return_inverse=True)[1].reshape(-1, 2)
+    return np.cumsum(np.bincount(speakers[trials.pairs].ravel()) > 0)[speakers[trials.pairs]] - 1

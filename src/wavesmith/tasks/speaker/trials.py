@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.recording import collector_paused
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
 from wavesmith.tasks.speaker.split import by_speaker
@@ -76,13 +77,24 @@ def _pairs(indices: np.ndarray, most: int, random: np.random.Generator) -> np.nd
     return indices[np.stack([numbers - later * (later - 1) // 2, later], axis=1)]
 
 
+@collector_paused()
 def read_trials(path: Path, corpus: Corpus) -> Trials:
     """VoxCeleb's `1 ENROL TEST`, or Kaldi's `ENROL TEST target`."""
-    names, rows = _names(corpus), []
+    ids = {recording.id: index for index, recording in enumerate(corpus.recordings)}
+    names: dict[str, int] = {}
+    rows: list[tuple[int, int, int]] = []
     for number, line in enumerate(read_text(path).replace("\\", "/").splitlines(), 1):
+        if len(words := line.split()) == 3:  # the usual line needs none of the searching below
+            label, enrol, test = words if words[0] in _LABELS else (words[2], words[0], words[1])
+            if label in _LABELS and enrol in ids and test in ids:
+                rows.append((ids[enrol], ids[test], _LABELS[label]))
+                continue
         line = line.strip(" \t,;")
         if not line or line.startswith("#"):
             continue
+        if not names:
+            names = _names(corpus)
+            ids = {name: index for name, index in names.items() if index != _AMBIGUOUS}
         row = next(_readings(line, names), None)
         if row is not None and _AMBIGUOUS in row:
             raise WavesmithError(f"{path}, line {number}: a name fits several recordings. Use full ids: {line}")
