@@ -3,35 +3,17 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import COMMAND, TINY, run_command, set_flags
+from conftest import TINY, set_flags
 from toy import Toy, records, train_toy
 
 import wavesmith
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-
-
-def test_a_killed_run_ends_with_identical_weights(voices, tmp_path):
-    flags = set_flags(TINY | {"checkpoints.every_seconds": 0, "augment.reverb": 0.3, "augment.band_masks": 1})
-    train = ["train", "speaker", str(voices), "--steps", "110", "--device", "cpu", *flags, "--out"]
-    assert run_command(*train, tmp_path / "straight").returncode == 0
-    for step in (20, 50):
-        with subprocess.Popen([*COMMAND, *train, tmp_path / "killed"], stderr=subprocess.DEVNULL) as process:
-            while max((int(p.stem[5:]) for p in tmp_path.glob("killed/checkpoints/step-*.pt")), default=0) < step:
-                assert process.poll() is None
-                time.sleep(0.005)
-            process.kill()
-    assert "Resuming from step" in run_command(*train, tmp_path / "killed").stderr
-    straight, killed = ((tmp_path / run / "model/model.safetensors").read_bytes() for run in ("straight", "killed"))
-    assert straight == killed
-    steps = [record["step"] for record in records(tmp_path / "killed", "train")]
-    assert steps == sorted(set(steps)) and steps[-1] == 110
 
 
 def test_two_processes_equal_one_with_the_joined_batch(tmp_path):

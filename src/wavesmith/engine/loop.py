@@ -27,7 +27,8 @@ from wavesmith.files import write_json
 from wavesmith.nn.devices import keep_freed_memory
 from wavesmith.settings import as_table
 
-_STEPS_AHEAD_OF_A_GPU = 10
+_STEPS_AHEAD = {"cpu": 0, "cuda": 10}
+"""How many steps the host may queue before it reads their outcomes."""
 
 
 class Trainer:
@@ -47,7 +48,6 @@ class Trainer:
         self.plan = Plan(settings, recipe.batches_per_epoch, world.size, self.state)
         self.recorder = Recorder(folder.metrics if world.is_main else None, self.plan, self.state, observers)
         self._unread: list[Unread] = []
-        self._steps_ahead = _STEPS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 0
         self._origin, self._saved_seconds = 0.0, self.state.seconds
 
     def run(self) -> RunState:
@@ -74,7 +74,7 @@ class Trainer:
 
                 if state.step == 1 or state.step % settings.training.log_every == 0:
                     self._log()
-                elif len(self._unread) > self._steps_ahead:
+                elif len(self._unread) > _STEPS_AHEAD[self.world.device.type]:
                     self._read_outcomes()
                 if stop_signal:
                     self._save()

@@ -1,7 +1,9 @@
-"""The tasks.
+"""The tasks. Each is a package with presets/*.toml and these modules:
 
-Each is a package with presets/*.toml, a `task` module that defines TASK, and a `model` module that defines MODEL and
-`exercise` without importing torch.
+- `task` defines TASK.
+- `model` needs no torch. It defines MODEL, the NUMBERS that this reads from model.json, and `exercise`.
+- `view` gives a report its `result` and `panels`.
+- `demo` writes synthetic data.
 """
 
 TASK_NAMES = ("speaker", "classifier", "pretrain", "basecaller")

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from wavesmith import plugins
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.saved_model import GRAPH, SavedModel
 from wavesmith.tasks import TASK_NAMES
@@ -19,7 +19,13 @@ def task_module(task: str, name: str) -> ModuleType:
 
 
 def open_model(saved: SavedModel, device: str) -> Any:
-    return task_module(saved.card.task, "model").MODEL(saved, open_runtime(saved, device))
+    module, card = task_module(saved.card.task, "model"), saved.card
+    numbers = card.preprocessing | card.thresholds
+    # An imported model may have no thresholds at all.
+    needed = [name for name in module.NUMBERS if card.thresholds or name not in ("slope", "offset")]
+    if missing := [name for name in needed if not isinstance(numbers.get(name), int | float)]:
+        raise WavesmithError(f"{saved.folder / 'model.json'}: is damaged: it gives no {some_of(missing)}.")
+    return module.MODEL(saved, open_runtime(saved, device))
 
 
 def open_runtime(saved: SavedModel, device: str) -> Runtime:

@@ -126,7 +126,7 @@ def _listed_ids(path: Path) -> set[str]:
     return {row[column] for row in rows[0 if header is None else header + 1 :] if len(row) > column} - {""}
 
 
-MODEL = BasecallerModel
+MODEL, NUMBERS = BasecallerModel, ("stride", "quality_scale", "quality_bias")
 
 
 def exercise(saved: SavedModel, data: Path | None) -> Exercise:

@@ -113,7 +113,7 @@ class ClassifierModel:
         return [Window(start, end, None if silent else next(remaining)) for start, end, silent in spans]
 
 
-MODEL = ClassifierModel
+MODEL, NUMBERS = ClassifierModel, ("window_seconds",)
 
 
 def exercise(saved: SavedModel, data: Path | None) -> Exercise:

@@ -59,7 +59,7 @@ class CustomModel:
         return mean_outputs(self._runtime, clips, round(self._saved.card.preprocessing["window_seconds"] * SAMPLE_RATE))
 
 
-MODEL = CustomModel
+MODEL, NUMBERS = CustomModel, ("window_seconds",)
 
 
 def exercise(saved: SavedModel, data: Path | None) -> Exercise:

@@ -85,7 +85,7 @@ class PretrainedModel:
         }
 
 
-MODEL = PretrainedModel
+MODEL, NUMBERS = PretrainedModel, ("samples_a_frame",)
 
 
 def _add_array(archive: zipfile.ZipFile, name: str, blocks: Iterable[np.ndarray]) -> int:

@@ -137,7 +137,7 @@ class SpeakerModel:
         raise AudioError(clip.name, "silent", "holds no speech, only silence or other sound. Record it again.")
 
 
-MODEL = SpeakerModel
+MODEL, NUMBERS = SpeakerModel, ("window_seconds", "trim_pauses", "slope", "offset")
 
 
 def exercise(saved: SavedModel, data: Path | None) -> Exercise:

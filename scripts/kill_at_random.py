@@ -1,0 +1,83 @@
+"""Kill runs of all four tasks at random moments, also inside a save, and check that each ends as if undisturbed."""
+
+import argparse
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from wavesmith.audio.synthetic import write_voices, write_words
+from wavesmith.nanopore.simulate import generate_levels, write_chunks
+
+NARROW = ["encoder.channels=32", "batch.size=12"]
+TASKS = {
+    "speaker": (lambda data: write_voices(data, range(10), clips=2, seconds=1.5), [*NARROW, "backend.crops=60"]),
+    "classifier": (lambda data: write_words(data, range(12)), NARROW),
+    "pretrain": (lambda data: write_words(data, range(12)), [*NARROW, "data.validation_chunks=24"]),
+    "basecaller": (
+        lambda data: write_chunks(data, generate_levels(), range(20)),
+        ["encoder.channels=32", "batch.size=2"],
+    ),
+}
+ALWAYS = ["checkpoints.every_seconds=0.05", "validation.min_steps=5", "validation.count=12", "training.log_every=1"]
+STEPS_A_KILL = 25
+
+
+def outcome(run: Path) -> tuple[bytes, dict]:
+    """The best model, and the last weights."""
+    last = torch.load(max(run.glob("checkpoints/step-*.pt")), weights_only=True)["objective"]
+    return (run / "model/model.safetensors").read_bytes(), {
+        name: value.numpy().tobytes() for name, value in last.items()
+    }
+
+
+def kill_once(command: list, run: Path, in_save: bool, chance: random.Random) -> bool:
+    """Returns whether a file was left half written."""
+
+    def newest() -> Path:
+        return max(run.glob("checkpoints/step-*.pt"), default=run)
+
+    def wait(until) -> None:
+        while process.poll() is None and not until():
+            time.sleep(0.0002)
+
+    before = newest()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        wait(lambda: newest() != before)
+        time.sleep(chance.uniform(0, 0.15))
+        if in_save:
+            wait(lambda: any(run.glob("*/.*.partial")))
+        process.kill()
+        if process.wait() != -9:
+            raise SystemExit(f"The run ended before it could be killed:\n{process.stderr.read()}")
+    return any(run.rglob(".*.partial"))
+
+
+def check(task: str, kills: int, scratch: Path, chance: random.Random) -> None:
+    write, settings = TASKS[task]
+    write(data := scratch / task)
+    command = [sys.executable, "-m", "wavesmith", "train", task, data, f"--steps={STEPS_A_KILL * (kills + 2)}"]
+    command += ["--device=cpu", *(f"--set={setting}" for setting in settings + ALWAYS), "--out"]
+    straight, killed = scratch / f"{task}-straight", scratch / f"{task}-killed"
+    in_saves = sum(kill_once([*command, killed], killed, number % 2 == 0, chance) for number in range(kills))
+    for run in (straight, killed):
+        subprocess.run([*command, run], check=True, capture_output=True)
+    if outcome(straight) != outcome(killed):
+        raise SystemExit(f"{task}: the weights differ")
+    print(f"{task}: identical after {kills} kills, {in_saves} of them inside a save", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for index, name in enumerate(options.tasks):
+            count = len(range(index, options.kills, len(options.tasks)))
+            check(name, count, Path(folder), random.Random(f"{options.seed}{name}"))
