@@ -1,8 +1,8 @@
 """Kill runs of all four tasks at random moments, also inside a save, and check that each ends as if undisturbed."""
 
 import argparse
+import multiprocessing
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,6 +11,8 @@ from pathlib import Path
 import torch
 
 from wavesmith.audio.synthetic import write_voices, write_words
+from wavesmith.cli.main import main
+from wavesmith.console import console
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
 
 NARROW = ["encoder.channels=32", "batch.size=12"]
@@ -25,6 +27,19 @@ TASKS = {
 }
 ALWAYS = ["checkpoints.every_seconds=0.05", "validation.min_steps=5", "validation.count=12", "training.log_every=1"]
 STEPS_A_KILL = 25
+
+
+def run_command(arguments: list[str]) -> None:
+    console.quiet = True
+    sys.exit(main(arguments))
+
+
+def start(command: list) -> multiprocessing.Process:
+    """Forked from a process that has only done the imports, which are most of a short run's time."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["__main__", "torch._dynamo", "sklearn.linear_model", "wavesmith.tasks.running"])
+    (process := context.Process(target=run_command, args=[list(map(str, command))])).start()
+    return process
 
 
 def outcome(run: Path) -> tuple[bytes, dict]:
@@ -42,30 +57,33 @@ def kill_once(command: list, run: Path, in_save: bool, chance: random.Random) ->
         return max(run.glob("checkpoints/step-*.pt"), default=run)
 
     def wait(until) -> None:
-        while process.poll() is None and not until():
+        while process.is_alive() and not until():
             time.sleep(0.0002)
 
     before = newest()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        wait(lambda: newest() != before)
-        time.sleep(chance.uniform(0, 0.15))
-        if in_save:
-            wait(lambda: any(run.glob("*/.*.partial")))
-        process.kill()
-        if process.wait() != -9:
-            raise SystemExit(f"The run ended before it could be killed:\n{process.stderr.read()}")
+    process = start(command)
+    wait(lambda: newest() != before)
+    time.sleep(chance.uniform(0, 0.15))
+    if in_save:
+        wait(lambda: any(run.glob("*/.*.partial")))
+    process.kill()
+    process.join()
+    if process.exitcode != -9:
+        raise SystemExit(f"{run.name}: ended with {process.exitcode} before it could be killed")
     return any(run.rglob(".*.partial"))
 
 
 def check(task: str, kills: int, scratch: Path, chance: random.Random) -> None:
     write, settings = TASKS[task]
     write(data := scratch / task)
-    command = [sys.executable, "-m", "wavesmith", "train", task, data, f"--steps={STEPS_A_KILL * (kills + 2)}"]
+    command = ["train", task, data, f"--steps={STEPS_A_KILL * (kills + 2)}"]
     command += ["--device=cpu", *(f"--set={setting}" for setting in settings + ALWAYS), "--out"]
     straight, killed = scratch / f"{task}-straight", scratch / f"{task}-killed"
     in_saves = sum(kill_once([*command, killed], killed, number % 2 == 0, chance) for number in range(kills))
     for run in (straight, killed):
-        subprocess.run([*command, run], check=True, capture_output=True)
+        (process := start([*command, run])).join()
+        if process.exitcode:
+            raise SystemExit(f"{run.name}: ended with {process.exitcode}")
     if outcome(straight) != outcome(killed):
         raise SystemExit(f"{task}: the weights differ")
     print(f"{task}: identical after {kills} kills, {in_saves} of them inside a save", flush=True)

@@ -45,17 +45,16 @@ def train(cli, data, tmp_path):
     return lambda *more, out="run": cli("train", "classifier", data, "--out", tmp_path / out, *flags, *more)
 
 
-@pytest.mark.parametrize("task", ["speaker", "classifier", "pretrain", "basecaller"])
-def test_a_kill_inside_a_save_changes_no_weight(task):
+def test_kills_change_no_weight_in_any_task():
     script = Path(__file__).parents[1] / "scripts/kill_at_random.py"
-    result = subprocess.run([sys.executable, script, "--kills=1", "--tasks", task], capture_output=True, text=True)
-    assert "identical after 1 kills" in result.stdout, result.stderr
+    result = subprocess.run([sys.executable, script, "--kills=6"], capture_output=True, text=True)
+    assert result.returncode == 0 and result.stdout.count("identical after") == 4, result.stderr
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path):
     assert train("--steps=3")[0] == train("--steps=6", out="straight")[0] == 0
     model, limits = (tmp_path / "run/model/model.safetensors").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(model) + 1000, limits[1]))
     try:
         code, _, error = train("--steps=6")
     finally:

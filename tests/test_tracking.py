@@ -68,6 +68,8 @@ def test_a_missing_extra_names_its_command(train, monkeypatch, extra):
 
 
 def test_no_tracker_is_even_imported_unless_asked_for(words, tmp_path):
-    script = "import sys, wavesmith as w; w.train('classifier', sys.argv[1], out=sys.argv[2], steps=0); print(*sys.modules)"
+    script = (
+        "import sys, wavesmith as w; w.train('classifier', sys.argv[1], out=sys.argv[2], steps=0); print(*sys.modules)"
+    )
     result = subprocess.run([sys.executable, "-c", script, words, tmp_path], capture_output=True, text=True, check=True)
     assert not {"mlflow", "tensorboard"} & set(result.stdout.split())

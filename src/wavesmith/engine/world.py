@@ -1,6 +1,7 @@
 """The device, and the processes that share a run."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ class World:
         if self.size == 1:
             return objective
         # Running statistics play no part in a training step. `share_buffers` aligns them when they matter.
-        return DistributedDataParallel(objective, broadcast_buffers=False, gradient_as_bucket_view=True)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the newer name needs torch 2.13
+            return DistributedDataParallel(objective, broadcast_buffers=False, gradient_as_bucket_view=True)
 
     def share_buffers(self, module: nn.Module) -> None:
         if self.size > 1:

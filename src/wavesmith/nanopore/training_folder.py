@@ -100,7 +100,7 @@ def open_chunks(folder: Path) -> Chunks:
 def _array(path: Path, dimensions: int, kinds: str) -> np.ndarray:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError) as error:
+    except Exception as error:  # a damaged header can fail in any way
         raise WavesmithError(f"{path}: is missing or damaged: {error}.") from error
     if array.ndim != dimensions or array.dtype.kind not in kinds:
         wanted = "floats" if kinds == "f" else "integers"
