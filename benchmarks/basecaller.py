@@ -50,7 +50,8 @@ def bonito(options: argparse.Namespace, scratch: Path) -> None:
             file.create_group(f"read_{read.id}/channel_id").attrs.update(channel, sampling_rate=read.sample_rate)
     ours, _ = wavesmith("basecall", model, short, "--out", scratch / "calls.fastq", "--device=cpu")
     command = [*shlex.split(options.peer), "basecaller", str(options.weights), str(short), "--device", "cpu"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    with (scratch / "bonito.fasta").open("w") as calls:  # it names its summary after this file
+        log = subprocess.run(command, stdout=calls, stderr=subprocess.PIPE, text=True, check=True).stderr
     theirs, speed = float(re.findall(r"samples per second (\S+)", log)[-1]), ours["samples"] / ours["seconds"]
     report(samples_a_second=speed, bonito_samples_a_second=theirs, ratio=speed / theirs)
     tested, _ = wavesmith("evaluate", model, reads, "--reference", reads / "reference.fasta")

@@ -30,8 +30,7 @@ class MissingExtra(WavesmithError):
 
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
-        command = f'pip install ".[{extra}]"'
-        raise MissingExtra(f"This needs {', '.join(missing)}. In Wavesmith's source folder, run: {command}")
+        raise MissingExtra(f'This needs {", ".join(missing)}. Run: pip install "wavesmith[{extra}]"')
 
 
 class Interrupted(KeyboardInterrupt):

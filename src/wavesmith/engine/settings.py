@@ -36,6 +36,7 @@ class ParameterGroup(Section):
     rate_scale: NonNegativeFloat = 1.0
     """Multiplies the rate. 0 freezes the parameters."""
     weight_decay: NonNegativeFloat | None = None
+    """Unset is the optimiser's."""
 
 
 class Optimiser(Section):

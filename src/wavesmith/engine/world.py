@@ -92,8 +92,9 @@ def join_world(device_name: str, local: tuple[Path, int, int] | None = None) -> 
     if device.type == "cuda":
         device = torch.device("cuda", rank if local else int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-    # torchrun may keep its store across restarts, and with it the addresses of processes that have died.
-    store = dist.PrefixStore(f"{size}/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    # torchrun may keep its store across restarts, with the addresses of dead processes. Hosts count restarts apart.
+    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT") if os.environ.get("LOCAL_WORLD_SIZE") == str(size) else None
+    store = dist.PrefixStore(f"{size}/{restarts}", store)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
         yield World(device, rank, size, dist.new_group(backend="gloo") if device.type == "cuda" else None)

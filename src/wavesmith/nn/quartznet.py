@@ -15,13 +15,21 @@ _EPSILON = 1e-3
 
 class BlockSettings(Section):
     filters: int = Field(ge=1, le=4096)
+    """Output channels."""
     kernel: OddWidth
+    """Taps."""
     repeat: int = Field(1, ge=1, le=32)
+    """Convolutions in the block."""
     stride: int = Field(1, ge=1, le=16)
+    """Of each."""
     dilation: int = Field(1, ge=1, le=64)
+    """Of each."""
     dropout: float = Field(0.0, ge=0, lt=1)
+    """After each."""
     residual: bool = False
+    """Whether the input is added to the output."""
     separable: bool = False
+    """Whether each is a depthwise and a pointwise convolution."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

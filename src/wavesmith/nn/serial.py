@@ -17,11 +17,17 @@ _ACTIVATIONS = {"none": nn.Identity, "relu": nn.ReLU, "swish": nn.SiLU, "tanh": 
 class Convolution(Section):
     kind: Literal["convolution"] = "convolution"
     size: Size
+    """Output channels."""
     width: OddWidth = 1
+    """Taps."""
     stride: int = Field(1, ge=1, le=16)
+    """It keeps one frame in this many."""
     activation: Literal["none", "relu", "swish", "tanh"] = "none"
+    """none, relu, swish or tanh."""
     norm: bool = False
+    """Whether batch normalisation comes before that."""
     bias: bool = True
+    """Whether it has biases."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -37,8 +43,11 @@ class Convolution(Section):
 class Lstm(Section):
     kind: Literal["lstm"] = "lstm"
     size: Size
+    """Output channels."""
     reverse: bool = False
+    """Whether it runs backwards in time."""
     bias: bool = True
+    """Whether it has biases."""
 
     def build(self, inputs: int) -> nn.Module:
         return DirectedLstm(inputs, self)
@@ -47,7 +56,9 @@ class Lstm(Section):
 class Clamp(Section):
     kind: Literal["clamp"] = "clamp"
     low: float
+    """The least value let through."""
     high: float
+    """The greatest."""
 
     def build(self, inputs: int) -> nn.Module:
         return nn.Hardtanh(self.low, self.high)

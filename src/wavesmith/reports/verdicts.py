@@ -5,6 +5,7 @@ from statistics import fmean
 from wavesmith.reports.history import PHASES, History
 
 _NOTICEABLE, _WORSE, _LONG_WAIT = 0.02, 0.05, 0.2
+_MANY_PASSES = 10
 
 
 def verdicts(history: History) -> list[tuple[str, str]]:
@@ -14,7 +15,7 @@ def verdicts(history: History) -> list[tuple[str, str]]:
     times = history.seconds_by_phase
     waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)
     if waiting > _LONG_WAIT:
-        remedy = "Put the data on a local disk, or pack it with `wavesmith prepare`."
+        remedy = "Put the data on a local disk, or pack it with wavesmith prepare."
         found.append(("Starved for data", f"Steps spent {waiting:.0%} of their time waiting for batches. {remedy}"))
     if skipped := sum(record["skipped"] for record in history.training):
         found.append(("Unstable", f"{skipped:,} steps were not finite, and were skipped. Try a lower optimiser.rate."))
@@ -40,6 +41,7 @@ def _trend(history: History) -> tuple[str, str]:
     if (gain := 1 - errors[-1] / (min(errors[:-1]) or 1)) > _NOTICEABLE and min(errors[:-1]):
         return (
             "Still improving",
-            f"The last validation cut the error in {name} by {gain:.0%}. A larger budget should help.",
+            f"The last validation was {gain:.0%} better than any before. A larger budget should help.",
         )
-    return "Levelled off", f"Validation {name} has nearly stopped moving. More data is likelier to help than more time."
+    advice = " More data is likelier to help than more time." if history.last["epoch"] > _MANY_PASSES else ""
+    return "Levelled off", f"Validation {name} has nearly stopped moving.{advice}"

@@ -44,7 +44,7 @@ def panels(history: History, audio: bool) -> list[Panel]:
         Panel(
             "Quality calibration",
             qualities,
-            "The qualities were fitted to these bases. `evaluate` checks them on new reads.",
+            "The qualities were fitted to these bases. An evaluation checks them on new reads.",
         ),
         Panel("A stretch of signal", signal, "Each called base stands where the model puts it out.", True),
     ]

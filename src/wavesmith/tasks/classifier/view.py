@@ -34,7 +34,7 @@ def panels(history: History, audio: bool) -> list[Panel]:
     figures = (
         history.evaluations[-1]["figures"] if history.evaluations else history.cross_validation or history.best or {}
     )
-    where = "Of the result above."
+    where = "On the same clips as the result."
     classes = (
         [label, *(f"{own[key]:.3f}" for key in ("precision", "recall", "f1")), own["support"]]
         for label, own in figures["classes"].items()

@@ -24,8 +24,11 @@ WorkerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"
 
 class Source(Section):
     path: str
+    """A folder or a list."""
     root: str | None = None
+    """Where that list's relative paths start."""
     distortions: str | None = None
+    """A settings file with this corpus's own distortions."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,74 @@
+"""The manual's commands and code, run on synthetic data with a budget of one step."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from wavesmith import api
+from wavesmith.audio.synthetic import write_voices
+from wavesmith.nanopore.simulate import generate_levels, write_reads
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BRIEF = {"speaker": {"batch.size": 6}, "pretrain": {"batch.size": 4, "data.validation_chunks": 4}}
+
+
+@pytest.fixture(scope="module")
+def home(words, new_words, chunks, tmp_path_factory):
+    """Every file that the manual speaks of."""
+    folder = tmp_path_factory.mktemp("home")
+    write_voices(folder / "voices", range(8), clips=1, seconds=1.2)
+    write_voices(folder / "test-voices", range(100, 104), clips=1)
+    for name, source in {"clips": words, "recordings": words, "test-clips": new_words, "new-clips": new_words, "chunks": chunks}.items():
+        shutil.copytree(source, folder / name)
+    clips = sorted(folder.glob("test-voices/*/*/*.wav"))
+    for name, clip in zip(("a.wav", "b.wav", "a.m4a", "long.wav"), clips, strict=False):
+        shutil.copy(clip, folder / name)
+    first, second, third = (clip.relative_to(folder / "test-voices") for clip in clips[:3])
+    (folder / "trials.txt").write_text(f"1 {first} {second}\n0 {first} {third}\n")
+    write_reads(folder / "reads/a.slow5", folder / "genome.fasta", generate_levels(), count=4, bases=600)
+    torch.manual_seed(0)
+    state = nn.ModuleDict({"lstm": nn.LSTM(40, 16), "linear": nn.Linear(16, 16)}).state_dict()
+    (folder / "weights/resemblyzer").mkdir(parents=True)
+    for name in ("encoder.pt", "weights/resemblyzer/pretrained.pt"):
+        torch.save({"model_state": state}, folder / name)
+    return folder
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "\nwavesmith " in "\n".join(b for _, b in BLOCK.findall("\n" + p.read_text())) or "```python" in p.read_text()], ids=lambda page: page.stem)
+def test_a_pages_commands_run(page, home, cli, tmp_path, monkeypatch):
+    def brief(task, *arguments, real=api._request):
+        *others, overrides = arguments
+        learned = {"budget.steps": 300, "encoder.channels": 32, "encoder.blocks": 3}  # or `label` would find nothing
+        changes = learned if page.stem == "basecaller" and not others[3] else {"budget.steps": 1} | BRIEF.get(task, {})
+        return real(task, *others, [*overrides, changes | ({"backend.crops": 48} if task == "speaker" else {})])
+
+    monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
+    monkeypatch.setattr(api, "_request", brief)
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(block, {})
+            continue
+        for line in block.replace("\\\n", "").replace("--trials 12", "--trials 2").splitlines():
+            if line.startswith("wavesmith "):
+                code, _, error = cli(*shlex.split(line, comments=True)[1:])
+                assert code == 0, (line, error)
+
+
+def test_the_settings_page_is_current():
+    assert runpy.run_path(str(ROOT / "scripts/settings_page.py"))["page"]() == (ROOT / "docs/settings.md").read_text()
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (linked := page.parent / target if target else page).exists(), (page, target)
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
