@@ -26,7 +26,13 @@ def home(words, new_words, chunks, tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     write_voices(folder / "voices", range(8), clips=1, seconds=1.2)
     write_voices(folder / "test-voices", range(100, 104), clips=1)
-    for name, source in {"clips": words, "recordings": words, "test-clips": new_words, "new-clips": new_words, "chunks": chunks}.items():
+    for name, source in {
+        "clips": words,
+        "recordings": words,
+        "test-clips": new_words,
+        "new-clips": new_words,
+        "chunks": chunks,
+    }.items():
         shutil.copytree(source, folder / name)
     clips = sorted(folder.glob("test-voices/*/*/*.wav"))
     for name, clip in zip(("a.wav", "b.wav", "a.m4a", "long.wav"), clips, strict=False):
@@ -42,7 +48,12 @@ def home(words, new_words, chunks, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "\nwavesmith " in "\n".join(b for _, b in BLOCK.findall("\n" + p.read_text())) or "```python" in p.read_text()], ids=lambda page: page.stem)
+def has_examples(page):
+    blocks = BLOCK.findall(page.read_text())
+    return any(language == "python" or "\nwavesmith " in f"\n{block}" for language, block in blocks)
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.stem)
 def test_a_pages_commands_run(page, home, cli, tmp_path, monkeypatch):
     def brief(task, *arguments, real=api._request):
         *others, overrides = arguments
@@ -69,6 +80,7 @@ def test_the_settings_page_is_current():
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (linked := page.parent / target if target else page).exists(), (page, target)
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
             assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)

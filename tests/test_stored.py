@@ -39,5 +39,7 @@ def test_a_stored_run_resumes_on_its_stored_corpus(tmp_path):
 
 def test_a_stored_study_is_extended(tmp_path):
     study = shutil.copytree(STORED / "study", tmp_path / "study")
-    result = wavesmith.tune("classifier", STORED / "corpus", out=study, trials=3, steps=2, settings=EXPECTED["settings"])
+    result = wavesmith.tune(
+        "classifier", STORED / "corpus", out=study, trials=3, steps=2, settings=EXPECTED["settings"]
+    )
     assert [trial["value"] for trial in result["trials"][:2]] == EXPECTED["trials"] and result["trials"][2]["value"]
