@@ -31,6 +31,8 @@ def home(words, new_words, chunks, tmp_path_factory):
         "recordings": words,
         "test-clips": new_words,
         "new-clips": new_words,
+        "noises": new_words,
+        "rooms": new_words,
         "chunks": chunks,
     }.items():
         shutil.copytree(source, folder / name)
