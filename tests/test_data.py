@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -149,6 +150,13 @@ def test_the_cache_decodes_only_what_changed(folder, monkeypatch):
     assert decoded == [str(changed)] and corpus.fingerprint != first
     np.testing.assert_array_equal(corpus.samples(0), read_audio(changed))
     assert sorted(folder.rglob("*")) == before
+
+
+def test_decoding_one_part_of_a_source_keeps_the_others(folder):
+    store, (first, second, *_) = cache.AudioCache(folder), sorted(map(str, folder.rglob("*.wav")))
+    file = store.update([first])[first]
+    store.update([second])
+    np.testing.assert_array_equal(store.samples(file), read_audio(Path(first)))
 
 
 def test_a_damaged_cache_is_rebuilt(folder):

@@ -60,7 +60,8 @@ def test_a_pages_commands_run(page, home, cli, tmp_path, monkeypatch):
     def brief(task, *arguments, real=api._request):
         *others, overrides = arguments
         learned = {"budget.steps": 300, "encoder.channels": 32, "encoder.blocks": 3}  # or `label` would find nothing
-        changes = learned if page.stem == "basecaller" and not others[3] else {"budget.steps": 1} | BRIEF.get(task, {})
+        small = {} if page.stem == "importing" else BRIEF.get(task, {})  # a GE2E batch needs two whole speakers
+        changes = learned if page.stem == "basecaller" and not others[3] else {"budget.steps": 1} | small
         return real(task, *others, [*overrides, changes | ({"backend.crops": 48} if task == "speaker" else {})])
 
     monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))

@@ -58,10 +58,11 @@ def test_streamed_segments_match_and_a_changed_file_is_named(tmp_path):
     (manifest := tmp_path / "list.csv").write_text("path,start,end\nlong.wav,7,21")
     cached, streamed = load_corpus(manifest), load_corpus(manifest, cache=StreamedAudio)
     for start, count in ((0, 5), (19_000, 150_000), (223_990, 99)):
-        assert streamed.read(0, start, count).tolist() == cached.samples(0)[start : start + count].tolist()
+        out = np.empty(count, np.float16)
+        assert out[: streamed.read_into(out, 0, start)].tolist() == cached.samples(0)[start : start + count].tolist()
     (tmp_path / "long.wav").unlink()
     with pytest.raises(wavesmith.WavesmithError, match=r"long\.wav: changed or vanished"):
-        streamed.read(0, 0, 5)
+        streamed.read_into(out, 0, 0)
 
 
 def test_the_disk_that_a_cache_needs_is_known_beforehand(cli, voices, tmp_path, monkeypatch):

@@ -114,7 +114,7 @@ class Augmenter:
             else:
                 source = self._noises[random.integers(len(self._noises))]
                 start = random.integers(max(len(source) - length, 0) + 1)
-                row[:] = np.resize(source[start : start + length], length)
+                row[:] = source[start : start + length] if length <= len(source) else np.resize(source, length)
         return noises
 
     def _draw_impulses(self, count: int, random: np.random.Generator) -> np.ndarray:

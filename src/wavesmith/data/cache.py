@@ -65,8 +65,13 @@ class AudioCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         stamps = {path: stamp_of(path) for path in paths}
         with FileLock(self.folder / ".lock"):
-            files = {path: file for path, file in self._stored() if stamps.get(path) == file.stamp}
-            self._remove_shards_except({file.shard for file in files.values()})
+            stored = list(self._stored())
+            files = {path: file for path, file in stored if stamps.get(path) == file.stamp}
+            live = {file.shard for file in files.values()}
+            for path, file in stored:  # another part of the same source may be in use
+                if file.shard not in live and stamp_of(path) == file.stamp:
+                    live.add(file.shard)
+            self._remove_shards_except(live)
             if sizes := {path: int(stamp.partition(":")[0]) for path, stamp in stamps.items() if path not in files}:
                 files |= self._decode(sizes)
         return files
@@ -75,14 +80,14 @@ class AudioCache:
         """A read-only view of a file's samples."""
         return self._mapped(file.shard)[file.offset : file.offset + file.length]
 
-    def read(self, file: CachedFile, start: int, count: int) -> np.ndarray:
-        """A copy of some of them. Unlike a view, it charges no pages to the process, however large the corpus."""
-        samples = np.empty(min(count, file.length - start), SAMPLE_TYPE)
+    def read_into(self, out: np.ndarray, file: CachedFile, start: int) -> int:
+        """Copy those that fit, and count them. Unlike a view, this charges no pages to the process."""
+        samples = out[: file.length - start]
         path = os.path.join(self.folder, f"{file.shard}.samples")  # noqa: PTH118 (pathlib would double the cost)
         with suppress(OSError), open(path, "rb", buffering=0) as shard:  # noqa: PTH123
             shard.seek((file.offset + start) * _SAMPLE_BYTES)
             if shard.readinto(samples.data) == samples.nbytes:
-                return samples
+                return len(samples)
         raise WavesmithError(f"{path}: was removed or cut short while in use. The same command resumes the run.")
 
     def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:

@@ -54,16 +54,16 @@ class Corpus:
     def samples(self, index: int) -> np.ndarray:
         return self.cache.samples(self.files[index])
 
-    def read(self, index: int, start: int, count: int) -> np.ndarray:
-        return self.cache.read(self.files[index], start, count)
+    def read_into(self, out: np.ndarray, index: int, start: int) -> int:
+        return self.cache.read_into(out, self.files[index], start)
 
     def random_crops(self, indices: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
         """(len(indices), length) samples. A recording that is too short is repeated."""
         starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
         crops = np.empty((len(indices), length), SAMPLE_TYPE)
-        for crop, index, start in zip(crops, indices, starts, strict=True):
-            samples = self.read(index, start, length)
-            crop[:] = samples if len(samples) == length else np.resize(samples, length)
+        for crop, index, start in zip(crops, indices.tolist(), starts.tolist(), strict=True):
+            if (count := self.read_into(crop, index, start)) < length:
+                crop[count:] = np.resize(crop[:count], length - count)
         return crops
 
     def select(self, indices: Iterable[int]) -> "Corpus":

@@ -19,9 +19,14 @@ class StreamedAudio(AudioCache):
         return {path: file._replace(shard=path, offset=0) for path, file in super().update(paths).items()}
 
     def samples(self, file: CachedFile) -> np.ndarray:
-        return self.read(file, 0, file.length)
+        return self._decode_span(file, 0, file.length)
 
-    def read(self, file: CachedFile, start: int, count: int) -> np.ndarray:
+    def read_into(self, out: np.ndarray, file: CachedFile, start: int) -> int:
+        samples = self._decode_span(file, start, len(out))
+        out[: len(samples)] = samples
+        return len(samples)
+
+    def _decode_span(self, file: CachedFile, start: int, count: int) -> np.ndarray:
         if stamp_of(file.shard) != file.stamp:
             raise WavesmithError(f"{file.shard}: changed or vanished during the run. Put it back, and resume.")
         return AudioFile(Path(file.shard)).span(file.offset + start, file.offset + min(start + count, file.length))

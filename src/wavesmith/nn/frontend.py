@@ -109,10 +109,14 @@ def frame_count(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 def unit_level(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
     """Remove each clip's offset, and scale it to unit power."""
-    samples = waveforms[:, :, None]
-    mask = frame_mask(samples, lengths)
-    samples = samples - masked_mean(samples, mask)
-    return samples[:, :, 0] * (masked_mean(samples.square(), mask)[:, 0] + 1e-12).rsqrt()
+    if lengths is None:
+        centred = waveforms - waveforms.mean(1, keepdim=True)
+        return centred * (centred.square().mean(1, keepdim=True) + 1e-12).rsqrt()
+    # A mask of floats, since converting a boolean one costs more than all the arithmetic.
+    counts = lengths[:, None].to(waveforms.dtype)
+    mask = (counts - torch.arange(waveforms.shape[1], dtype=counts.dtype, device=counts.device)).clamp_(0, 1)
+    centred = (waveforms - (waveforms * mask).sum(1, keepdim=True) / counts).mul_(mask)
+    return centred * (centred.norm(dim=1, keepdim=True).square() / counts + 1e-12).rsqrt()
 
 
 def _without_padding(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
@@ -124,11 +128,12 @@ def power_spectrogram(
 ) -> Tensor:
     """(batch, samples) to (batch, frames, bins)."""
     half = len(window) // 2
-    padded = F.pad(
-        waveforms if reflect else _without_padding(waveforms, lengths),
-        (half, half),
-        "reflect" if reflect else "constant",
-    )
+    if not reflect:
+        padded = F.pad(_without_padding(waveforms, lengths), (half, half))
+    elif exporting():
+        padded = F.pad(waveforms, (half, half), "reflect")
+    else:  # four times as fast as F.pad
+        padded = torch.cat([waveforms[:, 1 : half + 1].flip(1), waveforms, waveforms[:, -half - 1 : -1].flip(1)], 1)
     if lengths is not None and reflect:
         padded = reflect_past_end(padded[:, :, None], lengths + half, half)[:, :, 0]
     if exporting():  # onnxruntime runs a convolution several times faster than its own transform

@@ -42,6 +42,8 @@ class Caller:
         self.chunking = Chunking.rounded(calling["chunk"], calling["overlap"], card.preprocessing["stride"])
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
+        if self.decoder.method != calling["decoder"]:
+            self.warn_once(f"Qualities were calibrated for the {calling['decoder']} decoder, and may be off.")
 
     def open(self, sources: Sequence[str | Path], ids: set[str] | None = None) -> Iterator[Read]:
         files = find_read_files(sources)

@@ -67,6 +67,6 @@ class ChunkSampler:
         chunks = np.empty((len(indices), length), SAMPLE_TYPE)
         starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
         for chunk, index, start in zip(chunks, indices, starts, strict=True):
-            samples = self.corpora[self.owners[index]].read(self.rows[index], start, length)
-            chunk[:] = samples if len(samples) == length else np.pad(samples, (0, length - len(samples)), "reflect")
+            if (count := self.corpora[self.owners[index]].read_into(chunk, self.rows[index], start)) < length:
+                chunk[:] = np.pad(chunk[:count], (0, length - count), "reflect")
         return chunks
