@@ -50,8 +50,8 @@ def list_manifest(manifest: Path, stated_root: str | None = None, part: str = "t
     start = f"{root}{os.sep}"
     recordings = [
         # pathlib would take most of the time of a large manifest.
-        Recording(name, start + path if _IS_PLAIN(path) else str(root / path), *rest)
-        for name, path, *rest in recordings
+        Recording(r.id, start + r.path if _IS_PLAIN(r.path) else str(root / r.path), *r[2:])
+        for r in recordings
     ]
     if len({recording.id for recording in recordings}) < len(recordings):
         repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
