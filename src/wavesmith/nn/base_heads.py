@@ -1,5 +1,6 @@
 """The last layer of a basecaller, with its loss: CTC, or the CTC-CRF."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -99,13 +100,16 @@ class _CrfLosses(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
         compute = crf_gpu.losses_and_gradient if scores.is_cuda else _on_cpu
-        losses, ctx.gradient = compute(scores.detach(), labels, lengths)
+        ctx.compute = partial(compute, scores.detach(), labels, lengths)
+        losses, ctx.gradient = ctx.compute()
         return losses
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, by_loss: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.gradient * by_loss[:, None, None, None], None, None
+        # Scaled in place, since it is the step's largest tensor. A second backward pass computes it afresh.
+        gradient, ctx.gradient = ctx.compute()[1] if ctx.gradient is None else ctx.gradient, None
+        return gradient.mul_(by_loss[:, None, None, None]), None, None
 
 
 def _on_cpu(scores: Tensor, labels: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
