@@ -72,3 +72,5 @@ if __name__ == "__main__":  # under torchrun
         train_toy(Path(sys.argv[1]), toy, json.loads(sys.argv[2]), world)
         assert world.divide(list, 5) == [0, 1, 2, 3, 4] and bool(toy.published) == world.is_main
         torch.save(toy.objective.state_dict(), Path(sys.argv[1]) / f"rank{world.rank}.pt")
+    threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    assert not any("gloo" in name for name in threads), "a thread that outlives its group can abort the exit"

@@ -1,5 +1,6 @@
 """The device, and the processes that share a run."""
 
+import importlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -95,6 +96,8 @@ def join_world(device_name: str, local: tuple[Path, int, int] | None = None) -> 
     # torchrun may keep its store across restarts, with the addresses of dead processes. Hosts count restarts apart.
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT") if os.environ.get("LOCAL_WORLD_SIZE") == str(size) else None
     store = dist.PrefixStore(f"{size}/{restarts}", store)
+    # torch would import this later, and its default arguments would keep the group's threads alive to abort the exit.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
         yield World(device, rank, size, dist.new_group(backend="gloo") if device.type == "cuda" else None)
