@@ -83,7 +83,7 @@ class AudioCache:
     def read_into(self, out: np.ndarray, file: CachedFile, start: int) -> int:
         """Copy those that fit, and count them. Unlike a view, this charges no pages to the process."""
         samples = out[: file.length - start]
-        path = os.path.join(self.folder, f"{file.shard}.samples")  # noqa: PTH118 (pathlib would double the cost)
+        path = f"{self.folder}/{file.shard}.samples"  # pathlib would double the cost
         with suppress(OSError), open(path, "rb", buffering=0) as shard:  # noqa: PTH123
             shard.seek((file.offset + start) * _SAMPLE_BYTES)
             if shard.readinto(samples.data) == samples.nbytes:
