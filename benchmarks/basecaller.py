@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 import h5py
+import numpy as np
 import torch
 from common import best_seconds, report, wavesmith
 
-from wavesmith.nanopore.reads import find_read_files, stream_reads
+from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
 from wavesmith.nanopore.training_folder import open_chunks
 from wavesmith.nn import crf
 from wavesmith.nn.base_heads import crf_losses
@@ -36,18 +37,25 @@ def accuracy(options: argparse.Namespace, scratch: Path) -> None:
     report(**{name: tested[name] for name in FIGURES}, steps=trained["steps"], peak_gb=peak_gb, samples_a_second=speed)
 
 
+def write_fast5(folder: Path, read: Read) -> None:
+    """Bonito wants each of these attributes, and its text as bytes."""
+    with h5py.File(folder / f"{read.id}.fast5", "w") as file:
+        file.attrs["file_version"] = "2.0"
+        group = file.create_group(f"read_{read.id}")
+        group["Raw/Signal"] = read.raw
+        group["Raw"].attrs.update(read_id=np.bytes_(read.id), duration=len(read.raw), start_time=0, start_mux=1)
+        channel = {"digitisation": 1.0, "range": read.step, "offset": read.offset, "channel_number": np.bytes_("1")}
+        group.create_group("channel_id").attrs.update(channel, sampling_rate=read.sample_rate)
+        group.create_group("tracking_id").attrs["run_id"] = np.bytes_("benchmark")
+
+
 def bonito(options: argparse.Namespace, scratch: Path) -> None:
     """Bonito 0.2.3's weights in Wavesmith, and Bonito itself. It is slow, so both are timed on the shortest reads."""
     model, reads, short = scratch / "model", options.data / "reads", scratch / "short"
     wavesmith("import", options.weights, "--out", model)
     short.mkdir()
     for read in sorted(stream_reads(find_read_files([reads]), print), key=lambda read: len(read.raw))[:PEER_READS]:
-        with h5py.File(short / f"{read.id}.fast5", "w") as file:
-            file.attrs["file_version"] = "2.0"
-            file[f"read_{read.id}/Raw/Signal"] = read.raw
-            file[f"read_{read.id}/Raw"].attrs.update(read_id=read.id, duration=len(read.raw), start_time=0)
-            channel = {"digitisation": 1.0, "range": read.step, "offset": read.offset, "channel_number": "1"}
-            file.create_group(f"read_{read.id}/channel_id").attrs.update(channel, sampling_rate=read.sample_rate)
+        write_fast5(short, read)
     ours, _ = wavesmith("basecall", model, short, "--out", scratch / "calls.fastq", "--device=cpu")
     command = [*shlex.split(options.peer), "basecaller", str(options.weights), str(short), "--device", "cpu"]
     with (scratch / "bonito.fasta").open("w") as calls:  # it names its summary after this file
