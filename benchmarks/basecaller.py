@@ -23,7 +23,7 @@ from wavesmith.tasks.basecaller.network import BasecallerObjective
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
 
 FIGURES = ("median_identity", "mean_identity", "aligned", "identity_by_quality")
-PEER_READS = 4
+PEER_READS = 12
 
 
 def accuracy(options: argparse.Namespace, scratch: Path) -> None:

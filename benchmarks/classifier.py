@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from wavesmith.data.corpus import load_corpus
+from wavesmith.nn.devices import pick_precision
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
 
 
@@ -45,7 +46,7 @@ def xvector_accuracy(data: Path, minutes: float) -> float:
 
     def log_probabilities(waveforms: np.ndarray) -> torch.Tensor:
         bands = features(torch.from_numpy(waveforms).float())
-        with torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported()):
+        with torch.autocast("cpu", torch.bfloat16, pick_precision("auto", bands.device) == torch.bfloat16):
             return network(bands - bands.mean(1, keepdim=True))[:, 0].float()
 
     started = time.perf_counter()

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wavesmith.nn.devices import pick_precision
 from wavesmith.nn.ecapa import EcapaSettings
 from wavesmith.nn.frontend import LogMel, MelSettings
 from wavesmith.nn.layers import TimeConv, Unit
@@ -108,3 +109,17 @@ def test_pooling_gradients_pass_gradcheck_with_padding():
     x, pool = torch.randn(2, 6, 3, dtype=torch.float64, requires_grad=True), AttentiveStatistics(3, 4).double().eval()
     mask = (torch.arange(6) < torch.tensor([[6], [4]]))[:, :, None]
     assert torch.autograd.gradcheck(lambda x: (mean_and_deviation(x, mask, 1e-12), pool(x, mask)), x)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "precision"),
+    [
+        ("Intel Xeon", ["avx512_bf16"], torch.float32),
+        ("Intel Xeon", ["avx512_bf16", "amx_bf16"], torch.bfloat16),
+        ("AMD EPYC", ["avx512_bf16"], torch.bfloat16),
+        ("Apple M2", [], torch.float32),
+    ],
+)
+def test_bfloat16_is_chosen_only_where_it_is_faster(monkeypatch, name, features, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name} | dict.fromkeys(features, True))
+    assert pick_precision("auto", torch.device("cpu")) == precision

@@ -72,7 +72,7 @@ class Training(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the initial weights, the batches and the augmentation."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """auto is bfloat16 where the device has it, float16 on older GPUs, and otherwise float32."""
+    """auto is bfloat16 where that is faster, float16 on older GPUs, and otherwise float32."""
     compile: bool = False
     """Run the objective through torch.compile, which costs a minute or more at the start."""
     log_every: PositiveInt = 10

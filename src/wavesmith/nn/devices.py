@@ -2,8 +2,9 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -27,8 +28,12 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
         return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[name]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    # Emulated bfloat16 is many times slower than float32.
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if _is_faster_in_bfloat16(torch.cpu.get_capabilities()) else torch.float32
+
+
+def _is_faster_in_bfloat16(processor: Mapping[str, Any]) -> bool:
+    """Emulated, it is many times slower than float32. Without AMX, Intel's multiplies at half the rate."""
+    return bool(processor.get("amx_bf16") or (processor.get("avx512_bf16") and "Intel" not in processor["cpu_name"]))
 
 
 @contextmanager

@@ -49,6 +49,8 @@ class TimeConv(nn.Conv1d):
         if exporting() and self.groups == 1:
             return self._as_product(x, weight, bias)
         if self.reach == 0 and self.groups == 1:
+            if bias is not None and x.is_cpu and not torch.is_grad_enabled():  # faster than accumulating onto the bias
+                return F.linear(x, weight.squeeze(2)).add_(bias)
             return F.linear(x, weight.squeeze(2), bias)
         if self.reflect:
             x = torch.cat([x[:, 1 : self.reach + 1].flip(1), x, x[:, -self.reach - 1 : -1].flip(1)], 1)

@@ -75,7 +75,7 @@ class Block(nn.Module):
         for index, repeat in enumerate(self.repeats, 1):
             y = repeat(y)
             if self.residual is not None and index == len(self.repeats):
-                y = y + self.residual(x)
+                y = y.add_(self.residual(x))
             y = F.dropout(self.activation(y, inplace=not y.requires_grad), self.dropout, self.training)
         return y
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.foreign import Checkpoint
 from wavesmith.inference.saved_model import Card, SavedModel
@@ -144,6 +145,8 @@ def convert(checkpoint: Checkpoint) -> SavedModel | None:
     )
     table = merge({"signal": {"scaling": "medmad" if is_early else "quantile"}}, table)
     settings, quality = check(BasecallerSettings, table, path), read_toml(path).get("qscore", {})
+    if not quality:
+        warn(f"{path}: has no [qscore] calibration, so this model's qualities may promise too much.")
     card = Card(
         task="basecaller",
         settings=as_table(settings),

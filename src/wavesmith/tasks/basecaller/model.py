@@ -73,6 +73,10 @@ class BasecallerModel:
                 if fate == "written":
                     yield called
 
+        if not self._saved.graph:
+            from wavesmith.nn.devices import keep_freed_memory
+
+            keep_freed_memory()
         started, name = time.perf_counter(), f"wavesmith-{self._saved.fingerprint[:8]}"
         write_calls(passing(caller.call(caller.open(reads, wanted))), out, genome, name, caller.signal.scaling)
         if missing:
