@@ -83,7 +83,7 @@ class AudioCache:
     def read_into(self, out: np.ndarray, file: CachedFile, start: int) -> int:
         """Copy those that fit, and count them. Unlike a view, this charges no pages to the process."""
         samples = out[: file.length - start]
-        path = f"{self.folder}/{file.shard}.samples"  # pathlib would double the cost
+        path = _shard_path(self.folder, file.shard)
         with suppress(OSError), open(path, "rb", buffering=0) as shard:  # noqa: PTH123
             shard.seek((file.offset + start) * _SAMPLE_BYTES)
             if shard.readinto(samples.data) == samples.nbytes:
@@ -105,7 +105,7 @@ class AudioCache:
         return [file._replace(shard=shard, offset=offset, length=length) for file, offset, length in places]
 
     def _map(self, shard: str) -> np.ndarray:
-        return np.memmap(self.folder / f"{shard}.samples", SAMPLE_TYPE, mode="r").view(np.ndarray)
+        return np.memmap(_shard_path(self.folder, shard), SAMPLE_TYPE, mode="r").view(np.ndarray)
 
     def _stored(self) -> Iterator[tuple[str, CachedFile]]:
         for index in sorted(self.folder.glob("*.json")):
@@ -143,6 +143,12 @@ class AudioCache:
             f"Decoding workers keep dying, at {paths[0]} or a file soon after it. Memory may be short. "
             "What was decoded is kept."
         )
+
+
+@lru_cache(maxsize=4096)  # joining the path would double the cost of reading a crop
+def _shard_path(folder: Path, shard: str) -> str:
+    """A prepared corpus names its shards by absolute paths."""
+    return str(folder / f"{shard}.samples")
 
 
 def _in_workers(
