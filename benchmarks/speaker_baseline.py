@@ -9,6 +9,7 @@ from common import allow_speechbrain
 
 from wavesmith.data.corpus import load_corpus
 from wavesmith.metrics.verification import error_rates
+from wavesmith.nn.devices import pick_precision
 from wavesmith.tasks.speaker.scoring import cosine_scores, unit_length
 from wavesmith.tasks.speaker.trials import read_trials
 
@@ -31,7 +32,7 @@ class Baseline:
         self.loss = LogSoftmaxWrapper(AdditiveAngularMargin(margin=0.2, scale=30))
         self.optimiser = torch.optim.Adam([*self.encoder.parameters(), *self.head.parameters()], weight_decay=2e-6)
         self.bfloat16 = False
-        if torch.cpu._is_avx512_bf16_supported():  # elsewhere it is emulated, and far slower
+        if pick_precision("auto", torch.device("cpu")) == torch.bfloat16:  # elsewhere it is the slower
             in_float32 = self.throughput(2)
             self.bfloat16 = True
             self.bfloat16 = self.throughput(2) > in_float32
