@@ -59,16 +59,17 @@ def test_the_scale_stays_positive():
 
 
 GATHERING = """
-import torch, torch.distributed as dist
+import torch
+from wavesmith.engine.world import join_world
 from wavesmith.nn.centroid_loss import CentroidLoss
 torch.manual_seed(0)
 inputs, encoder = torch.randn(6, 3, 5), torch.nn.Linear(5, 4)
 (expected,) = torch.autograd.grad(CentroidLoss(False)(encoder(inputs))["loss"], encoder.weight)
-dist.init_process_group("gloo")
-wrapped = torch.nn.parallel.DistributedDataParallel(encoder)
-CentroidLoss(False)(wrapped(inputs.chunk(2)[dist.get_rank()]))["loss"].backward()
+with join_world("cpu") as world:
+    wrapped = world.wrap(encoder)
+    CentroidLoss(False)(wrapped(inputs.chunk(2)[world.rank]))["loss"].backward()
+    del wrapped  # it holds the group, whose threads must end before the interpreter does
 torch.testing.assert_close(encoder.weight.grad, expected)
-dist.destroy_process_group()
 """
 
 
