@@ -9,7 +9,7 @@ import pytest
 
 import wavesmith
 
-STORED = Path(__file__).parent / "stored/format-1"
+STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 SIGNAL = 0.3 * np.sin(np.arange(6000) ** 1.3 / 40)
 
