@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import runpy
 import shlex
 import subprocess
 import tempfile
@@ -12,22 +13,23 @@ import numpy as np
 import torch
 from common import best_seconds, report, wavesmith
 
+from wavesmith.crf.head import crf_losses
+from wavesmith.host import freed_memory_kept
 from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
 from wavesmith.nanopore.training_folder import open_chunks
-from wavesmith.nn import crf
-from wavesmith.nn.base_heads import crf_losses
-from wavesmith.nn.devices import keep_freed_memory, pick_device, pick_precision
+from wavesmith.nn.devices import pick_device, pick_precision
 from wavesmith.settings import check
-from wavesmith.tasks.base import read_preset
-from wavesmith.tasks.basecaller.network import BasecallerObjective
+from wavesmith.tasks.basecaller.objective import BasecallerObjective
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
+from wavesmith.tasks.registry import find_task
 
 FIGURES = ("median_identity", "mean_identity", "aligned", "identity_by_quality")
 PEER_READS = 12
 
 
 def accuracy(options: argparse.Namespace, scratch: Path) -> None:
-    run, reads = options.out or scratch / "run", options.data / "reads"
+    run = options.out or scratch / "run"
+    reads = options.data / "reads"
     trained, peak_gb = wavesmith(
         "train", "basecaller", options.data / "train", "--out", run, "--minutes", options.minutes
     )
@@ -51,7 +53,9 @@ def write_fast5(folder: Path, read: Read) -> None:
 
 def bonito(options: argparse.Namespace, scratch: Path) -> None:
     """Bonito 0.2.3's weights in Wavesmith, and Bonito itself. It is slow, so both are timed on the shortest reads."""
-    model, reads, short = scratch / "model", options.data / "reads", scratch / "short"
+    model = scratch / "model"
+    reads = options.data / "reads"
+    short = scratch / "short"
     wavesmith("import", options.weights, "--out", model)
     short.mkdir()
     for read in sorted(stream_reads(find_read_files([reads]), print), key=lambda read: len(read.raw))[:PEER_READS]:
@@ -60,7 +64,8 @@ def bonito(options: argparse.Namespace, scratch: Path) -> None:
     command = [*shlex.split(options.peer), "basecaller", str(options.weights), str(short), "--device", "cpu"]
     with (scratch / "bonito.fasta").open("w") as calls:  # it names its summary after this file
         log = subprocess.run(command, stdout=calls, stderr=subprocess.PIPE, text=True, check=True).stderr
-    theirs, speed = float(re.findall(r"samples per second (\S+)", log)[-1]), ours["samples"] / ours["seconds"]
+    theirs = float(re.findall(r"samples per second (\S+)", log)[-1])
+    speed = ours["samples"] / ours["seconds"]
     report(samples_a_second=speed, bonito_samples_a_second=theirs, ratio=speed / theirs)
     tested, _ = wavesmith("evaluate", model, reads, "--reference", reads / "reference.fasta")
     report(**{name: tested[name] for name in FIGURES})
@@ -68,9 +73,11 @@ def bonito(options: argparse.Namespace, scratch: Path) -> None:
 
 def loss(options: argparse.Namespace, scratch: Path) -> None:
     """The CRF loss, forward and backward, against its plain version and against a whole step of the `crf` preset."""
-    keep_freed_memory()
-    device, settings = pick_device("auto"), check(BasecallerSettings, read_preset("basecaller", "crf"), "crf")
-    objective, precision = BasecallerObjective(settings).to(device), pick_precision("auto", device)
+
+    device = pick_device("auto")
+    settings = check(BasecallerSettings, find_task("basecaller").training().preset("crf"), "crf")
+    objective = BasecallerObjective(settings).to(device)
+    precision = pick_precision("auto", device)
     chunks = open_chunks(options.data / "train").sample(options.batch)
     signals, labels, lengths = (torch.from_numpy(array).to(device) for array in chunks.load())
     with torch.no_grad():
@@ -80,11 +87,13 @@ def loss(options: argparse.Namespace, scratch: Path) -> None:
         with torch.autocast(device.type, precision, precision != torch.float32):
             objective(0, signals, labels, lengths)["loss"].backward()
 
+    plain_losses = runpy.run_path(str(Path(__file__).parents[1] / "tests/plain_crf.py"))["losses"]
     tuned, plain = (
         best_seconds(lambda losses=losses: losses(scores.detach().requires_grad_(), labels, lengths).sum().backward())
-        for losses in (crf_losses, crf.losses)
+        for losses in (crf_losses, plain_losses)
     )
-    whole = best_seconds(step)
+    with freed_memory_kept():
+        whole = best_seconds(step)
     report(device=device.type, seconds=tuned, ratio=plain / tuned, step_seconds=whole, share_of_step=tuned / whole)
 
 

@@ -38,7 +38,9 @@ def xvector_accuracy(data: Path, minutes: float) -> float:
     from speechbrain.lobes.models.Xvector import Classifier, Xvector
 
     torch.manual_seed(0)
-    training, test, random = load_corpus(data / "train"), load_corpus(data / "test"), np.random.default_rng(0)
+    training = load_corpus(data / "train")
+    test = load_corpus(data / "test")
+    random = np.random.default_rng(0)
     names, labels = np.unique([recording.label for recording in training.recordings], return_inverse=True)
     features = Fbank(n_mels=24)
     network = torch.nn.Sequential(Xvector(in_channels=24), Classifier([None, None, 512], out_neurons=len(names)))
@@ -71,7 +73,8 @@ def cross_validated(data: Path, run: Path, preset: str, minutes: float, baseline
     names = ("accuracy", "accuracy_interval", "accuracy_mean", "accuracy_deviation", "macro_f1", "calibration_error")
     report(model=preset, **{name: result[name] for name in names})
     if baseline:
-        corpus, describe = load_corpus(data), SpectrumModel(2).describe
+        corpus = load_corpus(data)
+        describe = SpectrumModel(2).describe
         with (run / "predictions.csv").open(encoding="utf-8") as file:
             folds = PredefinedSplit([int(row["fold"]) for row in csv.DictReader(file)])
         rows = np.array(

@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-import platform
 import subprocess
 import sys
 import time
@@ -55,5 +54,9 @@ def resemblyzer() -> types.ModuleType:
 
 
 def report(**figures: object) -> None:
-    machine = {"processor": platform.machine(), "threads": torch.get_num_threads(), "torch": torch.__version__}
+    machine = {
+        "processor": torch.cpu.get_capabilities()["cpu_name"],
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+    }
     print(json.dumps(figures | machine))

@@ -8,16 +8,17 @@ from pathlib import Path
 from common import report, wavesmith
 
 from wavesmith import export_model
-from wavesmith.export.witness import Witness
-from wavesmith.inference.saved_model import read_model
-from wavesmith.tasks.loading import open_runtime, task_module
+from wavesmith.export.parity import RecordingRuntime
+from wavesmith.models.store import read_model
+from wavesmith.tasks.registry import find_task
+from wavesmith.workflows.load import open_runtime
 
 
 def measure(folder: Path, test: Path, options: dict) -> dict:
     """The time is that spent in the network."""
     saved = read_model(folder)
-    runtime = Witness(open_runtime(saved, "cpu"))
-    figures = task_module(saved.card.task, "model").MODEL(saved, runtime).evaluate(test, **options)
+    runtime = RecordingRuntime(open_runtime(saved, "cpu"))
+    figures = find_task(saved.card.task).model(saved, runtime).evaluate(test, **options)
     metrics = {name: figures[name] for name in ("eer", "accuracy", "median_identity") if name in figures}
     return {"megabytes": len(saved.graph) / 1e6, "seconds": runtime.seconds, **metrics}
 
@@ -42,7 +43,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     options = {name: value for name in ("trials", "reference") if (value := getattr(arguments, name))}
     with tempfile.TemporaryDirectory() as scratch:
-        whole, small = Path(scratch, "float"), Path(scratch, "int8")
+        whole = Path(scratch, "float")
+        small = Path(scratch, "int8")
         export_model(arguments.model, out=whole, data=arguments.calibration)
         layers = export_model(whole, out=small, data=arguments.calibration, int8=True)["layers"]
         before, after = (measure(folder, arguments.test, options) for folder in (whole, small))

@@ -20,9 +20,12 @@ from wavesmith.tasks.speaker.trials import read_trials
 
 def released(data: Path, scratch: Path) -> None:
     """Resemblyzer's weights in both packages: agreement, EER, and the time to embed files with nothing cached."""
-    peer, files, threads = resemblyzer(), sorted((data / "test").rglob("*.opus")), torch.get_num_threads()
+    peer = resemblyzer()
+    files = sorted((data / "test").rglob("*.opus"))
+    threads = torch.get_num_threads()
     import_model(Path(peer.__file__).parent, out=scratch / "model")
-    model, encoder = load(scratch / "model", device="cpu"), peer.VoiceEncoder("cpu", verbose=False)
+    model = load(scratch / "model", device="cpu")
+    encoder = peer.VoiceEncoder("cpu", verbose=False)
     os.environ["WAVESMITH_CACHE"] = str(scratch / "cache")
 
     def theirs(paths: list[Path], count: int) -> tuple[float, np.ndarray]:
@@ -38,7 +41,8 @@ def released(data: Path, scratch: Path) -> None:
     best = min(range(1, threads + 1), key=lambda count: theirs(files[::20], count)[0])
     corpus = load_corpus(data / "test")
     their_seconds, expected = theirs([Path(recording.path) for recording in corpus.recordings], best)
-    ours, trials = np.array([by_id[r.id] for r in corpus.recordings]), read_trials(data / "trials.txt", corpus)
+    ours = np.array([by_id[r.id] for r in corpus.recordings])
+    trials = read_trials(data / "trials.txt", corpus)
     eers = [error_rates(cosine_scores(vectors, trials.pairs), trials.is_target).eer for vectors in (ours, expected)]
     cosines = np.quantile((ours * expected).sum(1), [0, 0.5]).tolist()
     speeds = {"seconds": seconds, "peer_seconds": their_seconds, "peer_threads": best, "ratio": their_seconds / seconds}
@@ -54,17 +58,22 @@ def step(data: Path, scratch: Path, steps: int = 3) -> None:
 
     import librosa
 
-    corpus, random = load_corpus(data / "train"), np.random.default_rng(0)
+    corpus = load_corpus(data / "train")
+    random = np.random.default_rng(0)
     crops = corpus.random_crops(random.integers(len(corpus), size=640), 159 * 160, random).astype(np.float32)
     mels = librosa.feature.melspectrogram(y=crops, sr=16000, n_fft=400, hop_length=160, n_mels=40)
     features = torch.from_numpy(mels).mT.contiguous()
-    lstm, linear = torch.nn.LSTM(40, 256, 3, batch_first=True), torch.nn.Linear(256, 256)
-    parameters = [*lstm.parameters(), *linear.parameters(), line := torch.nn.Parameter(torch.tensor([10.0, -5.0]))]
-    optimiser, times = torch.optim.Adam(parameters, 1e-4), []
+    lstm = torch.nn.LSTM(40, 256, 3, batch_first=True)
+    linear = torch.nn.Linear(256, 256)
+    line = torch.nn.Parameter(torch.tensor([10.0, -5.0]))
+    parameters = [*lstm.parameters(), *linear.parameters(), line]
+    optimiser = torch.optim.Adam(parameters, 1e-4)
+    times = []
     for _ in range(steps):
         started = time.perf_counter()
         embeddings = F.normalize(linear(lstm(features)[1][0][-1]).relu()).view(64, 10, -1)
-        centroids, loss = F.normalize(embeddings.mean(1)), 0
+        centroids = F.normalize(embeddings.mean(1))
+        loss = 0
         for speaker, own in enumerate(embeddings):
             cosines = own @ centroids.T
             cosines[:, speaker] = F.cosine_similarity(own, own.sum(0) - own)

@@ -24,7 +24,8 @@ def speechbrain(folder: Path, samples: np.ndarray) -> Embedder:
     from speechbrain.lobes.features import Fbank
     from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
 
-    network, front_end = ECAPA_TDNN(80, channels=CHANNELS), Fbank(n_mels=80)
+    network = ECAPA_TDNN(80, channels=CHANNELS)
+    front_end = Fbank(n_mels=80)
 
     @torch.no_grad()
     def embed(waveforms: np.ndarray) -> np.ndarray:
@@ -44,11 +45,9 @@ def paddlespeech(folder: Path, samples: np.ndarray) -> Embedder:
     root = Path(importlib.util.find_spec("paddlespeech").origin).parent
     for name in ("audio", "audio.compliance", "audio.utils"):
         sys.modules[f"paddlespeech.{name}"] = package = types.ModuleType(name)
-        package.__path__, package.depth_convert, package.ParameterError = (
-            [str(root / name.replace(".", "/"))],
-            None,
-            ValueError,
-        )
+        package.__path__ = [str(root / name.replace(".", "/"))]
+        package.depth_convert = None
+        package.ParameterError = ValueError
     from paddlespeech.audio.compliance.librosa import melspectrogram
     from paddlespeech.vector.models.ecapa_tdnn import EcapaTdnn
     from paddlespeech.vector.modules.sid_model import SpeakerIdetification

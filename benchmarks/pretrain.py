@@ -9,31 +9,36 @@ import torch
 from common import best_seconds, records, report, wavesmith
 
 from wavesmith.data.sources import list_recordings
-from wavesmith.engine.recipe import Draw
+from wavesmith.engine.recipe import BatchKey
 from wavesmith.engine.world import World
 from wavesmith.files import read_json, write_csv
 from wavesmith.nn.devices import pick_device
-from wavesmith.tasks.base import Job
+from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.pretrain.settings import PretrainSettings
-from wavesmith.tasks.pretrain.training import prepare
+from wavesmith.tasks.pretrain.training import set_up
 
 GROUPS = "--group-pattern=^(.*?)_"
-CLIPS_A_WORD, DRAWS = 10, 3
+CLIPS_A_WORD = 10
+DRAWS = 3
 
 
 def train(options: argparse.Namespace, scratch: Path) -> None:
     """Each worker's first and last validation loss, and the share of a step that goes into its input."""
-    data, budget = options.data or options.commands / "train", f"--minutes={options.minutes}"
+    data = options.data or options.commands / "train"
+    budget = f"--minutes={options.minutes}"
     trained, peak_gb = wavesmith("train", "pretrain", data, "--out", options.run, "--preset", options.preset, budget)
     first, *_, last = (record for record in records(options.run) if record["kind"] == "validation")
     losses = {name: [round(first[name], 4), round(last[name], 4)] for name in first if name.startswith("loss_")}
 
-    settings, world = PretrainSettings(**read_json(options.run / "run.json")["settings"]), World(pick_device("auto"))
-    recipe = prepare(Job(settings, data, None, None, scratch / "model", world)).recipe
+    settings = PretrainSettings(**read_json(options.run / "run.json")["settings"])
+    world = World(pick_device("auto"))
+    recipe = set_up(Job(settings, data, None, None, scratch, world)).recipe
 
     def inputs(count: int = 10) -> None:
         for index in range(count):
-            recipe.objective.inputs(**{k: v.to(world.device) for k, v in recipe.batch(Draw(0, index)).tensors.items()})
+            recipe.objective.inputs(
+                **{k: v.to(world.device) for k, v in recipe.batch(BatchKey(0, index)).tensors.items()}
+            )
 
     phases = [f"{phase}_seconds" for phase in ("data", "forward", "backward", "update")]
     step = sum(record.get(phase, 0) for record in records(options.run) for phase in phases) / trained["steps"]
@@ -43,7 +48,8 @@ def train(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def probe(options: argparse.Namespace, scratch: Path) -> None:
-    test, training = options.commands / options.split, options.commands / "train"
+    test = options.commands / options.split
+    training = options.commands / "train"
     figures, _ = wavesmith("evaluate", options.run, test, "--train", training, GROUPS)
     controls = {name: own["accuracy"] for name, own in figures["controls"].items()}
     ratio = (1 - figures["accuracy"]) / (1 - controls["untrained"])
@@ -57,7 +63,8 @@ def few_labels(options: argparse.Namespace, scratch: Path) -> None:
     starts = {"scratch": [], "tuned": ["--init", options.run], "frozen": ["--init", options.run, "--freeze"]}
     results = {name: [] for name in starts}
     for draw in range(DRAWS):
-        random, manifest = np.random.default_rng(draw), scratch / f"{draw}.csv"
+        random = np.random.default_rng(draw)
+        manifest = scratch / f"{draw}.csv"
         chosen = [
             i for label in np.unique(labels) for i in random.permutation(np.flatnonzero(labels == label))[:CLIPS_A_WORD]
         ]

@@ -14,7 +14,7 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.recording import Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.files import write_csv
-from wavesmith.tasks.speaker.scoring import normalised_scores, trial_figures, unit_length
+from wavesmith.tasks.speaker.scoring import normalised_scores, trial_metrics, unit_length
 from wavesmith.tasks.speaker.trials import read_trials
 
 MILLION = 1_000_000
@@ -36,10 +36,8 @@ def corpus(data: Path, scratch: Path) -> None:
         summary, _ = wavesmith("prepare", folder, "--out", scratch / f"prepared{copies}")
         report(hours=summary["hours"], prepare_seconds=time.perf_counter() - started)
         for stream in streams:
-            run, source = (
-                scratch / f"run{copies}{stream}",
-                [folder, "--stream"] if stream else [scratch / f"prepared{copies}"],
-            )
+            run = scratch / f"run{copies}{stream}"
+            source = [folder, "--stream"] if stream else [scratch / f"prepared{copies}"]
             steps = 30 if stream else 300
             _, peak_gb = wavesmith(
                 "train",
@@ -69,16 +67,15 @@ def manifest(data: Path, scratch: Path) -> None:
 
 def trials(data: Path, scratch: Path, speakers: int = 1250, clips: int = 120) -> None:
     """Synthetic embeddings, as many as VoxCeleb1's, against a cohort the size of VoxCeleb2."""
-    random, count = np.random.default_rng(0), speakers * clips
+    random = np.random.default_rng(0)
+    count = speakers * clips
     recordings = [
         Recording(name := f"id{n // clips}/v{n % 9}/{n}.wav", f"/{name}", speaker=str(n // clips)) for n in range(count)
     ]
     held = Corpus(scratch, recordings, [CachedFile("")] * count, [], [], AudioCache(scratch))
     voices, noise, cohort = (random.standard_normal((rows, 192), np.float32) for rows in (speakers, count, 6000))
-    embeddings, (first, second) = (
-        unit_length(voices.repeat(clips, 0) + 2 * noise),
-        random.integers(count, size=(2, MILLION)),
-    )
+    embeddings = unit_length(voices.repeat(clips, 0) + 2 * noise)
+    (first, second) = random.integers(count, size=(2, MILLION))
     second[::2] = first[::2] // clips * clips + second[::2] % clips
     with (scratch / "trials.txt").open("w") as file:
         file.writelines(
@@ -90,7 +87,7 @@ def trials(data: Path, scratch: Path, speakers: int = 1250, clips: int = 120) ->
     times.append(time.perf_counter())
     scores = normalised_scores(embeddings, listed.pairs, unit_length(cohort), "s", 300)
     times.append(time.perf_counter())
-    eer = trial_figures(scores, listed, held)["eer"]
+    eer = trial_metrics(scores, listed, held)["eer"]
     seconds = dict(zip(("read", "score", "figures"), np.diff([*times, time.perf_counter()]).tolist(), strict=True))
     report(
         eer=eer,

@@ -13,7 +13,8 @@ from wavesmith.nn.devices import pick_precision
 from wavesmith.tasks.speaker.scoring import cosine_scores, unit_length
 from wavesmith.tasks.speaker.trials import read_trials
 
-BATCH, SECONDS = 32, 2
+BATCH = 32
+SECONDS = 2
 
 
 class Baseline:
@@ -24,7 +25,8 @@ class Baseline:
         from speechbrain.nnet.losses import AdditiveAngularMargin, LogSoftmaxWrapper
 
         torch.manual_seed(0)
-        self.corpus, self.random = load_corpus(data), np.random.default_rng(0)
+        self.corpus = load_corpus(data)
+        self.random = np.random.default_rng(0)
         names, self.labels = np.unique([recording.label for recording in self.corpus.recordings], return_inverse=True)
         self.features = Fbank(n_mels=80)
         self.encoder = ECAPA_TDNN(80, channels=[512, 512, 512, 512, 1536], lin_neurons=192)
@@ -60,7 +62,8 @@ class Baseline:
 
     def train(self, minutes: float) -> int:
         """One triangular cycle of the rate, fitted to the time. Returns the steps made."""
-        started, steps = time.perf_counter(), 0
+        started = time.perf_counter()
+        steps = 0
         while (progress := (time.perf_counter() - started) / (60 * minutes)) < 1:
             self.step(1e-8 + 1e-3 * (1 - abs(2 * progress - 1)))
             steps += 1

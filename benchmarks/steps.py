@@ -11,12 +11,13 @@ import torch
 from common import best_seconds, records, report
 from torch.utils.flop_counter import FlopCounterMode
 
-from wavesmith.engine.recipe import Draw
+from wavesmith.engine.recipe import BatchKey
 from wavesmith.engine.stepper import Stepper
 from wavesmith.engine.world import World
 from wavesmith.files import read_json
 from wavesmith.nn.devices import pick_device
-from wavesmith.tasks.base import Job, find_task
+from wavesmith.tasks.common.training_spec import Job
+from wavesmith.tasks.registry import find_task
 
 PHASES = ("data", "forward", "backward", "update")
 COUNTED_STEPS = 5
@@ -45,16 +46,19 @@ def measure(options: argparse.Namespace, run: Path) -> None:
     first_step = start_of_run(options, run)
     first, *rest = (record for record in records(run) if record["kind"] == "train")
     seconds = {phase: sum(record[f"{phase}_seconds"] for record in rest) for phase in PHASES}
-    total, steps = sum(seconds.values()), rest[-1]["step"] - first["step"]
+    total = sum(seconds.values())
+    steps = rest[-1]["step"] - first["step"]
 
-    task, world = find_task(options.task), World(pick_device("auto"))
+    task = find_task(options.task).training()
+    world = World(pick_device("auto"))
     settings = task.settings(**read_json(run / "run.json")["settings"])
-    recipe = task.prepare(Job(settings, options.data, None, None, run / "model", world)).recipe
+    recipe = task.set_up(Job(settings, options.data, None, None, run, world)).recipe
     stepper = Stepper(recipe.objective.train(), settings, world)
     with FlopCounterMode(display=False) as counter:
-        for draw in (Draw(0, index) for index in range(COUNTED_STEPS)):
+        for draw in (BatchKey(0, index) for index in range(COUNTED_STEPS)):
             stepper.step(iter(settings.optimiser.accumulate * [(draw, recipe.batch(draw))]), 0.0, 0.5)
-    flops, peak = counter.get_total_flops() / COUNTED_STEPS * steps / total, peak_flops(world.device, stepper.precision)
+    flops = counter.get_total_flops() / COUNTED_STEPS * steps / total
+    peak = peak_flops(world.device, stepper.precision)
     report(
         device=world.device.type,
         precision=str(stepper.precision),

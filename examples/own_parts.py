@@ -16,7 +16,8 @@ class Recurrent(nn.Module):
 
     def __init__(self, inputs, size, layers=1):
         super().__init__()
-        self.norm, self.gru = nn.BatchNorm1d(inputs), nn.GRU(inputs, size, layers, batch_first=True)
+        self.norm = nn.BatchNorm1d(inputs)
+        self.gru = nn.GRU(inputs, size, layers, batch_first=True)
 
     def forward(self, features):
         return self.gru(self.norm(features.transpose(1, 2)).transpose(1, 2))[0]

@@ -30,15 +30,16 @@ STEPS_A_KILL = 25
 
 
 def run_command(arguments: list[str]) -> None:
-    console.quiet = True
+    console().quiet = True
     sys.exit(main(arguments))
 
 
 def start(command: list) -> multiprocessing.Process:
     """Forked from a process that has only done the imports, which are most of a short run's time."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__", "torch._dynamo", "sklearn.linear_model", "wavesmith.tasks.running"])
-    (process := context.Process(target=run_command, args=[list(map(str, command))])).start()
+    context.set_forkserver_preload(["__main__", "torch._dynamo", "sklearn.linear_model", "wavesmith.workflows.train"])
+    process = context.Process(target=run_command, args=[list(map(str, command))])
+    process.start()
     return process
 
 
@@ -75,13 +76,16 @@ def kill_once(command: list, run: Path, in_save: bool, chance: random.Random) ->
 
 def check(task: str, kills: int, scratch: Path, chance: random.Random) -> None:
     write, settings = TASKS[task]
-    write(data := scratch / task)
+    data = scratch / task
+    write(data)
     command = ["train", task, data, f"--steps={STEPS_A_KILL * (kills + 2)}"]
     command += ["--device=cpu", *(f"--set={setting}" for setting in settings + ALWAYS), "--out"]
-    straight, killed = scratch / f"{task}-straight", scratch / f"{task}-killed"
+    straight = scratch / f"{task}-straight"
+    killed = scratch / f"{task}-killed"
     in_saves = sum(kill_once([*command, killed], killed, number % 2 == 0, chance) for number in range(kills))
     for run in (straight, killed):
-        (process := start([*command, run])).join()
+        process = start([*command, run])
+        process.join()
         if process.exitcode:
             raise SystemExit(f"{run.name}: ended with {process.exitcode}")
     if outcome(straight) != outcome(killed):

@@ -1,50 +1,16 @@
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import wavesmith
+from support import SHARED, SMALL_BASECALLER, SMALL_PRETRAIN, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
-
-SHARED = Path(__file__).parents[2] / "shared/data"
-COMMAND = [sys.executable, "-m", "wavesmith"]
-TINY = {
-    "encoder.channels": 32,
-    "encoder.pooled": 64,
-    "loss.projection": 32,
-    "backend.dimensions": 32,
-    "batch.size": 24,
-    "batch.crop_seconds": 0.5,
-    "backend.crops": 200,
-    "backend.crop_seconds": 1.0,
-}
-SMALL_CLASSIFIER = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
-SMALL_PRETRAIN = SMALL_CLASSIFIER | {"data.validation_chunks": 32}
-SMALL_BASECALLER = {"encoder.channels": 32, "encoder.blocks": 3, "batch.size": 4, "data.validation_chunks": 20}
-SMALL_PASE = {
-    "encoder.channels": [4] * 8,
-    "encoder.size": 6,
-    "workers.cchunk.channels": [4] * 3,
-    "workers.cchunk.hidden": 4,
-    "batch.chunk_seconds": 0.5,
-    "data.validation_chunks": 4,
-}
-
-
-def set_flags(values):
-    return [part for key, value in values.items() for part in ("--set", f"{key}={value}")]
-
-
-def run_command(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,19 +48,22 @@ def speaker_run(voices, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def words(tmp_path_factory):
-    write_words(folder := tmp_path_factory.mktemp("words"), range(16), words=4)
+    folder = tmp_path_factory.mktemp("words")
+    write_words(folder, range(16), words=4)
     return folder
 
 
 @pytest.fixture(scope="session")
 def new_words(tmp_path_factory):
-    write_words(folder := tmp_path_factory.mktemp("new_words"), range(100, 108), words=4)
+    folder = tmp_path_factory.mktemp("new_words")
+    write_words(folder, range(100, 108), words=4)
     return folder
 
 
 @pytest.fixture(scope="session")
 def chunks(tmp_path_factory):
-    write_chunks(folder := tmp_path_factory.mktemp("chunks"), generate_levels(), range(60))
+    folder = tmp_path_factory.mktemp("chunks")
+    write_chunks(folder, generate_levels(), range(60))
     return folder
 
 

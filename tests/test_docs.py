@@ -1,5 +1,6 @@
 """The manual's commands and code, run on synthetic data with a budget of one step."""
 
+import json
 import re
 import runpy
 import shlex
@@ -10,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 
+import wavesmith
 from wavesmith import api
 from wavesmith.audio.synthetic import write_voices
 from wavesmith.nanopore.simulate import generate_levels, write_reads
@@ -55,25 +57,44 @@ def has_examples(page):
     return any(language == "python" or "\nwavesmith " in f"\n{block}" for language, block in blocks)
 
 
+def brief(task, page, is_fine_tuning):
+    """Settings under which a command takes a moment."""
+    if page.stem == "basecaller" and not is_fine_tuning:  # or `label` would find nothing
+        return {"budget.steps": 300, "encoder.channels": 32, "encoder.blocks": 3}
+    small = {} if page.stem == "importing" else BRIEF.get(task, {})  # a GE2E batch needs two whole speakers
+    return {"budget.steps": 1} | small | ({"backend.crops": 48} if task == "speaker" else {})
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.stem)
 def test_a_pages_commands_run(page, home, cli, tmp_path, monkeypatch):
-    def brief(task, *arguments, real=api._request):
-        *others, overrides = arguments
-        learned = {"budget.steps": 300, "encoder.channels": 32, "encoder.blocks": 3}  # or `label` would find nothing
-        small = {} if page.stem == "importing" else BRIEF.get(task, {})  # a GE2E batch needs two whole speakers
-        changes = learned if page.stem == "basecaller" and not others[3] else {"budget.steps": 1} | small
-        return real(task, *others, [*overrides, changes | ({"backend.crops": 48} if task == "speaker" else {})])
+    def shortened(function):
+        def call(task, data, *, settings=None, minutes=None, steps=None, epochs=None, **options):
+            settings = (settings or {}) | brief(task, page, bool(options.get("init")))
+            return function(task, data, settings=settings, **options)
+
+        return call
 
     monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
-    monkeypatch.setattr(api, "_request", brief)
+    for name in ("train", "tune"):
+        function = shortened(getattr(api, name))
+        monkeypatch.setattr(api, name, function)
+        monkeypatch.setattr(wavesmith, name, function)
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(block, {})
             continue
         for line in block.replace("\\\n", "").replace("--trials 12", "--trials 2").splitlines():
             if line.startswith("wavesmith "):
-                code, _, error = cli(*shlex.split(line, comments=True)[1:])
+                words = shlex.split(line, comments=True)[1:]
+                code, output, error = cli(*words)
                 assert code == 0, (line, error)
+                if "--out" in words:
+                    assert Path(words[words.index("--out") + 1]).exists(), line
+                else:
+                    assert output.strip(), line
+                if "--json" in words:
+                    assert json.loads(output), line
 
 
 def test_the_settings_page_is_current():

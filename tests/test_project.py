@@ -1,49 +1,88 @@
 """The layout, and the commands that a newcomer meets first."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import pytest
+
 import wavesmith
-from wavesmith.audio.synthetic import write_voices
-from wavesmith.cli import commands
-from wavesmith.tasks.speaker import demo
+from support import ROOT, run_command
+from wavesmith.audio import synthetic
+from wavesmith.workflows import demo
 
 PACKAGE = Path(wavesmith.__file__).parent
 LAYERS = [
-    {"__main__", "__init__", "cli"},
+    {"__main__"},
+    {"cli"},
+    {"__init__"},
     {"api"},
+    {"workflows"},
+    {"importers"},
     {"tasks"},
     {"export", "tracking", "tuning"},
     {"reports"},
     {"engine", "inference"},
-    {"data"},
+    {"models", "augment"},
+    {"data", "crf"},
     {"nn", "metrics"},
     {"audio", "nanopore"},
-    {"settings", "plugins"},
-    {"files", "console"},
+    {"toml_writer", "outputs", "host"},
+    {"settings", "plugins", "migrations"},
+    {"files", "console", "text", "digests", "windows"},
     {"errors"},
 ]
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    """Those inside functions too, and not those that only a type checker follows."""
+    pending = [ast.parse(path.read_text())]
+    while pending:
+        node = pending.pop()
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            pending += ast.iter_child_nodes(node)
+
+
+def modules():
+    return {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
 
 
 def test_imports_point_down_and_no_task_imports_another():
     depth = {name: index for index, layer in enumerate(LAYERS) for name in layer}
     tasks = {path.parent.name for path in PACKAGE.glob("tasks/*/task.py")}
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).with_suffix("").parts
+    for module, path in modules().items():
+        assert "import_module(f" not in path.read_text(), path
         for package, *parts in imports(path):
             if package == "wavesmith":
-                assert parts[0] == own[0] or depth[parts[0]] > depth[own[0]] or own[0] == "__main__", (path, parts)
-                assert not (parts[0] == own[0] == "tasks" and parts[1] in tasks - {own[1]}), (path, parts)
+                assert parts[0] == module[0] or depth[parts[0]] > depth[module[0]], (path, parts)
+                is_other_task = parts[0] == module[0] == "tasks" and parts[1] in tasks - {module[1]}
+                assert not is_other_task or module == ("tasks", "registry"), (path, parts)
+
+
+def test_no_modules_import_each_other():
+    known = modules()
+    graph = {
+        module: {name for _, *parts in imports(path) for name in (tuple(parts), tuple(parts[:-1])) if name in known}
+        for module, path in known.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(known)
+
+
+def test_source_has_one_assignment_a_line_and_no_expression_as_a_statement():
+    for path in modules().values():
+        for node in ast.walk(ast.parse(path.read_text())):
+            where = f"{path}:{getattr(node, 'lineno', 0)}"
+            if isinstance(node, ast.Assign):
+                assert not (isinstance(node.targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple)), where
+            assert not (isinstance(node, ast.Expr) and isinstance(node.value, ast.IfExp)), where
 
 
 def test_help_imports_nothing_heavy():
@@ -54,8 +93,25 @@ def test_help_imports_nothing_heavy():
     assert not any(f" {name}\n" in result.stderr for name in ("numpy", "torch", "pydantic", "rich", "av"))
 
 
+def test_the_version_is_the_projects():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run_command("--version").stdout == f"wavesmith {version}\n"
+
+
+@pytest.mark.parametrize("name", ["speaker-ecapa", "classifier-fast", "pretrain-pase+", "basecaller-crf"])
+def test_opening_a_model_imports_no_training_code(name):
+    script = "import sys, wavesmith; wavesmith.load(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, ROOT / "tests/stored/format-1/presets" / name]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    training = r"wavesmith\.(engine|augment|importers|tracking|tasks\.common|tasks\.\w+\.(training|recipe|objective))"
+    assert "wavesmith.nn.layers" in loaded and not [name for name in loaded if re.match(training, name)]
+
+
 def test_the_demo_says_synthetic_and_what_to_run_next(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "_DEMO_MINUTES", 0.02)
-    monkeypatch.setattr(demo, "write_voices", lambda folder, speakers: write_voices(folder, speakers[:6], clips=1))
+    def fewer_voices(folder, speakers, write=synthetic.write_voices):
+        write(folder, speakers[:6], clips=1)
+
+    monkeypatch.setattr(demo, "_MINUTES", 0.02)
+    monkeypatch.setattr(synthetic, "write_voices", fewer_voices)
     code, output, _ = cli("demo", "--out", tmp_path)
     assert code == 0 and "synthetic" in output and "EER" in output and "wavesmith train speaker YOUR_FOLDER" in output

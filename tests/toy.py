@@ -6,19 +6,22 @@ import torch
 from torch import nn
 
 from wavesmith.engine.loop import Trainer
-from wavesmith.engine.recipe import Batch, Monitor
+from wavesmith.engine.recipe import Batch, Monitor, Objective
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.engine.world import World
 from wavesmith.settings import check, nest
 
 
-class Regression(nn.Module):
+class Regression(Objective):
     def __init__(self, stochastic):
         super().__init__()
         extras = [nn.BatchNorm1d(8), nn.Dropout(0.1)] if stochastic else []
         self.model = nn.Sequential(nn.Linear(4, 8), *extras)
         self.head = nn.Linear(8, 1)
+
+    def output_layers(self):
+        return [self.head]
 
     def forward(self, progress, x):
         return {"loss": (self.head(self.model(x))[:, 0] - x.sum(1)).square().mean()}
@@ -32,8 +35,12 @@ class Toy:
 
     def __init__(self, rows=8, stochastic=False, errors=None, on_batch=lambda index, x: None):
         torch.manual_seed(0)
-        self.objective, self.rows, self.errors, self.on_batch = Regression(stochastic), rows, errors, on_batch
-        self.table, self.published = torch.randn(960, 4), []
+        self.objective = Regression(stochastic)
+        self.rows = rows
+        self.errors = errors
+        self.on_batch = on_batch
+        self.table = torch.randn(960, 4)
+        self.published = []
 
     def batch(self, draw):
         first = (draw.index * draw.processes + draw.rank) * self.rows % len(self.table)

@@ -3,27 +3,24 @@
 The names here, and the methods of what `load` returns, are the public interface. Submodules are internal.
 """
 
-from typing import TYPE_CHECKING, Any
-
-from wavesmith.errors import WavesmithError
-
-if TYPE_CHECKING:
-    from wavesmith.api import (
-        evaluate,
-        export_model,
-        from_arrays,
-        import_model,
-        inspect,
-        load,
-        prepare,
-        register_encoder,
-        register_task,
-        report,
-        train,
-        tune,
-    )
+from wavesmith.api import (
+    evaluate,
+    export_model,
+    from_arrays,
+    import_model,
+    inspect,
+    load,
+    prepare,
+    register_encoder,
+    register_task,
+    report,
+    train,
+    tune,
+)
+from wavesmith.errors import AudioError, WavesmithError
 
 __all__ = [
+    "AudioError",
     "WavesmithError",
     "evaluate",
     "export_model",
@@ -38,12 +35,3 @@ __all__ = [
     "train",
     "tune",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `--help` does not wait for NumPy and FFmpeg.
-    if name not in __all__:
-        raise AttributeError(f"module 'wavesmith' has no attribute {name!r}")
-    from wavesmith import api
-
-    return getattr(api, name)

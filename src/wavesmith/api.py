@@ -1,26 +1,18 @@
-"""The Python interface. It mirrors the commands. Whatever needs torch is imported on first use."""
+"""The Python interface. It mirrors the commands. Each function imports its work when it is called."""
 
 from collections.abc import Callable, Mapping, Sequence
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
-
 from wavesmith import plugins
-from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.data import prepared
-from wavesmith.data.corpus import scan_corpus, usable
-from wavesmith.data.recording import Listing
-from wavesmith.data.summary import summarise
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.saved_model import read_model
-from wavesmith.tasks import TASK_NAMES
-from wavesmith.tasks.loading import open_model
+from wavesmith.host import host_state_kept
+from wavesmith.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from wavesmith.audio.clips import Audio
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
@@ -29,6 +21,7 @@ if TYPE_CHECKING:
 AnyPath = str | Path
 
 
+@host_state_kept()
 def train(
     task: str,
     data: AnyPath,
@@ -49,19 +42,34 @@ def train(
     restart: bool = False,
     folds: int | None = None,
 ) -> dict[str, Any]:
-    """Train into the folder `out`, or resume the run there. Returns the best model's validation figures.
+    """Train into the folder `out`, or resume the run there. Returns the best model's validation metrics.
 
-    With `folds`, a classifier is also cross-validated, and those are the figures returned.
+    With `folds`, a classifier is also cross-validated, and those are the metrics returned.
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
-    from wavesmith.tasks.running import launch
+    from wavesmith.workflows import train as workflow
+    from wavesmith.workflows.request import TrainRequest
 
-    flags = _flags(minutes, steps, epochs, seed)
-    _, asked, job_for = _request(task, data, out, valid, init, stream, preset, config, [settings or {}, flags])
-    return launch(task, lambda world: job_for(asked, Path(out), world), device, processes, restart=restart, folds=folds)
+    request = TrainRequest(
+        task=task,
+        data=Path(data),
+        out=Path(out),
+        preset=preset,
+        configs=_paths(config),
+        overrides=_overrides(settings, minutes, steps, epochs, seed),
+        valid=_path(valid),
+        init=_path(init),
+        device=device,
+        processes=processes,
+        stream=stream,
+        restart=restart,
+        folds=folds,
+    )
+    return workflow.train(request)
 
 
+@host_state_kept()
 def tune(
     task: str,
     data: AnyPath,
@@ -88,11 +96,23 @@ def tune(
 
     >>> wavesmith.tune("classifier", "clips", out="study", trials=12, minutes=0.5, space={"encoder.blocks": [2, 4]})
     """
-    from wavesmith.tasks.searching import search
+    from wavesmith.workflows import tune as workflow
+    from wavesmith.workflows.request import TrainRequest
 
-    flags = _flags(minutes, steps, epochs, seed)
-    chosen, asked, job_for = _request(task, data, out, valid, init, stream, preset, config, [settings or {}, flags])
-    return search(chosen, asked, job_for, Path(out), trials, space or {}, device, processes)
+    request = TrainRequest(
+        task=task,
+        data=Path(data),
+        out=Path(out),
+        preset=preset,
+        configs=_paths(config),
+        overrides=_overrides(settings, minutes, steps, epochs, seed),
+        valid=_path(valid),
+        init=_path(init),
+        device=device,
+        processes=processes,
+        stream=stream,
+    )
+    return workflow.tune(request, trials, space or {})
 
 
 @overload
@@ -105,6 +125,7 @@ def load(model: AnyPath, *, task: Literal["pretrain"], device: str = "auto") -> 
 def load(model: AnyPath, *, task: Literal["basecaller"], device: str = "auto") -> "BasecallerModel": ...
 @overload
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any: ...
+@host_state_kept()
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any:
     """Open a run's best model, a model folder or an exported folder. Its methods depend on its task.
 
@@ -112,83 +133,84 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 
     >>> wavesmith.load("run").verify("a.m4a", "b.wav").same
     """
-    saved = read_model(model)
-    if task not in (None, saved.card.task):
-        raise WavesmithError(f"{model}: is a {saved.card.task} model, not a {task} model.")
-    return open_model(saved, device)
+    from wavesmith.workflows import load as workflow
+
+    return workflow.load(model, task, device)
 
 
+@host_state_kept()
 def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: Any) -> dict[str, Any]:
-    """`load(model).evaluate(data, **options)`. If the model is a run's, the figures also go into its report."""
-    saved = read_model(model)
-    method = open_model(saved, device).evaluate
-    if foreign := options.keys() - signature(method).parameters.keys():
-        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
-    figures: dict[str, Any] = method(data, **options)
-    if not saved.graph:
-        from wavesmith.tasks.reporting import keep_evaluation
+    """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report."""
+    from wavesmith.workflows import evaluate as workflow
 
-        keep_evaluation(saved, str(data), options, figures)
-    return figures
+    return workflow.evaluate(model, data, device, options)
 
 
+@host_state_kept()
 def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bool = True) -> Path:
     """Write a run's page, or one that compares several runs, and return its path."""
-    from wavesmith.tasks.reporting import write_report
+    from wavesmith.workflows.report import write_report
 
-    return write_report([Path(each) for each in (run, *others)], Path(out) if out else None, audio)
+    return write_report(_paths([run, *others]), _path(out), audio)
 
 
+@host_state_kept()
 def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) -> dict[str, Any]:
     """Turn another tool's checkpoint into the model folder `out`. `config` is that tool's settings file.
 
     >>> wavesmith.import_model("encoder.pt", out="ge2e")
     """
-    from wavesmith.tasks import converting
+    from wavesmith.workflows import import_model as workflow
 
-    return converting.import_model(Path(path), Path(out), Path(config) if config else None)
+    return workflow.import_model(Path(path), Path(out), _path(config))
 
 
+@host_state_kept()
 def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None) -> dict[str, Any]:
     """Write a model as ONNX to the folder `out`, if it does as well on `data`. Returns the comparison.
 
     >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
     """
-    saved = read_model(model)
-    _check_folders(out, data)
-    from wavesmith.tasks import converting
+    from wavesmith.workflows import export as workflow
 
-    return converting.export_model(saved, Path(out), int8, Path(data) if data else None)
+    return workflow.export_model(Path(model), Path(out), int8, _path(data))
 
 
-def inspect(data: AnyPath) -> dict[str, Any]:
+@host_state_kept()
+def inspect(data: AnyPath, *, label_column: str | None = None, group_column: str | None = None) -> dict[str, Any]:
     """Speakers, hours, lengths, rates, problem files and duplicates."""
-    return summarise(scan_corpus(data))
+    from wavesmith.data.recording import ReadOptions
+    from wavesmith.workflows import corpora
+
+    return corpora.inspect(Path(data), ReadOptions(label_column=label_column, group_column=group_column))
 
 
-def prepare(data: AnyPath, *, out: AnyPath) -> dict[str, Any]:
+@host_state_kept()
+def prepare(
+    data: AnyPath, *, out: AnyPath, label_column: str | None = None, group_column: str | None = None
+) -> dict[str, Any]:
     """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
-    _check_folders(out, data)
-    store = prepared.shard_store(Path(data), Path(out))
-    corpus = usable(scan_corpus(data, cache=lambda _: store))
-    listing = Listing(corpus.source, corpus.recordings, corpus.problems, corpus.label_order, corpus.from_folders)
-    prepared.write_index(Path(out), listing, corpus.files)
-    return summarise(corpus)
+    from wavesmith.data.recording import ReadOptions
+    from wavesmith.workflows import corpora
+
+    return corpora.prepare(Path(data), Path(out), ReadOptions(label_column=label_column, group_column=group_column))
 
 
 def from_arrays(
-    clips: Sequence[np.ndarray],
+    clips: Sequence["Audio"],
     *,
-    sample_rate: int = SAMPLE_RATE,
+    sample_rate: int = 16_000,
     labels: Sequence[object] | None = None,
     speakers: Sequence[object] | None = None,
     sessions: Sequence[object] | None = None,
 ) -> Path:
-    """Arrays of samples as DATA. The ids are their positions: "0", "1" and so on.
+    """Arrays, tensors or lists of samples as DATA. The ids are their positions: "0", "1" and so on.
 
     >>> wavesmith.train("classifier", wavesmith.from_arrays(clips, labels=words, speakers=who), out="run")
     """
-    return prepared.pack_arrays(clips, sample_rate, label=labels, speaker=speakers, session=sessions)
+    from wavesmith.data.prepared import pack_arrays
+
+    return pack_arrays(clips, sample_rate, labels, speakers, sessions)
 
 
 def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:
@@ -204,40 +226,21 @@ def register_task(
 ) -> None:
     """A task whose network gives `outputs` numbers for a recording. `target` turns a label into numbers, and `loss`
     a batch's outputs and targets into their mean loss."""
-    if name in (*TASK_NAMES, "custom"):
+    if name in (*TASKS, "custom"):
         raise WavesmithError(f"The name {name} is taken.")
-    plugins.add(plugins.TASKS, name, plugins.OwnTask(outputs, target, loss))
+    plugins.add(plugins.TASKS, name, plugins.UserTask(outputs, target, loss))
 
 
-def _flags(minutes: float | None, steps: int | None, epochs: int | None, seed: int | None) -> dict[str, Any]:
+def _path(path: AnyPath | None) -> Path | None:
+    return Path(path) if path else None
+
+
+def _paths(paths: AnyPath | Sequence[AnyPath] | None) -> tuple[Path, ...]:
+    return (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths or ()))
+
+
+def _overrides(
+    settings: Mapping[str, Any] | None, minutes: float | None, steps: int | None, epochs: int | None, seed: int | None
+) -> tuple[Mapping[str, Any], ...]:
     flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
-    return {key: value for key, value in flags.items() if value is not None}
-
-
-def _request(
-    task: str,
-    data: AnyPath,
-    out: AnyPath,
-    valid: AnyPath | None,
-    init: AnyPath | None,
-    stream: bool,
-    preset: str | None,
-    config: AnyPath | Sequence[AnyPath] | None,
-    overrides: list[Mapping[str, Any]],
-) -> tuple[Any, Any, Callable[..., Any]]:
-    """The task, its checked settings, and a function from settings, a run folder and a world to a job."""
-    from wavesmith.tasks.base import Job, find_task
-    from wavesmith.tasks.requests import asked_settings
-
-    chosen, start, validation = find_task(task), read_model(init) if init else None, Path(valid) if valid else None
-    asked = asked_settings(chosen, preset, start, config, overrides)
-    _check_folders(out, data, valid)
-    return chosen, asked, lambda own, run, world: Job(own, Path(data), validation, start, run / "model", world, stream)
-
-
-def _check_folders(out: AnyPath, *sources: AnyPath | None) -> None:
-    for source in (Path(source) for source in sources if source):
-        if not source.exists():
-            raise WavesmithError(f"{source}: no such file or folder.")
-        if Path(out).resolve().is_relative_to(source.resolve()):
-            raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")
+    return dict(settings or {}), {key: value for key, value in flags.items() if value is not None}

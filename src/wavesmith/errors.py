@@ -14,7 +14,9 @@ class AudioError(WavesmithError):
 
     def __init__(self, source: object, kind: str, cause: str) -> None:
         super().__init__(source, kind, cause)
-        self.source, self.kind, self.cause = source, kind, cause
+        self.source = source
+        self.kind = kind
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause}"

@@ -6,20 +6,22 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import webencodings
+
 from wavesmith.errors import WavesmithError
 
-PARTIAL_SUFFIX = ".partial"
+_PARTIAL = re.compile(r"\..+\.(?P<writer>[0-9]{1,9})\.partial")
 _FORMULA = re.compile(r"(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -34,6 +36,28 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise WavesmithError(f"{path}: cannot be written: {error.strerror}.") from error
 
 
+def remove_abandoned_partials(paths: Iterable[Path], is_exclusive: bool = False) -> None:
+    """Of these files, remove the unfinished writes of processes that were killed.
+
+    With `is_exclusive`, the caller holds a lock, so no other process can be writing.
+    """
+    for path in paths:
+        partial = _PARTIAL.fullmatch(path.name)
+        if partial and (is_exclusive or not may_be_running(int(partial["writer"]))):
+            with suppress(OSError):
+                path.unlink()
+
+
+def may_be_running(process: int) -> bool:
+    if os.name == "nt":  # signal 0 is Ctrl-C there, and a file that is open cannot be removed anyway
+        return False
+    try:
+        os.kill(process, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic_write(path) as file:
         file.write(content)
@@ -43,10 +67,13 @@ def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
     write_bytes(path, (json.dumps(content, indent=indent) + "\n").encode())
 
 
-def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]], verbatim: bool = False) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, unless it is to stay `verbatim`."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(spreadsheet_cell, row) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(cell if verbatim and isinstance(cell, str) else spreadsheet_cell(cell) for cell in row)
     write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
 
 
@@ -57,12 +84,14 @@ def spreadsheet_cell(value: object) -> object:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 with its byte-order mark."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except OSError as error:
         raise WavesmithError(f"{path}: cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise WavesmithError(f"{path}: is not UTF-8 text. Save it again as UTF-8.") from error
+    return io.StringIO(text, newline=None).read()
 
 
 def read_json(path: Path) -> Any:

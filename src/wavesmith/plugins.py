@@ -9,14 +9,14 @@ from wavesmith.errors import WavesmithError
 T = TypeVar("T")
 
 
-class OwnTask(NamedTuple):
+class UserTask(NamedTuple):
     outputs: int
     target: Callable[[str], Sequence[float]]
     loss: Callable[[Any, Any], Any]
 
 
 ENCODERS: dict[str, Callable[..., Any]] = {}
-TASKS: dict[str, OwnTask] = {}
+TASKS: dict[str, UserTask] = {}
 
 
 def add(registry: dict[str, T], name: str, entry: T) -> None:

@@ -1,13 +1,12 @@
-"""Typed settings: layering presets, files and overrides, and writing them as commented TOML."""
+"""Typed settings: reading, layering and checking them."""
 
 import difflib
-import json
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_text
@@ -15,6 +14,14 @@ from wavesmith.files import read_text
 Table = dict[str, Any]
 Auto = Literal["auto"]
 AUTO: Auto = "auto"
+Size = Annotated[int, Field(ge=1, le=4096)]
+"""A layer's width."""
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+_BRITISH_KEYS = {"optimizer": "optimiser", "color_db": "colour_db", "normalize": "normalise"}
+_BRITISH_VALUES = {("method", "center"): "centre"}
+_OTHER_TOOLS_NAMES = {"lr": "rate", "learning_rate": "rate", "batch_size": "size"}
 
 
 class Whole(dict[str, Any]):
@@ -58,6 +65,24 @@ def nest(dotted: Mapping[str, Any]) -> Table:
     return table
 
 
+def in_british(table: Table) -> Table:
+    """American spellings of keys and choices become the stored ones."""
+    result: Table = type(table)()
+    for key, value in table.items():
+        name = _BRITISH_KEYS.get(key, key)
+        if isinstance(value, dict) and key != "options":  # those are the keywords of a user's own encoder
+            result[name] = merge(result[name], in_british(value)) if name in result else in_british(value)
+        elif isinstance(value, str):
+            result[name] = _BRITISH_VALUES.get((name, value), value)
+        else:
+            result[name] = value
+    return result
+
+
+def british_key(dotted: str) -> str:
+    return ".".join(_BRITISH_KEYS.get(part, part) for part in dotted.split("."))
+
+
 def flatten(table: Table, prefix: str = "") -> Table:
     """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
     flat: Table = {}
@@ -87,11 +112,36 @@ def check(kind: type[S], table: Table, source: object) -> S:
             key = _key_at(fault["loc"], table, missing=fault["type"] == "missing")
             cause = fault["msg"].removeprefix("Value error, ")
             if fault["type"] == "extra_forbidden":
-                close = difflib.get_close_matches(key, flatten(table).keys() - {key}, n=1)
-                cause = "no such setting" + "".join(f"; did you mean {name}?" for name in close)
+                key = next((name for name in flatten(table) if name.startswith(f"{key}.")), key)
+                cause = "no such setting" + _hint(key, kind)
             faults.setdefault(key, cause)
         lines = "".join(f"\n  {key or 'settings'}: {cause}" for key, cause in faults.items())
         raise WavesmithError(f"{source}: wrong settings (`wavesmith config TASK` lists all):{lines}") from None
+
+
+def sections_in(annotation: object) -> list[type[Section]]:
+    """The kinds of table that a field may hold."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return [annotation]
+    return [section for part in get_args(annotation) for section in sections_in(part)]
+
+
+def _known_keys(kind: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        sections = sections_in(field.annotation)
+        if not sections:
+            yield prefix + name
+        for section in sections:
+            yield from _known_keys(section, f"{prefix}{name}.")
+
+
+def _hint(key: str, kind: type[Section]) -> str:
+    known = set(_known_keys(kind))
+    table, dot, name = key.rpartition(".")
+    if key in known:
+        return f" for this {table}.kind"
+    close = difflib.get_close_matches(table + dot + _OTHER_TOOLS_NAMES.get(name, name), known, n=1, cutoff=0.75)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def _key_at(location: tuple[int | str, ...], table: Any, missing: bool) -> str:
@@ -117,33 +167,3 @@ def fill_auto(settings: S, choices: Mapping[str, Any]) -> S:
 
 def as_table(settings: Section) -> Table:
     return settings.model_dump(mode="json", exclude_none=True)
-
-
-def to_toml(settings: Section) -> str:
-    return "\n".join(_toml_lines(settings, "")).strip() + "\n"
-
-
-def _toml_lines(section: Section, prefix: str) -> Iterator[str]:
-    table = as_table(section)
-    children = {name: value for name, value in section if isinstance(value, Section)}
-    named = {name: value for name, value in section if isinstance(value, dict) and _holds_sections(value)}
-    children |= {f"{name}.{key}": child for name, value in named.items() for key, child in value.items()}
-    for name, field in type(section).model_fields.items():
-        if name not in children and name not in named:
-            yield from (f"# {line}" for line in (field.description or "").splitlines())
-            yield f"{name} = {_toml_value(table[name])}" if name in table else f"# {name} ="
-    for name, child in children.items():
-        yield from ("", f"[{prefix}{name}]")
-        yield from _toml_lines(child, f"{prefix}{name}.")
-
-
-def _holds_sections(table: Table) -> bool:
-    return any(isinstance(value, Section) for value in table.values())
-
-
-def _toml_value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml_value(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import wavesmith
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+CALL = (STORED / "basecaller-call.txt").read_text().strip()
 SIGNAL = 0.3 * np.sin(np.arange(6000) ** 1.3 / 40)
 
 
@@ -26,6 +28,7 @@ def test_a_stored_model_gives_its_old_output(name):
             output = model.features(SIGNAL).mean(0)
         case _:
             output = [model.call(90 + 40 * SIGNAL).sequence.count(base) / 1000 for base in "ACGT"]
+            assert SequenceMatcher(None, model.call(90 + 40 * SIGNAL).sequence, CALL, autojunk=False).ratio() > 0.98
     assert output == pytest.approx(EXPECTED[name], abs=5e-3)
 
 

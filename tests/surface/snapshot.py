@@ -140,7 +140,7 @@ def output_lines(home):
         training = (task, data, "--steps", 1, *set_flags(f"{task}-fast"))
         yield from keys(f"train {task}", "train", *training, "--out", home / task)
         yield from keys(f"evaluate {task}", "evaluate", home / task, data)
-    yield from key_lines("card", {key: 0 for key in json.loads((home / "speaker/model/model.json").read_text())})
+    yield from key_lines("card", dict.fromkeys(json.loads((home / "speaker/model/model.json").read_text()), 0))
     for line in (home / "classifier/metrics.jsonl").read_text().splitlines():
         record = json.loads(line)
         yield from (f"record {record['kind']} {key}" for key, value in record.items() if isinstance(value, int | float))

@@ -4,10 +4,12 @@ Samples are float16 everywhere: in the cache, from a file and from an array. Tha
 level, and a model sees the same numbers whichever way a recording reaches it.
 """
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -16,9 +18,11 @@ from wavesmith.errors import AudioError
 
 SAMPLE_RATE = 16_000
 SAMPLE_TYPE = np.float16
-MIN_RATE, MAX_RATE = 1_000, 384_000
+MIN_RATE = 1_000
+MAX_RATE = 384_000
 MAX_CHANNELS = 32
-MIN_SECONDS, MAX_HOURS = 0.1, 12
+MIN_SECONDS = 0.1
+MAX_HOURS = 12
 SILENT_PEAK = 1e-4
 """-80 dBFS: three steps of 16-bit audio."""
 
@@ -33,62 +37,130 @@ _OPEN_OPTIONS = {
 # These state their length exactly. For the others FFmpeg may estimate it from the bit rate.
 _EXACT_LENGTH_FORMATS = ("flac", "mov", "aiff")
 _BLOCK_SAMPLES = 1 << 17
+# A variable bit rate can make the estimated length of these ten times too long.
+_ESTIMATED_LENGTH_FORMATS = ("mp3", "aac", "amr")
+_MOST_BAD_PACKETS_IN_A_ROW = 1000
+_CANCELLED_POWER = 1e-3
+"""A mix 30 dB below its channels holds little but their coding noise."""
+# Tags that are not UTF-8 stop older versions of PyAV unless told otherwise. Version 19 has no such argument.
+_PYAV_ARGUMENTS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+class Header(NamedTuple):
+    seconds: float
+    channels: int
 
 
 @dataclass
 class AudioFile:
     """Iterates over a file's samples in blocks, so that length does not cost memory."""
 
-    path: Path
+    source: Path | bytes
+    """A path, or a file's content."""
+    channel: int | None = None
+    """Counted from 0. None mixes all."""
     source_rate: int = 0
     source_channels: int = 0
+    warning: str = ""
+    """Once it is read: what was lost to damage, if anything."""
+
+    @property
+    def name(self) -> str:
+        return "the audio data" if isinstance(self.source, bytes) else str(self.source)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        if not self.path.is_file():
-            raise AudioError(self.path, "missing", "no such file")
-        if self.path.stat().st_size == 0:
-            raise AudioError(self.path, "empty", "the file is empty")
+        if isinstance(self.source, Path) and not self.source.is_file():
+            raise AudioError(self.name, "missing", "no such file")
+        if not (len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size):
+            raise AudioError(self.name, "empty", "the file is empty")
         try:
-            with av.open(str(self.path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
+            with self._open() as container:
                 yield from self._blocks(container)
         except av.FFmpegError as error:
-            raise AudioError(self.path, "broken", f"cannot be decoded as audio ({error.strerror})") from error
+            raise AudioError(self.name, "broken", f"cannot be decoded as audio ({error.strerror})") from error
 
     def span(self, first: int, end: int) -> np.ndarray:
         """Decoded from the start, since seeking would not give the very same samples."""
         parts = []
+        passed = 0
         for block in self:
-            parts.append(block[max(first, 0) : end].copy())
-            first, end = first - len(block), end - len(block)
-            if end <= 0:
+            parts.append(block[max(first - passed, 0) : end - passed].copy())
+            passed += len(block)
+            if passed >= end:
                 break
         return np.concatenate(parts)
 
-    def stated_seconds(self) -> float:
-        """By the header alone, or 0 if it does not say."""
+    def header(self) -> Header:
+        """Zeros where it does not say, or cannot be read."""
         try:
-            with av.open(str(self.path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
-                return min(max(container.duration or 0, 0) / av.time_base, MAX_HOURS * 3600)
-        except (av.FFmpegError, ValueError):
-            return 0.0
+            with self._open() as container:
+                seconds = max(container.duration or 0, 0) / av.time_base
+                return Header(seconds, container.streams.audio[0].layout.nb_channels)
+        except (av.FFmpegError, ValueError, IndexError, AttributeError):
+            return Header(0.0, 0)
+
+    def _open(self) -> av.container.InputContainer:
+        file = io.BytesIO(self.source) if isinstance(self.source, bytes) else str(self.source.absolute())
+        return av.open(file, "r", options=_OPEN_OPTIONS, **_PYAV_ARGUMENTS)
 
     def _blocks(self, container: av.container.InputContainer) -> Iterator[np.ndarray]:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
-            raise AudioError(self.path, "broken", "holds no audio track that can be decoded")
+            raise AudioError(self.name, "broken", "holds no audio track that can be decoded")
         stream = container.streams.audio[0]
-        self.source_rate, self.source_channels = stream.rate, stream.layout.nb_channels
-        stated = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0.0
-        stated = stated if container.format.name.startswith(_EXACT_LENGTH_FORMATS) else 0.0
-        _check_limits(self.path, self.source_rate, self.source_channels, stated)
+        self.source_rate = stream.rate
+        self.source_channels = stream.layout.nb_channels
+        stated = self._stated_seconds(container, stream)
+        check_limits(self.name, self.source_rate, self.source_channels, stated)
         seconds = 0.0
-        for block in _resample(container.decode(stream), self.path):
+        for block in to_standard_form(self._frames(container, stream), self.name, self.channel):
             seconds += len(block) / SAMPLE_RATE
-            _check_limits(self.path, self.source_rate, self.source_channels, seconds)
+            check_limits(self.name, self.source_rate, self.source_channels, seconds)
             yield block
-        if seconds < 0.98 * stated - 0.25:
-            raise AudioError(self.path, "broken", f"is cut short: {seconds:.1f} s of a stated {stated:.1f} s")
+        if container.format.name.startswith(_EXACT_LENGTH_FORMATS) and seconds < 0.98 * stated - 0.25:
+            raise AudioError(self.name, "broken", f"is cut short: {seconds:.1f} s of a stated {stated:.1f} s")
         if seconds == 0:
-            raise AudioError(self.path, "empty", "holds no samples")
+            raise AudioError(self.name, "empty", "holds no samples")
+
+    def _stated_seconds(self, container: av.container.InputContainer, stream: av.AudioStream) -> float:
+        seconds = (container.duration or 0) / av.time_base
+        if stream.duration and stream.time_base:
+            seconds = float(stream.duration * stream.time_base)
+        elif container.format.name.startswith(_EXACT_LENGTH_FORMATS):
+            return 0.0  # the container's length may be that of its video
+        if seconds > MAX_HOURS * 3600 and container.format.name in _ESTIMATED_LENGTH_FORMATS:
+            with self._open() as again:
+                ticks = sum(packet.duration or 0 for packet in again.demux(audio=0))
+            return float(ticks * (stream.time_base or 0))
+        return seconds
+
+    def _frames(self, container: av.container.InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+        """Packets that cannot be decoded are passed over, as a player would."""
+        decoded_seconds = 0.0
+        gaps: list[float] = []
+        bad_in_a_row = 0
+        failure = None
+        for packet in container.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError as error:
+                failure = error
+                bad_in_a_row += 1
+                if bad_in_a_row > _MOST_BAD_PACKETS_IN_A_ROW:
+                    raise
+                continue
+            if frames and bad_in_a_row:
+                gaps.append(decoded_seconds)
+                bad_in_a_row = 0
+            for frame in frames:
+                decoded_seconds += frame.samples / frame.sample_rate
+                yield frame
+        if failure and not decoded_seconds:
+            raise failure
+        if gaps:
+            self.warning = (
+                f"is damaged in {len(gaps)} place(s), first at {gaps[0]:.2f} s. Sound may be lost there, "
+                "and later times may be early"
+            )
 
 
 def read_audio(path: Path) -> np.ndarray:
@@ -96,34 +168,20 @@ def read_audio(path: Path) -> np.ndarray:
     return np.concatenate(list(AudioFile(path)))
 
 
-def from_array(samples: np.ndarray, sample_rate: int) -> np.ndarray:
-    """Bring float or signed integer samples, (samples,) or (samples, channels), to the standard form."""
-    source = "the array"
-    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
-        raise AudioError(source, "broken", "expected numbers of shape (samples,) or (samples, channels)")
-    if samples.size == 0:
-        raise AudioError(source, "empty", "holds no samples")
-    channels = samples.reshape(len(samples), -1).T
-    _check_limits(source, sample_rate, len(channels), len(samples) / max(sample_rate, 1))
-    full_scale = np.iinfo(samples.dtype).max + 1.0 if samples.dtype.kind == "i" else 1.0
-    mono = channels.mean(axis=0, dtype=np.float32, keepdims=True) / np.float32(full_scale)
-    frame = av.AudioFrame.from_ndarray(mono, format="fltp", layout="mono")
-    frame.sample_rate = sample_rate
-    return np.concatenate([np.empty(0, SAMPLE_TYPE), *_resample([frame], source)])
-
-
 def is_silent(samples: np.ndarray) -> bool:
     """Whether the samples stay near one value, zero or not. Stops at the first sign of sound."""
-    low, high = np.inf, -np.inf
+    low = np.inf
+    high = -np.inf
     for start in range(0, len(samples), SAMPLE_RATE):
         second = samples[start : start + SAMPLE_RATE].astype(np.float32)
-        low, high = min(low, second.min()), max(high, second.max())
+        low = min(low, second.min())
+        high = max(high, second.max())
         if high - low > 2 * SILENT_PEAK:
             return False
     return True
 
 
-def _check_limits(source: object, rate: int, channels: int, seconds: float) -> None:
+def check_limits(source: object, rate: int, channels: int, seconds: float) -> None:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(source, "limit", f"its sample rate, {rate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz")
     if channels > MAX_CHANNELS:
@@ -132,20 +190,36 @@ def _check_limits(source: object, rate: int, channels: int, seconds: float) -> N
         raise AudioError(source, "limit", f"is longer than the limit of {MAX_HOURS} hours; split it")
 
 
-def _resample(frames: Iterable[av.AudioFrame], source: object) -> Iterator[np.ndarray]:
+def to_standard_form(frames: Iterable[av.AudioFrame], source: str, channel: int | None = None) -> Iterator[np.ndarray]:
+    """Blocks of one channel, or of the mean of all, at the standard rate."""
+    channel_energy = 0.0
+    mixed_energy = 0.0
+    for block in _resampled(frames):
+        channels = block.shape[1]
+        if channel is not None and 1 < channels <= channel:
+            raise AudioError(source, "missing", f"has no channel {channel}: its {channels} are counted from 0")
+        is_mixed = channels > 1 and channel is None
+        # FFmpeg's own float downmix is 3 dB too loud.
+        mono = block.mean(axis=1) if is_mixed else block[:, min(channel or 0, channels - 1)]
+        if not np.abs(mono).max() <= np.finfo(SAMPLE_TYPE).max:
+            raise AudioError(source, "broken", "holds samples that are not finite or far out of range")
+        if is_mixed and block.max() > SILENT_PEAK * 10:
+            channel_energy += float(np.square(block).sum()) / channels**2
+            mixed_energy += float(np.square(mono).sum())
+        yield mono.astype(SAMPLE_TYPE)
+    if mixed_energy < _CANCELLED_POWER * channel_energy:
+        cause = "its channels cancel when they are mixed. Choose one, with a channel column in a manifest"
+        raise AudioError(source, "broken", cause)
+
+
+def _resampled(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
+    """Blocks of (samples, channels)."""
     # Joined files change rate or layout part-way, and one resampler takes only one form.
     for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.nb_channels)):
         # Packed, not planar: PyAV reads past the end of a frame that has eight planes or more.
         resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=_BLOCK_SAMPLES)
-        for frame in run:
-            frame.pts = None
-            yield from (_to_mono(block, source) for block in resampler.resample(frame))
-        yield from (_to_mono(block, source) for block in resampler.resample(None))
-
-
-def _to_mono(frame: av.AudioFrame, source: object) -> np.ndarray:
-    # FFmpeg's own float downmix is 3 dB too loud.
-    mono = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1)
-    if not np.abs(mono).max() <= np.finfo(SAMPLE_TYPE).max:
-        raise AudioError(source, "broken", "holds samples that are not finite or far out of range")
-    return mono.astype(SAMPLE_TYPE)
+        for frame in chain(run, [None]):
+            if frame is not None:
+                frame.pts = None
+            for block in resampler.resample(frame):
+                yield block.to_ndarray().reshape(block.samples, -1)

@@ -23,7 +23,8 @@ _VOWELS = np.array(
     ]
 )
 _BANDWIDTHS = np.array([80, 100, 140, 200])
-_FRAME, _HOP = 512, 128
+_FRAME = 512
+_HOP = 128
 
 
 def noise(length: int, random: np.random.Generator) -> np.ndarray:
@@ -37,7 +38,8 @@ def noise(length: int, random: np.random.Generator) -> np.ndarray:
 
 def room(length: int, random: np.random.Generator) -> np.ndarray:
     """An impulse response: the direct sound, then a tail whose highs die first."""
-    seconds, decay_seconds = np.arange(length) / SAMPLE_RATE, random.uniform(0.1, 0.7)
+    seconds = np.arange(length) / SAMPLE_RATE
+    decay_seconds = random.uniform(0.1, 0.7)
     bright = random.standard_normal(length)
     dull = np.convolve(bright, np.hanning(9) / 2, "same")
     tail = bright * 10 ** (-4.5 * seconds / decay_seconds) + dull * 10 ** (-3 * seconds / decay_seconds)
@@ -63,7 +65,8 @@ class Voice:
 
     def speak(self, seconds: float, random: np.random.Generator, word: int | None = None) -> np.ndarray:
         """A `word` is a number that decides the vowels."""
-        length, syllables = round(seconds * SAMPLE_RATE), max(2, round(4 * seconds))
+        length = round(seconds * SAMPLE_RATE)
+        syllables = max(2, round(4 * seconds))
         pitch = self.pitch_hz * np.exp(0.04 * random.standard_normal() + 0.08 * _wander(length, syllables, random))
         pulses = np.diff(np.floor(np.cumsum(pitch / SAMPLE_RATE)), prepend=0)
         source = np.pad(pulses - pulses.mean() + self.breath * random.standard_normal(length), _FRAME)
@@ -112,7 +115,8 @@ def write_wav(path: Path, samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -
 
 
 def wav_bytes(samples: np.ndarray, sample_rate: int = SAMPLE_RATE) -> bytes:
-    with wave.open(file := io.BytesIO(), "wb") as out:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as out:
         out.setparams((1, 2, sample_rate, len(samples), "NONE", ""))
         out.writeframes((np.clip(samples, -1, 1) * 32767).round().astype("<i2").tobytes())
     return file.getvalue()

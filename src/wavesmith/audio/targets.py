@@ -14,8 +14,10 @@ from torch import Tensor
 from wavesmith.audio.decode import SAMPLE_RATE
 
 _DELTA_WIDTH = 9
-_LOWEST_PITCH, _HIGHEST_PITCH = 60, 300
-_PITCH_WINDOW, _APERIODICITY = 512, 0.25
+_LOWEST_PITCH = 60
+_HIGHEST_PITCH = 300
+_PITCH_WINDOW = 512
+_APERIODICITY = 0.25
 
 
 def framed(waveforms: Tensor, window: int, hop: int) -> Tensor:
@@ -47,7 +49,8 @@ def gammatone_filters(bands: int, size: int, low_hz: float) -> np.ndarray:
 
 def cepstrum(mel_power: Tensor, count: int) -> Tensor:
     """The orthonormal DCT of decibels that reach at most 80 below each clip's loudest."""
-    levels, bands = decibels(mel_power), mel_power.shape[2]
+    levels = decibels(mel_power)
+    bands = mel_power.shape[2]
     places, orders = (torch.arange(size, device=levels.device) for size in (bands, count))
     basis = ((places[:, None] + 0.5) * orders * (math.pi / bands)).cos() * ((1 + (orders > 0)) / bands).sqrt()
     return levels.maximum(levels.amax((1, 2), keepdim=True) - 80) @ basis
@@ -63,7 +66,8 @@ def prosody(waveforms: Tensor, window: int, hop: int) -> Tensor:
 
 def pitch(waveforms: Tensor, hop: int) -> tuple[Tensor, Tensor]:
     """YIN (de Cheveigné and Kawahara, 2002): each frame's pitch in hertz, and whether it has one."""
-    shortest, longest = SAMPLE_RATE // _HIGHEST_PITCH, SAMPLE_RATE // _LOWEST_PITCH + 2
+    shortest = SAMPLE_RATE // _HIGHEST_PITCH
+    longest = SAMPLE_RATE // _LOWEST_PITCH + 2
     frames = framed(waveforms, _PITCH_WINDOW + longest, hop)
     size = 2 * _PITCH_WINDOW
     products = torch.fft.rfft(frames, size) * torch.fft.rfft(frames[..., :_PITCH_WINDOW], size).conj()
@@ -72,7 +76,9 @@ def pitch(waveforms: Tensor, hop: int) -> tuple[Tensor, Tensor]:
     difference = (energies[..., :1] + energies - 2 * torch.fft.irfft(products, size)[..., : longest + 1])[..., 1:]
     lags = torch.arange(1, longest + 1, device=frames.device)
     dips = ((difference * lags + 1e-9) / (difference.cumsum(2) + 1e-9))[..., shortest - 2 :]
-    before, here, after = dips[..., :-2], dips[..., 1:-1], dips[..., 2:]
+    before = dips[..., :-2]
+    here = dips[..., 1:-1]
+    after = dips[..., 2:]
     # The first dip that is nearly as deep as the deepest: later ones are multiples of the period.
     deepest = here.amin(2, keepdim=True)
     first = ((here <= before) & (here <= after) & (here < deepest + 0.1) | (here == deepest)).byte().argmax(2, True)
@@ -86,7 +92,8 @@ def _bridged(values: Tensor, known: Tensor) -> Tensor:
     places = torch.arange(count, device=values.device).expand_as(values)
     last = places.where(known, -1).cummax(1).values
     coming = places.where(known, count).flip(1).cummin(1).values.flip(1)
-    last, coming = last.where(last >= 0, coming), coming.where(coming < count, last)
+    last = last.where(last >= 0, coming)
+    coming = coming.where(coming < count, last)
     start, end = (values.gather(1, index.clamp(0, count - 1)) for index in (last, coming))
     line = start.lerp(end, (places - last) / (coming - last).clamp(min=1))
     return line.where(known.any(1, keepdim=True), math.log(_LOWEST_PITCH))

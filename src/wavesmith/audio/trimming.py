@@ -19,7 +19,8 @@ def keep_speech(samples: np.ndarray) -> np.ndarray:
     if len(samples) < _FRAME:
         return np.empty(0, SAMPLE_TYPE)
     frames = raise_level(samples)[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
-    detector, pcm = webrtcvad.Vad(3), (frames.clip(-1, 1) * 32767).round().astype("<i2")
+    detector = webrtcvad.Vad(3)
+    pcm = (frames.clip(-1, 1) * 32767).round().astype("<i2")
     flags = np.array([detector.is_speech(frame.tobytes(), SAMPLE_RATE) for frame in pcm])
     # Five of eight flags, from three before to four after; then three more frames on each side.
     voiced = np.convolve(flags, np.ones(8))[4:-3] >= 5

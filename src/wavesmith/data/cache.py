@@ -4,12 +4,12 @@ A source has one cache folder. It holds shards: NAME.samples is float16 audio en
 which files are in it. A shard counts once its JSON exists, so an interrupted build keeps what it finished.
 """
 
-import hashlib
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -19,16 +19,21 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from wavesmith.audio.decode import SAMPLE_TYPE, AudioFile, is_silent
+from wavesmith.audio.decode import SAMPLE_TYPE, is_silent
 from wavesmith.console import note, tracked, warn
 from wavesmith.data.cache_size import check_room
+from wavesmith.data.recording import open_track, path_of
+from wavesmith.data.workers import decoding_pool, is_worth_a_pool
+from wavesmith.digests import digest, new_hasher
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.files import atomic_write, read_json, write_json
+from wavesmith.files import atomic_write, read_json, remove_abandoned_partials, write_bytes, write_json
 
-_VERSION = 2
+CACHE_VERSION = 3
+SOURCE_NOTE = "source.txt"
+"""The process that last used a cache folder, and on a second line the data that it was made from."""
+SHARD_FILE = re.compile(r"[0-9a-f]{32}\.(samples|json)")
 _SAMPLE_BYTES = np.dtype(SAMPLE_TYPE).itemsize
-_WORTH_A_POOL_BYTES = 4_000_000
-_FILES_FOR_A_POOL, _MOST_FILES_A_SHARD = 300, 2000
+_MOST_FILES_A_SHARD = 2000
 _ATTEMPTS = 3
 
 Change = Callable[[np.ndarray], np.ndarray]
@@ -38,6 +43,7 @@ class CachedFile(NamedTuple):
     stamp: str
     """Size and times of the source file, which change with its content."""
     shard: str = ""
+    """Where the samples are. The cache that made this record knows how to read it."""
     offset: int = 0
     length: int = 0
     source_rate: int = 0
@@ -46,6 +52,7 @@ class CachedFile(NamedTuple):
     is_silent: bool = False
     problem_kind: str = ""
     problem: str = ""
+    warning: str = ""
 
 
 def cache_root() -> Path:
@@ -57,22 +64,25 @@ class AudioCache:
 
     def __init__(self, source: Path, folder: Path | None = None) -> None:
         kind = "audio" if self.keeps_samples else "lengths"
-        self.folder = folder or cache_root() / f"{kind}-{_VERSION}" / digest(os.fsencode(source.resolve()))
+        self.folder = folder or cache_root() / f"{kind}-{CACHE_VERSION}" / digest(os.fsencode(source.resolve()))
+        self._source = None if folder else source.resolve()
         self._mapped = lru_cache(maxsize=128)(self._map)  # each map holds a file descriptor
 
-    def update(self, paths: Sequence[str]) -> dict[str, CachedFile]:
-        """Decode the files that are new or changed, and describe them all."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        stamps = {path: stamp_of(path) for path in paths}
-        with FileLock(self.folder / ".lock"):
+    def update(self, tracks: Sequence[str]) -> dict[str, CachedFile]:
+        """Decode the tracks that are new or changed, and describe them all."""
+        stamps = {track: stamp_of(track) for track in tracks}
+        with self._locked():
+            if self._source:
+                write_bytes(self.folder / SOURCE_NOTE, os.fsencode(f"{os.getpid()}\n{self._source}"))
             stored = list(self._stored())
-            files = {path: file for path, file in stored if stamps.get(path) == file.stamp}
+            files = {track: file for track, file in stored if stamps.get(track) == file.stamp}
             live = {file.shard for file in files.values()}
-            for path, file in stored:  # another part of the same source may be in use
-                if file.shard not in live and stamp_of(path) == file.stamp:
+            for track, file in stored:  # another part of the same source may be in use
+                if file.shard not in live and stamp_of(track) == file.stamp:
                     live.add(file.shard)
             self._remove_shards_except(live)
-            if sizes := {path: int(stamp.partition(":")[0]) for path, stamp in stamps.items() if path not in files}:
+            sizes = {track: int(stamp.partition(":")[0]) for track, stamp in stamps.items() if track not in files}
+            if sizes:
                 files |= self._decode(sizes)
         return files
 
@@ -92,9 +102,9 @@ class AudioCache:
 
     def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
         """The files with their samples changed, which is done once for each `shard`: a name of the form KIND/KEY."""
-        index, out = self.folder / f"{shard}.json", self.folder / f"{shard}.samples"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
+        index = self.folder / f"{shard}.json"
+        out = self.folder / f"{shard}.samples"
+        with self._locked():
             lengths = read_json(index) if index.exists() and out.exists() else []
             if not lengths or out.stat().st_size != _SAMPLE_BYTES * sum(lengths):
                 with atomic_write(out) as stream:
@@ -112,19 +122,34 @@ class AudioCache:
             try:
                 files = {path: CachedFile(*fields) for path, fields in read_json(index).items()}
                 size = index.with_suffix(".samples").stat().st_size
-            except (WavesmithError, OSError):
+            except (WavesmithError, OSError, TypeError, AttributeError):
                 continue  # a damaged shard is decoded again
             if size == self.keeps_samples * _SAMPLE_BYTES * sum(file.length for file in files.values()):
                 yield from files.items()
 
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / ".lock")
+            lock.acquire()
+        except OSError as error:
+            raise WavesmithError(f"{self.folder}: cannot be written: {error.strerror}. Set WAVESMITH_CACHE.") from error
+        try:
+            remove_abandoned_partials(self.folder.rglob(".*"))
+            yield
+        finally:
+            lock.release()
+
     def _remove_shards_except(self, live: set[str]) -> None:
         for path in self.folder.iterdir():
-            if path.stem not in live and path.name != ".lock" and path.is_file():
+            if SHARD_FILE.fullmatch(path.name) and path.stem not in live:
                 path.unlink()
 
     def _decode(self, sizes: dict[str, int]) -> dict[str, CachedFile]:
-        paths, write = list(sizes), partial(_write_shard, self.folder, self.keeps_samples)
-        if sum(sizes.values()) < _WORTH_A_POOL_BYTES and len(paths) < _FILES_FOR_A_POOL:
+        paths = list(sizes)
+        write = partial(_write_shard, self.folder, self.keeps_samples)
+        if not is_worth_a_pool(sizes.values()):
             return write(paths)
         if self.keeps_samples:
             note(f"Decoding {len(paths):,} files into {self.folder}, where they need {check_room(self.folder, sizes)}")
@@ -154,30 +179,15 @@ def _shard_path(folder: Path, shard: str) -> str:
 def _in_workers(
     write: Callable[[list[str]], dict[str, CachedFile]], paths: list[str]
 ) -> Iterator[dict[str, CachedFile]]:
-    # loky, unlike multiprocessing, neither forks torch's threads nor runs the caller's script again.
-    import loky
-
-    workers = min(loky.cpu_count(), len(paths))
-    shard_files = int(np.clip(len(paths) // (8 * workers), 1, _MOST_FILES_A_SHARD))
-    jobs = [paths[start : start + shard_files] for start in range(0, len(paths), shard_files)]
-    pool = loky.ProcessPoolExecutor(workers, timeout=10)
-    try:
+    with decoding_pool(len(paths)) as (pool, workers):
+        shard_files = int(np.clip(len(paths) // (8 * workers), 1, _MOST_FILES_A_SHARD))
+        jobs = [paths[start : start + shard_files] for start in range(0, len(paths), shard_files)]
         yield from tracked(pool.map(write, jobs), "Decoding", len(jobs))
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
-def digest(content: bytes) -> str:
-    return _hasher(content).hexdigest()
-
-
-def _hasher(content: bytes = b"") -> "hashlib.blake2b":
-    return hashlib.blake2b(content, digest_size=8)
-
-
-def stamp_of(path: str) -> str:
+def stamp_of(track: str) -> str:
     try:
-        status = os.stat(path)  # noqa: PTH116 (pathlib would triple the cost)
+        status = os.stat(path_of(track))  # noqa: PTH116 (pathlib would triple the cost)
     except (OSError, ValueError):
         return "0"
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
@@ -191,17 +201,24 @@ def _write_shard(folder: Path, keep_samples: bool, paths: list[str]) -> dict[str
     return files
 
 
-def _append(path: str, shard: str, out: BinaryIO, keep_samples: bool) -> CachedFile:
-    stamp, start, audio, hasher = stamp_of(path), out.tell(), AudioFile(Path(path)), _hasher()
-    length, silent = 0, True
+def _append(track: str, shard: str, out: BinaryIO, keep_samples: bool) -> CachedFile:
+    stamp = stamp_of(track)
+    start = out.tell()
+    audio = open_track(track)
+    hasher = new_hasher()
+    length = 0
+    silent = True
     try:
         for block in audio:
-            hasher.update(content := block.tobytes())
-            out.write(content if keep_samples else b"")
-            length, silent = length + len(block), silent and is_silent(block)
+            content = block.tobytes()
+            hasher.update(content)
+            if keep_samples:
+                out.write(content)
+            length += len(block)
+            silent = silent and is_silent(block)
     except AudioError as error:
         out.seek(start)
         out.truncate()
         return CachedFile(stamp, shard, problem_kind=error.kind, problem=error.cause)
     source = (audio.source_rate, audio.source_channels, hasher.hexdigest())
-    return CachedFile(stamp, shard, start // _SAMPLE_BYTES, length, *source, silent)
+    return CachedFile(stamp, shard, start // _SAMPLE_BYTES, length, *source, silent, warning=audio.warning)

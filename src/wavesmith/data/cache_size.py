@@ -1,12 +1,15 @@
 """How much disk decoded audio will take, before any is written."""
 
+import math
 import shutil
 from pathlib import Path
 
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_RATE, SAMPLE_TYPE, AudioFile
+from wavesmith.audio.decode import MAX_HOURS, SAMPLE_RATE, SAMPLE_TYPE
+from wavesmith.data.recording import open_track
 from wavesmith.errors import WavesmithError
+from wavesmith.text import amount_of_bytes
 
 _SAMPLED_FILES = 50
 
@@ -14,7 +17,8 @@ _SAMPLED_FILES = 50
 def bytes_needed(sizes: dict[str, int]) -> float:
     """From the headers of a few of the files, and the sizes of all."""
     paths = list(sizes)
-    lengths = {path: AudioFile(Path(path)).stated_seconds() for path in paths[:: -(-len(paths) // _SAMPLED_FILES)]}
+    sampled = paths[:: math.ceil(len(paths) / _SAMPLED_FILES)]
+    lengths = {path: min(open_track(path).header().seconds, MAX_HOURS * 3600) for path in sampled}
     known_bytes = sum(sizes[path] for path, seconds in lengths.items() if seconds)
     seconds_a_byte = sum(lengths.values()) / known_bytes if known_bytes else 0.0
     return seconds_a_byte * sum(sizes.values()) * SAMPLE_RATE * np.dtype(SAMPLE_TYPE).itemsize
@@ -22,15 +26,12 @@ def bytes_needed(sizes: dict[str, int]) -> float:
 
 def check_room(folder: Path, sizes: dict[str, int]) -> str:
     """The need and the free space in words, if the one fits into the other."""
-    needed, free = bytes_needed(sizes), shutil.disk_usage(folder).free
-    words = f"about {_amount(needed)} of the {_amount(free)} free"
+    needed = bytes_needed(sizes)
+    free = shutil.disk_usage(folder).free
+    words = f"about {amount_of_bytes(needed)} of the {amount_of_bytes(free)} free"
     if needed > free:
         raise WavesmithError(
             f"{folder}: the decoded audio would need {words}. Put WAVESMITH_CACHE or --out on a larger disk, "
-            "or train with --stream."
+            "make room with `wavesmith cache --prune`, or train with --stream."
         )
     return words
-
-
-def _amount(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"

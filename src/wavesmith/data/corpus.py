@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import warn
-from wavesmith.data.cache import AudioCache, CachedFile, Change, digest
+from wavesmith.data.cache import AudioCache, CachedFile, Change
+from wavesmith.data.formats.manifests import refuse_columns
 from wavesmith.data.prepared import is_prepared, read_index
-from wavesmith.data.recording import Listing, Problem, Recording, collector_paused
-from wavesmith.data.sources import list_recordings
+from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording, collector_paused, path_of
+from wavesmith.data.sources import list_recordings, parts_in, rows_of_part
+from wavesmith.digests import digest
 from wavesmith.errors import AudioError, WavesmithError
 
 _END_SLACK_SECONDS = 0.5
+_MOST_WARNINGS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Corpus:
     label_order: list[str]
     cache: AudioCache
     from_folders: bool = False
+    warnings: Sequence[str] = ()
+    """Of how the source was read."""
+    parts: frozenset[str] = frozenset()
+    """Those that the source has, if it comes divided."""
 
     def __len__(self) -> int:
         return len(self.recordings)
@@ -62,7 +68,8 @@ class Corpus:
         starts = random.integers(np.maximum(self.lengths[indices] - length, 0) + 1)
         crops = np.empty((len(indices), length), SAMPLE_TYPE)
         for crop, index, start in zip(crops, indices.tolist(), starts.tolist(), strict=True):
-            if (count := self.read_into(crop, index, start)) < length:
+            count = self.read_into(crop, index, start)
+            if count < length:
                 crop[count:] = np.resize(crop[:count], length - count)
         return crops
 
@@ -81,7 +88,10 @@ class Corpus:
     def labelled(self, field: str) -> "Corpus":
         """Leave out, and report, the recordings whose `label` or `speaker` is empty."""
         kept = [index for index, recording in enumerate(self.recordings) if getattr(recording, field)]
-        remedy = f"Put each in a {field.upper()} folder, or give a manifest with a column named {field}."
+        remedy = (
+            f"Put each in a {field.upper()} folder, or give a manifest with a column named {field}. "
+            "--label-column chooses another."
+        )
         if not kept:
             raise WavesmithError(f"{self.source}: the recordings have no {field}. {remedy}")
         loose = [Problem(r.id, "unlabelled", f"has no {field}") for r in self.recordings if not getattr(r, field)]
@@ -113,35 +123,61 @@ class Corpus:
 
 def scan_corpus(
     source: str | Path,
-    min_seconds: float = MIN_SECONDS,
+    options: ReadOptions | None = None,
     *,
-    root: str | None = None,
-    part: str = "train",
+    min_seconds: float = MIN_SECONDS,
     cache: Callable[[Path], AudioCache] = AudioCache,
 ) -> Corpus:
     """List and decode DATA, and sort the usable recordings from the rest."""
+    options = options or ReadOptions()
     with collector_paused():
+        files = None
         if is_prepared(Path(source)):
-            (listing, files), store = read_index(Path(source)), AudioCache(Path(source))
+            refuse_columns(Path(source), options)
+            listing, files = read_index(Path(source))
         else:
-            store = cache((listing := list_recordings(source, root, part)).source)
+            listing = list_recordings(source, options)
+        parts = frozenset(parts_in(listing))
+        rows = rows_of_part(listing, options.part)
+        if rows is not None:
+            listing = replace(listing, recordings=[listing.recordings[row] for row in rows])
+            files = files and [files[row] for row in rows]
+        store = cache(listing.source) if files is None else AudioCache(Path(source))
+        if files is None:
             listing, files = _usable_part(listing, store, min_seconds)
-    order, in_folders = listing.label_order, listing.from_folders
-    return Corpus(listing.source, listing.recordings, files, listing.problems, order, store, in_folders)
+    return Corpus(
+        listing.source,
+        listing.recordings,
+        files,
+        listing.problems,
+        listing.label_order,
+        store,
+        listing.from_folders,
+        listing.warnings,
+        parts,
+    )
 
 
-def load_corpus(source: str | Path, min_seconds: float = MIN_SECONDS, **options: Any) -> Corpus:
-    return usable(scan_corpus(source, min_seconds, **options))
+def load_corpus(
+    source: str | Path,
+    options: ReadOptions | None = None,
+    *,
+    min_seconds: float = MIN_SECONDS,
+    cache: Callable[[Path], AudioCache] = AudioCache,
+) -> Corpus:
+    return usable(scan_corpus(source, options, min_seconds=min_seconds, cache=cache))
 
 
 def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tuple[Listing, list[CachedFile]]:
-    cached = cache.update([recording.path for recording in listing.recordings])
-    recordings, files, problems = [], [], list(listing.problems)
+    cached = cache.update([recording.track for recording in listing.recordings])
+    recordings = []
+    files = []
+    problems = list(listing.problems)
     for recording in listing.recordings:
         try:
-            file = _segment(recording, cached[recording.path])
+            file = _segment(recording, cached[recording.track])
             if file.length < min_seconds * SAMPLE_RATE:
-                raise AudioError(recording.id, "short", f"is shorter than {min_seconds} s")
+                raise too_short(recording, min_seconds)
             if file.is_silent or (recording.is_segment and cache.keeps_samples and is_silent(cache.samples(file))):
                 raise AudioError(recording.id, "silent", "is silent")
         except AudioError as error:
@@ -149,12 +185,21 @@ def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tup
         else:
             recordings.append(recording)
             files.append(file)
-    return replace(listing, recordings=recordings, problems=problems), files
+    damage = [f"{path_of(track)}: {file.warning}." for track, file in cached.items() if file.warning]
+    return replace(listing, recordings=recordings, problems=problems, warnings=listing.warnings + damage), files
+
+
+def too_short(recording: Recording, min_seconds: float) -> AudioError:
+    unit = ", with its start and end read as samples" if recording.in_samples and recording.is_segment else ""
+    return AudioError(recording.id, "short", f"is shorter than {min_seconds} s{unit}")
 
 
 def usable(corpus: Corpus) -> Corpus:
     """Warn of what was left out, and fail if that is everything."""
     source = corpus.source
+    warn(*corpus.warnings[:_MOST_WARNINGS_SHOWN])
+    if len(corpus.warnings) > _MOST_WARNINGS_SHOWN:
+        warn(f"{source}: and {len(corpus.warnings) - _MOST_WARNINGS_SHOWN:,} more. `wavesmith inspect` lists them all.")
     if not corpus.recordings:
         raise WavesmithError(f"{source}: no recording can be used. {describe_problems(corpus.problems)}")
     if corpus.problems:
@@ -175,12 +220,16 @@ def _segment(recording: Recording, file: CachedFile) -> CachedFile:
         raise AudioError(recording.id, file.problem_kind, file.problem)
     if not recording.is_segment:
         return file
-    scale = SAMPLE_RATE / file.source_rate if recording.in_samples else SAMPLE_RATE
-    start, end = (
-        round(recording.start * scale),
-        file.length if recording.end is None else round(recording.end * scale),
-    )
-    if start >= file.length or end > file.length + _END_SLACK_SECONDS * SAMPLE_RATE:
-        cause = f"its segment runs past the end of the file, at {file.length / SAMPLE_RATE:.2f} s"
+    samples = segment_slice(recording, file.length, file.source_rate)
+    return file._replace(offset=file.offset + samples.start, length=samples.stop - samples.start)
+
+
+def segment_slice(recording: Recording, length: int, source_rate: int) -> slice:
+    """Where a recording lies in its decoded track, which has `length` samples."""
+    start, end = recording.span(source_rate)
+    end = length if end is None else end
+    if start >= length or end > length + _END_SLACK_SECONDS * SAMPLE_RATE:
+        unit = "samples" if recording.in_samples else "seconds"
+        cause = f"its segment, read as {unit}, runs past the end of the file, at {length / SAMPLE_RATE:.2f} s"
         raise AudioError(recording.id, "broken", cause)
-    return file._replace(offset=file.offset + start, length=min(end, file.length) - start)
+    return slice(start, min(end, length))

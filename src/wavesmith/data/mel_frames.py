@@ -7,12 +7,14 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from wavesmith.data.cache import AudioCache, CachedFile, digest
+from wavesmith.data.cache import AudioCache, CachedFile
 from wavesmith.data.corpus import Corpus, usable
 from wavesmith.data.recording import Problem, Recording
+from wavesmith.digests import digest
 from wavesmith.files import read_text
 
-BANDS, WINDOW, HOP = 40, 400, 160
+BANDS = 40
+HOP = 160
 _SOURCES = "_sources.txt"
 
 
@@ -38,11 +40,14 @@ def holds_frames(source: Path) -> bool:
 
 
 def load_frames(source: Path) -> Corpus:
-    recordings, files, problems = [], [], []
+    recordings = []
+    files = []
+    problems = []
     for folder in sorted(listing.parent for listing in source.glob(f"*/{_SOURCES}")):
         origins = dict(line.strip().partition(",")[::2] for line in read_text(folder / _SOURCES).splitlines())
         for name in sorted(origins.keys() - {""}):
-            path, identity = folder / name, f"{folder.name}/{name}"
+            path = folder / name
+            identity = f"{folder.name}/{name}"
             try:
                 frames = np.load(path)
                 if frames.ndim != 2 or frames.shape[1] != BANDS or len(frames) < 4 or not np.isfinite(frames).all():

@@ -1,19 +1,26 @@
 """Prepared corpora: shards of decoded audio and an index, which need neither the source nor a cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, from_array, is_silent
-from wavesmith.data.cache import AudioCache, CachedFile, cache_root, digest
+from wavesmith.audio.arrays import as_array
+from wavesmith.audio.clips import open_audio
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
+from wavesmith.data.accents import with_one_spelling
+from wavesmith.data.cache import SHARD_FILE, AudioCache, CachedFile, cache_root
 from wavesmith.data.recording import Listing, Problem, Recording
+from wavesmith.digests import digest
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.files import atomic_write, read_json, write_json
+from wavesmith.files import atomic_write, read_json, remove_abandoned_partials, write_json
+from wavesmith.migrations import CORPUS_MIGRATIONS, FORMAT, migrated
+from wavesmith.outputs import OutputKind, claim_folder
 
-PREPARED_FORMAT = 1
-_INDEX, _SHARDS = "wavesmith-corpus.json", "shards"
+_INDEX = "wavesmith-corpus.json"
+_SHARDS = "shards"
 
 
 def is_prepared(path: Path) -> bool:
@@ -22,19 +29,29 @@ def is_prepared(path: Path) -> bool:
 
 def shard_store(source: Path, out: Path) -> AudioCache:
     """Where `prepare` decodes to. What an earlier attempt finished there is kept."""
-    if out.is_file() or (out.is_dir() and {path.name for path in out.glob("[!.]*")} - {_INDEX, _SHARDS}):
-        raise WavesmithError(f"{out}: exists and holds other work. Choose a new or empty folder for --out.")
-    if is_prepared(out) and read_json(out / _INDEX).get("source") != str(source.resolve()):
-        raise WavesmithError(f"{out}: holds another corpus. Choose a new or empty folder for --out.")
     if is_prepared(source):
         raise WavesmithError(f"{source}: is already prepared.")
+    claim_folder(out, OutputKind("a prepared corpus", _is_whole_or_begun), [source])
+    if is_prepared(out) and read_json(out / _INDEX).get("source") != str(source.resolve()):
+        raise WavesmithError(f"{out}: holds another corpus. Choose a new or empty folder for --out.")
+    remove_abandoned_partials(out.glob(".*"))
     return AudioCache(source, out / _SHARDS)
+
+
+def _is_whole_or_begun(folder: Path) -> bool:
+    if is_prepared(folder):
+        return True
+    has_only_shards = [path.name for path in folder.glob("[!.]*")] == [_SHARDS]
+    return has_only_shards and all(
+        SHARD_FILE.fullmatch(path.name) or path.name[0] == "." for path in (folder / _SHARDS).iterdir()
+    )
 
 
 def write_index(out: Path, listing: Listing, files: Sequence[CachedFile]) -> None:
     """As columns, which load several times faster than rows."""
     index = {
-        "format": PREPARED_FORMAT,
+        "format": FORMAT,
+        "warnings": listing.warnings,
         "source": str(listing.source.resolve()),
         "from_folders": listing.from_folders,
         "label_order": listing.label_order,
@@ -46,10 +63,8 @@ def write_index(out: Path, listing: Listing, files: Sequence[CachedFile]) -> Non
 
 
 def read_index(folder: Path) -> tuple[Listing, list[CachedFile]]:
-    index = read_json(folder / _INDEX)
+    index = migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
     try:
-        if index["format"] > PREPARED_FORMAT:
-            raise WavesmithError(f"{folder}: was made by a newer Wavesmith. Upgrade to open it.")
         columns = index["files"]
         places = {shard: str(folder.resolve() / _SHARDS / Path(shard).name) for shard in set(columns["shard"])}
         columns["shard"] = [places[shard] for shard in columns["shard"]]
@@ -59,31 +74,40 @@ def read_index(folder: Path) -> tuple[Listing, list[CachedFile]]:
         for file, _ in zip(files, recordings, strict=True):
             ends[file.shard] = max(ends[file.shard], file.offset + file.length)
         problems = [Problem(*problem) for problem in index["problems"]]
-        listing = Listing(folder, recordings, problems, index["label_order"], index["from_folders"])
+        listing = Listing(folder, recordings, problems, index["label_order"], index["from_folders"], index["warnings"])
     except (KeyError, TypeError, ValueError) as error:
         raise WavesmithError(f"{folder / _INDEX}: is damaged ({error!r}). Run `wavesmith prepare` again.") from error
     for shard, end in ends.items():
-        if not (path := Path(f"{shard}.samples")).is_file() or path.stat().st_size < end * SAMPLE_TYPE().itemsize:
+        path = Path(f"{shard}.samples")
+        if not path.is_file() or path.stat().st_size < end * SAMPLE_TYPE().itemsize:
             raise WavesmithError(f"{path}: is missing or cut short. Run `wavesmith prepare` again.")
     return listing, files
 
 
-def pack_arrays(clips: Sequence[np.ndarray], sample_rate: int, **columns: Sequence[object] | None) -> Path:
-    """A prepared corpus in the cache, named by its content. `columns` are label, speaker and session."""
-    texts = {name: [str(value) for value in column] for name, column in columns.items() if column is not None}
-    if not len(clips) or any(len(column) != len(clips) for column in texts.values()):
+def pack_arrays(
+    clips: Sequence[Any],
+    sample_rate: int,
+    labels: Sequence[object] | None,
+    speakers: Sequence[object] | None,
+    sessions: Sequence[object] | None,
+) -> Path:
+    """A prepared corpus in the cache, named by its content."""
+    columns = [[""] * len(clips) if column is None else _as_text(column) for column in (labels, speakers, sessions)]
+    if not len(clips) or any(len(column) != len(clips) for column in columns):
         raise WavesmithError("Expected at least one clip, and as many labels, speakers or sessions as clips.")
-    recordings, files, contents, offset = [], [], [], 0
-    for number, clip in enumerate(clips):
+    recordings = []
+    files = []
+    contents = []
+    offset = 0
+    for number, (clip, label, speaker, session) in enumerate(zip(clips, *columns, strict=True)):
         try:
-            samples = from_array(np.asarray(clip), sample_rate)
+            samples = np.concatenate(list(open_audio(clip, sample_rate).blocks))
             if len(samples) < MIN_SECONDS * SAMPLE_RATE or is_silent(samples):
                 raise AudioError(number, "silent", f"is silent, or shorter than {MIN_SECONDS} s")
         except AudioError as error:
             raise AudioError(f"Clip {number}", error.kind, error.cause) from None
         contents.append(samples.tobytes())
-        own = {name: column[number] for name, column in texts.items()}
-        recordings.append(Recording(str(number), str(number))._replace(**own))  # type: ignore[arg-type]
+        recordings.append(Recording(str(number), str(number), label, speaker, session))
         files.append(CachedFile("", "arrays", offset, len(samples), sample_rate, 1, digest(contents[-1])))
         offset += len(samples)
     out = cache_root() / "arrays" / digest(ascii((recordings, files)).encode())
@@ -91,5 +115,10 @@ def pack_arrays(clips: Sequence[np.ndarray], sample_rate: int, **columns: Sequen
     with FileLock(out / ".lock"):
         with atomic_write(out / _SHARDS / "arrays.samples") as shard:
             shard.writelines(contents)
-        write_index(out, Listing(out, recordings), files)
+        write_index(out, Listing(out, with_one_spelling(recordings)), files)
     return out
+
+
+def _as_text(column: Iterable[Any]) -> list[str]:
+    """An element of a tensor would print as `tensor(3)`."""
+    return [str(as_array(value).squeeze()[()] if hasattr(value, "shape") else value) for value in column]

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
+
+Part = Literal["train", "valid", "test"]
+
+_CHANNEL_MARK = "\0"
 
 
 class Recording(NamedTuple):
@@ -15,15 +21,39 @@ class Recording(NamedTuple):
     path: str
     label: str = ""
     speaker: str = ""
+    """Who speaks or, in a task with labels, the group that a split keeps whole."""
     session: str = ""
     start: float = 0.0
     end: float | None = None
     in_samples: bool = False
     """Whether `start` and `end` count the file's own samples. Otherwise they are seconds."""
+    channel: int | None = None
+    """Counted from 0. None mixes all."""
+    part: str = ""
+    """train, valid or test, if the data comes divided."""
 
     @property
     def is_segment(self) -> bool:
         return self.start > 0 or self.end is not None
+
+    @property
+    def track(self) -> str:
+        """Names what is decoded for it: the file, or one channel of it."""
+        return self.path if self.channel is None else f"{self.path}{_CHANNEL_MARK}{self.channel}"
+
+    def span(self, source_rate: int) -> tuple[int, int | None]:
+        """Its first sample and its end, in the decoded track."""
+        scale = SAMPLE_RATE / source_rate if self.in_samples else SAMPLE_RATE
+        return round(self.start * scale), None if self.end is None else round(self.end * scale)
+
+
+def path_of(track: str) -> str:
+    return track.partition(_CHANNEL_MARK)[0]
+
+
+def open_track(track: str) -> AudioFile:
+    path, _, channel = track.partition(_CHANNEL_MARK)
+    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None)
 
 
 class Problem(NamedTuple):
@@ -32,6 +62,22 @@ class Problem(NamedTuple):
     id: str
     kind: str
     cause: str
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How DATA is to be understood."""
+
+    part: Part | None = None
+    """Which part to take of data that comes divided. None takes all."""
+    root: str | None = None
+    """Where a manifest's relative paths start."""
+    label_column: str | None = None
+    group_column: str | None = None
+    optional_columns: tuple[str | None, ...] = ()
+    """Those of the two that DATA need not have: they were chosen for the data that a model was trained on."""
+    plain_folders: bool = False
+    """Whether folder names are labels whatever they say, and a metadata file is not read."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +91,7 @@ class Listing:
     """From label2id.txt or labels.json, if there is one."""
     from_folders: bool = False
     """Whether labels and sessions are the names of folders."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @contextmanager

@@ -1,56 +1,53 @@
-"""Recognising what DATA is, and listing folders."""
+"""Recognising what DATA is."""
 
-import os
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from wavesmith.audio.decode import AUDIO_SUFFIXES
-from wavesmith.data.kaldi import list_kaldi
-from wavesmith.data.manifests import MANIFEST_SUFFIXES, list_manifest
-from wavesmith.data.recording import Listing, Recording, collector_paused
+from wavesmith.console import note
+from wavesmith.data.accents import with_one_spelling
+from wavesmith.data.formats.folders import list_folder
+from wavesmith.data.formats.kaldi import list_kaldi
+from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES, list_manifest, refuse_columns
+from wavesmith.data.recording import Listing, Part, ReadOptions, Recording, collector_paused
 from wavesmith.errors import WavesmithError
 
 
 @collector_paused()
-def list_recordings(source: str | Path, root: str | None = None, part: str = "train") -> Listing:
-    """List a folder, a Kaldi data folder, a manifest or one audio file.
-
-    A manifest's relative paths start at `root`, if given. `part` chooses within PASE's data JSON.
-    """
+def list_recordings(source: str | Path, options: ReadOptions | None = None) -> Listing:
+    """List a folder, a Kaldi data folder, a manifest or one audio file."""
+    options = options or ReadOptions()
     path = Path(source)
     path = path.parent if path.name == "wav.scp" and path.is_file() else path
     if not path.exists():
         raise WavesmithError(f"{source}: no such file or folder.")
     if (path / "wav.scp").is_file():
+        refuse_columns(path, options)
         listing = list_kaldi(path)
     elif path.is_dir():
-        listing = _list_folder(path)
+        listing = list_folder(path, options)
     elif path.suffix.lower() in MANIFEST_SUFFIXES:
-        listing = list_manifest(path, root, part)
+        listing = list_manifest(path, options)
     else:
+        refuse_columns(path, options)
         listing = Listing(path, [Recording(str(source), str(path.resolve()))])
     if not listing.recordings and not listing.problems:
         raise WavesmithError(f"{source}: holds no recordings. Give a folder of audio files, or a manifest.")
-    return listing
+    return replace(listing, recordings=with_one_spelling(listing.recordings))
 
 
-def _list_folder(root: Path) -> Listing:
-    """LABEL/[SESSION/]clip, where a speaker task reads the label as the speaker."""
-    recordings = []
-    for path, parts in _audio_files(str(root.resolve()), (), set()):
-        label, session, *_ = (*parts[:-1], "", "")
-        recordings.append(Recording("/".join(parts), path, label=label, session=session))
-    return Listing(root, recordings, from_folders=True)
+def parts_in(listing: Listing) -> set[str]:
+    return {recording.part for recording in listing.recordings} - {""}
 
 
-def _audio_files(folder: str, parts: tuple[str, ...], above: set[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back up the tree
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if entry.is_dir():
-            yield from _audio_files(entry.path, (*parts, entry.name), above | {real})
-        elif entry.name[entry.name.rfind(".") :].lower() in AUDIO_SUFFIXES:
-            yield entry.path, (*parts, entry.name)
+def rows_of_part(listing: Listing, part: Part | None) -> list[int] | None:
+    """Where the data comes divided, the recordings of the part that is wanted."""
+    parts = parts_in(listing)
+    if part is None or len(parts) < 2:
+        return None
+    chosen = "valid" if part == "test" and "test" not in parts else part
+    if chosen not in parts:
+        raise WavesmithError(
+            f"{listing.source}: has the parts {' and '.join(sorted(parts))}, and no {chosen} part. Name one's folder."
+        )
+    note(f"{listing.source}: taking its {chosen} part.")
+    return [row for row, recording in enumerate(listing.recordings) if recording.part == chosen]

@@ -1,12 +1,11 @@
 """Audio that is decoded each time it is needed, for corpora whose cache would not fit the disk."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from wavesmith.audio.decode import AudioFile
 from wavesmith.data.cache import AudioCache, CachedFile, Change, stamp_of
+from wavesmith.data.recording import open_track, path_of
 from wavesmith.errors import WavesmithError
 
 
@@ -15,8 +14,8 @@ class StreamedAudio(AudioCache):
 
     keeps_samples = False
 
-    def update(self, paths: Sequence[str]) -> dict[str, CachedFile]:
-        return {path: file._replace(shard=path, offset=0) for path, file in super().update(paths).items()}
+    def update(self, tracks: Sequence[str]) -> dict[str, CachedFile]:
+        return {track: file._replace(shard=track, offset=0) for track, file in super().update(tracks).items()}
 
     def samples(self, file: CachedFile) -> np.ndarray:
         return self._decode_span(file, 0, file.length)
@@ -28,8 +27,8 @@ class StreamedAudio(AudioCache):
 
     def _decode_span(self, file: CachedFile, start: int, count: int) -> np.ndarray:
         if stamp_of(file.shard) != file.stamp:
-            raise WavesmithError(f"{file.shard}: changed or vanished during the run. Put it back, and resume.")
-        return AudioFile(Path(file.shard)).span(file.offset + start, file.offset + min(start + count, file.length))
+            raise WavesmithError(f"{path_of(file.shard)}: changed or vanished during the run. Put it back, and resume.")
+        return open_track(file.shard).span(file.offset + start, file.offset + min(start + count, file.length))
 
     def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
         raise WavesmithError("--stream cannot cut pauses out of recordings. Set speech.trim=false, or use the cache.")

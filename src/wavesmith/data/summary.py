@@ -26,6 +26,8 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
         "sample_rates": dict(Counter(str(file.source_rate) for file in corpus.files).most_common()),
         "channels": dict(Counter(str(file.source_channels) for file in corpus.files).most_common()),
         "problems": [problem._asdict() for problem in corpus.problems],
+        "parts": dict(Counter(recording.part for recording in corpus.recordings if recording.part)),
+        "warnings": list(corpus.warnings),
         "duplicates": [[corpus.recordings[index].id for index in indices] for indices in corpus.duplicates()],
     }
 

@@ -11,20 +11,21 @@ from dataclasses import asdict
 import torch
 
 from wavesmith.console import note
-from wavesmith.engine.checkpoints import load_newest_checkpoint, save_checkpoint
-from wavesmith.engine.feed import feed
+from wavesmith.engine.checkpoints import CheckpointWriter, load_newest_checkpoint
 from wavesmith.engine.observer import Observer
-from wavesmith.engine.outcome import Outcome, Unread
-from wavesmith.engine.recipe import Figures, Recipe
+from wavesmith.engine.prefetch import prefetch
+from wavesmith.engine.recipe import Metrics, Recipe
 from wavesmith.engine.records import Recorder
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.engine.state import Plan, RunState
+from wavesmith.engine.step_metrics import PendingStep, StepMetrics
 from wavesmith.engine.stepper import Stepper
 from wavesmith.engine.world import World
 from wavesmith.errors import Diverged, Interrupted, WavesmithError
 from wavesmith.files import write_json
-from wavesmith.nn.devices import keep_freed_memory
+from wavesmith.host import freed_memory_kept
+from wavesmith.nn.devices import seed_torch
 from wavesmith.settings import as_table
 
 _STEPS_AHEAD = {"cpu": 0, "cuda": 10}
@@ -42,23 +43,31 @@ class Trainer:
         world: World,
         observers: Sequence[Observer] = (),
     ) -> None:
-        self.recipe, self.settings, self.folder, self.world = recipe, settings, folder, world
-        self.stepper, self.observers = Stepper(recipe.objective, settings, world), observers
+        self.recipe = recipe
+        self.settings = settings
+        self.folder = folder
+        self.world = world
+        self.stepper = Stepper(recipe.objective, settings, world)
+        self.observers = observers
+        self.checkpoints = CheckpointWriter(folder.checkpoints, settings.checkpoints.keep, self.stepper.frozen_names())
         self.state = self._restore()
         self.plan = Plan(settings, recipe.batches_per_epoch, world.size, self.state)
         self.recorder = Recorder(folder.metrics if world.is_main else None, self.plan, self.state, observers)
-        self._unread: list[Unread] = []
-        self._origin, self._saved_seconds = 0.0, self.state.seconds
+        self._unread: list[PendingStep] = []
+        self._origin = 0.0
+        self._saved_seconds = self.state.seconds
 
     def run(self) -> RunState:
-        settings, state, plan = self.settings, self.state, self.plan
+        settings = self.settings
+        state = self.state
+        plan = self.plan
         if not self._has_work():
             note(f"{self.folder.path} is finished, at step {state.step:,}. A larger budget extends it.")
             return state
-        keep_freed_memory()
+
         self.recipe.objective.train()
-        batches = feed(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
-        with _caught_signals() as caught, self.recorder, closing(batches):
+        batches = prefetch(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
+        with freed_memory_kept(), _caught_signals() as caught, self.recorder, closing(batches):
             self._origin = time.monotonic() - state.seconds
             while not plan.is_over(state):
                 if plan.validation_due(state):
@@ -70,7 +79,8 @@ class Trainer:
                 step = self.stepper.step(batches, rate, position.progress)
                 stop_signal, signal_seconds = self._tick(max(caught, default=0), step.signal_seconds)
                 self._unread.append(step._replace(signal_seconds=signal_seconds))
-                state.step, state.batches = state.step + 1, state.batches + plan.batches_per_step
+                state.step = state.step + 1
+                state.batches = state.batches + plan.batches_per_step
 
                 if state.step == 1 or state.step % settings.training.log_every == 0:
                     self._log()
@@ -112,7 +122,8 @@ class Trainer:
         if state.ended_budget is not None:
             if state.ended_budget == as_table(self.settings.budget) or self.plan.progress(state) >= 1:
                 return False
-            state.ended_budget, state.validations_since_best = None, 0
+            state.ended_budget = None
+            state.validations_since_best = 0
         if state.step:
             note(f"Resuming from step {state.step:,}.")
         return True
@@ -126,7 +137,9 @@ class Trainer:
         return int(max(signals)), sum(amounts)
 
     def _read_outcomes(self) -> None:
-        state, outcomes, self._unread = self.state, [step.read() for step in self._unread], []
+        state = self.state
+        outcomes = [step.read() for step in self._unread]
+        self._unread = []
         for outcome in outcomes:
             state.signal_seconds += outcome.signal_seconds
             state.skipped_in_a_row = state.skipped_in_a_row + 1 if outcome.skipped else 0
@@ -140,54 +153,61 @@ class Trainer:
         self.recorder.flush()
 
     def _validate(self, is_last: bool = False) -> None:
-        state, objective, monitor = self.state, self.recipe.objective, self.recipe.monitor
+        state = self.state
+        objective = self.recipe.objective
+        monitor = self.recipe.monitor
         self._log()
         if state.validation_cost > self.settings.checkpoints.every_seconds or state.best is None:
             self._save()  # a slow validation must not put the steps before it at risk
         started = state.seconds
         self.world.share_buffers(objective)
         objective.eval()
-        torch.manual_seed(self.settings.training.seed)
+        seed_torch(self.settings.training.seed, self.world.device)
         with torch.no_grad():
-            figures = self.recipe.validate(state.step)
+            metrics = self.recipe.validate(state.step)
         objective.train()
-        whole = self.world.from_main(lambda: figures)
-        figures = {name: value for name, value in whole.items() if name != "details"}
+        whole = self.world.from_main(lambda: metrics)
+        metrics = {name: value for name, value in whole.items() if name != "details"}
         self._tick()
-        state.validated_step, state.validated_seconds = state.step, state.seconds
+        state.validated_step = state.step
+        state.validated_seconds = state.seconds
         state.validation_cost = state.seconds - started
 
-        improved = monitor.improves(figures, state.best)
+        improved = monitor.improves(metrics, state.best)
         state.validations_since_best = 0 if improved else state.validations_since_best + 1
         # On a tie, which small validation sets make common, the longer-trained model is the better bet.
-        is_best = improved or monitor.ties(figures, state.best)
+        is_best = improved or monitor.ties(metrics, state.best)
         if is_best:
-            state.best, state.best_details, state.best_step = figures, whole.get("details"), state.step
-        self.recorder.validation(figures, is_best, is_last or self.plan.is_over(state))
+            state.best = metrics
+            state.best_details = whole.get("details")
+            state.best_step = state.step
+        self.recorder.validation(metrics, is_best, is_last or self.plan.is_over(state))
         self._save()
         if is_best and self.world.is_main:
             self._publish(state)
         self.world.from_main(lambda: self._tell_observers(whole))
 
-    def _tell_observers(self, figures: Figures) -> None:
+    def _tell_observers(self, metrics: Metrics) -> None:
         for observer in self.observers:
-            observer.validated(self.state.step, self.plan.progress(self.state), figures, self.recipe.objective)
+            observer.validated(self.state.step, self.plan.progress(self.state), metrics, self.recipe.objective)
 
     def _publish(self, state: RunState) -> None:
         self.recipe.publish(state.best or {})
         write_json(self.folder.details, state.best_details or {}, indent=None)
 
     def _save(self) -> None:
-        state, settings = self.state, self.settings.checkpoints
+        state = self.state
+        settings = self.settings.checkpoints
         self._log()
         backups = int(state.seconds / 60 / settings.backup_minutes) if settings.backup_minutes else 0
-        backup, state.backups = backups > state.backups, backups
+        backup = backups > state.backups
+        state.backups = backups
         if self.world.is_main:
             content = {"state": asdict(state), **self.stepper.state_dict()}
-            save_checkpoint(self.folder.checkpoints, state.step, content, settings.keep, backup)
+            self.checkpoints.save(state.step, content, backup)
         self._saved_seconds = state.seconds
 
-    def _diagnosis(self, outcome: Outcome) -> str:
+    def _diagnosis(self, outcome: StepMetrics) -> str:
         bad = ", ".join(name for name, value in outcome.scalars.items() if not math.isfinite(value))
         largest, name = max(
             (float(parameter.detach().abs().max().nan_to_num(math.inf, math.inf)), name)

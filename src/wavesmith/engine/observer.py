@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from torch import nn
-
-from wavesmith.engine.recipe import Figures
+from wavesmith.engine.recipe import Metrics, Objective
 
 
 class Observer:
@@ -13,5 +11,5 @@ class Observer:
     def record(self, record: dict[str, Any]) -> None:
         """A line has gone into metrics.jsonl."""
 
-    def validated(self, step: int, progress: float, figures: Figures, objective: nn.Module) -> None:
+    def validated(self, step: int, progress: float, metrics: Metrics, objective: Objective) -> None:
         """A validation is saved. A WavesmithError from here stops every process."""

@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from wavesmith.engine.recipe import Objective
 from wavesmith.engine.settings import Optimiser, ParameterGroup
 from wavesmith.errors import WavesmithError, some_of
 
@@ -27,7 +28,8 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         moves = 1 - getattr(self, "found_inf", torch.zeros(()))  # as in torch's fused optimisers, 1 skips the step
         for group in self.param_groups:
-            share, rate = moves * (1 - group["momentum"]), moves * group["lr"]
+            share = moves * (1 - group["momentum"])
+            rate = moves * group["lr"]
             kept = 1 - rate * group["weight_decay"]
             for weight in group["params"]:
                 if weight.grad is None:
@@ -53,15 +55,14 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def build_optimisers(objective: nn.Module, settings: Optimiser) -> list[torch.optim.Optimizer]:
+def build_optimisers(objective: Objective, settings: Optimiser) -> list[torch.optim.Optimizer]:
     """Each group holds a `rate_scale`. Parameters whose scale is 0 are frozen here."""
     matrices, rest = _groups(objective, settings)
     betas = (settings.momentum, settings.beta2)
     optimisers: list[torch.optim.Optimizer] = [Muon(matrices, settings.momentum)] if matrices else []
     if rest and settings.name == "sgd":
-        optimisers.append(
-            sgd := torch.optim.SGD(rest, momentum=settings.momentum, nesterov=settings.nesterov, fused=True)
-        )
+        sgd = torch.optim.SGD(rest, momentum=settings.momentum, nesterov=settings.nesterov, fused=True)
+        optimisers.append(sgd)
         for group in rest if settings.momentum else ():  # a skipped first step would leave these uninitialised
             sgd.state.update({weight: {"momentum_buffer": torch.zeros_like(weight)} for weight in group["params"]})
     elif rest:
@@ -72,9 +73,11 @@ def build_optimisers(objective: nn.Module, settings: Optimiser) -> list[torch.op
     return optimisers
 
 
-def _groups(objective: nn.Module, settings: Optimiser) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _groups(objective: Objective, settings: Optimiser) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Parameter groups for Muon, and for the other optimiser."""
-    parameters = dict(objective.named_parameters())
+    stored_names = {id(tensor): name for name, tensor in objective.state_dict(keep_vars=True).items()}
+    parameters = {stored_names[id(parameter)]: parameter for parameter in objective.parameters()}
+    in_output_layers = {id(parameter) for layer in objective.output_layers() for parameter in layer.parameters()}
     for group in settings.groups:
         if not any(fnmatchcase(name, group.match) for name in parameters):
             raise WavesmithError(f"optimiser.groups: {group.match!r} matches none of {some_of(parameters)}")
@@ -86,8 +89,7 @@ def _groups(objective: nn.Module, settings: Optimiser) -> tuple[list[dict[str, A
         if parameter.requires_grad:
             decay = settings.weight_decay if group.weight_decay is None else group.weight_decay
             decays = parameter.ndim > 1 or settings.decay_vectors
-            # A head has one row for each class, and its rows should not be mixed.
-            for_muon = settings.name == "muon" and parameter.ndim > 1 and "head" not in name.split(".")
+            for_muon = settings.name == "muon" and parameter.ndim > 1 and id(parameter) not in in_output_layers
             members[for_muon, group.rate_scale, decay if decays else 0.0].append(parameter)
     groups: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
     for (for_muon, rate_scale, decay), params in members.items():

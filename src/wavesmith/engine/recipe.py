@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from torch import Tensor, nn
 
-Figures = dict[str, Any]
-"""What a validation measured. It must be JSON. Evidence for the report goes under `details`, and is not logged."""
+Metrics = dict[str, Any]
+"""What a validation measured. It must be JSON. Plot data for the report goes under `details`, and is not logged."""
 
 
 @dataclass(frozen=True)
-class Draw:
+class BatchKey:
     """Names one batch. A batch depends on nothing else, so a resumed run needs no sampler state."""
 
     seed: int
@@ -40,23 +40,33 @@ class Monitor(NamedTuple):
     name: str
     higher_is_better: bool
 
-    def improves(self, figures: Figures, best: Figures | None) -> bool:
+    def improves(self, metrics: Metrics, best: Metrics | None) -> bool:
         if best is None:
             return True
-        new, old = figures[self.name], best[self.name]
+        new = metrics[self.name]
+        old = best[self.name]
         return bool(new > old if self.higher_is_better else new < old)
 
-    def ties(self, figures: Figures, best: Figures | None) -> bool:
-        return best is not None and figures[self.name] == best[self.name]
+    def ties(self, metrics: Metrics, best: Metrics | None) -> bool:
+        return best is not None and metrics[self.name] == best[self.name]
+
+
+class Objective(nn.Module):
+    """The model and its training-only layers.
+
+    `forward(progress, **batch.tensors)` returns scalars to log, one of them `loss`, and any tables of counts.
+    """
+
+    model: nn.Module
+
+    def output_layers(self) -> list[nn.Module]:
+        """Layers with a row for each class or target, which Muon must not mix."""
+        return []
 
 
 class Recipe(Protocol):
     @property
-    def objective(self) -> nn.Module:
-        """The model and its training-only heads.
-
-        `forward(progress, **batch.tensors)` returns scalars to log, one of them `loss`, and any tables of counts.
-        """
+    def objective(self) -> Objective: ...
 
     @property
     def monitor(self) -> Monitor: ...
@@ -65,10 +75,10 @@ class Recipe(Protocol):
     def batches_per_epoch(self) -> int:
         """Over all processes together."""
 
-    def batch(self, draw: Draw) -> Batch: ...
+    def batch(self, key: BatchKey) -> Batch: ...
 
-    def validate(self, step: int) -> Figures:
+    def validate(self, step: int) -> Metrics:
         """Called on every process, in eval mode. It may fit buffers of the objective, never its weights."""
 
-    def publish(self, figures: Figures) -> None:
+    def publish(self, metrics: Metrics) -> None:
         """Write the objective's model, as it is now, to the run's model folder."""

@@ -15,10 +15,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from wavesmith.console import console, note
 from wavesmith.engine.observer import Observer
-from wavesmith.engine.outcome import Outcome
-from wavesmith.engine.recipe import Figures
+from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.state import Plan, RunState
+from wavesmith.engine.step_metrics import StepMetrics
 from wavesmith.errors import WavesmithError
+from wavesmith.metrics.counts import stored_counts
 
 _PLAIN_LINE_SECONDS = 15
 
@@ -27,31 +28,35 @@ class Recorder:
     """With no path, as on every process but the main one, it writes nothing."""
 
     def __init__(self, path: Path | None, plan: Plan, state: RunState, observers: Sequence[Observer]) -> None:
-        self.path, self.plan, self.state, self.observers = path, plan, state, observers
-        self._pending: list[Outcome] = []
+        self.path = path
+        self.plan = plan
+        self.state = state
+        self.observers = observers
+        self._pending: list[StepMetrics] = []
         self._last_line = time.monotonic()
         columns = (BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"))
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._bar = Progress(*columns, console=console(), transient=True, disable=not console().is_terminal)
         self._task = self._bar.add_task("", total=1.0)
 
     def __enter__(self) -> Self:
         if self.path:
             with self.path.open("ab") as file:  # steps after the checkpoint are about to be made again
                 file.truncate(min(file.tell(), self.state.metrics_bytes))
-        if console.is_terminal:
+        if console().is_terminal:
             self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if console.is_terminal:
+        if console().is_terminal:
             self._bar.stop()
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: StepMetrics) -> None:
         self._pending.append(outcome)
 
     def flush(self) -> None:
         """Write one training record for the steps since the last."""
-        outcomes, self._pending = self._pending, []
+        outcomes = self._pending
+        self._pending = []
         if not outcomes:
             return
         scalars: dict[str, list[float]] = defaultdict(list)
@@ -62,17 +67,18 @@ class Recorder:
         times = {phase: sum(outcome.times[phase] for outcome in outcomes) for phase in outcomes[0].times}
         throughput = sum(outcome.signal_seconds for outcome in outcomes) / sum(times.values())
         skipped = sum(outcome.skipped for outcome in outcomes)
-        counts = {name: np.sum([o.counts[name] for o in outcomes], axis=0).tolist() for name in outcomes[0].counts}
+        tables = {name: np.sum([o.counts[name] for o in outcomes], axis=0) for name in outcomes[0].counts}
+        counts = {name: stored_counts(table) for name, table in tables.items()}
         rate = outcomes[-1].rate
         self._write("train", {**means, **counts, "rate": rate, "throughput": throughput, "skipped": skipped, **times})
         self._show(means["loss"], rate, throughput)
 
-    def validation(self, figures: Figures, is_best: bool, is_last: bool) -> None:
+    def validation(self, metrics: Metrics, is_best: bool, is_last: bool) -> None:
         self._write(
             "validation",
-            {**figures, "best": is_best, "last": is_last, "validation_seconds": self.state.validation_cost},
+            {**metrics, "best": is_best, "last": is_last, "validation_seconds": self.state.validation_cost},
         )
-        numbers = "  ".join(f"{name} {value:.4f}" for name, value in figures.items() if isinstance(value, float))
+        numbers = "  ".join(f"{name} {value:.4f}" for name, value in metrics.items() if isinstance(value, float))
         note(f"step {self.state.step:,}  validation  {numbers}{'  (best)' if is_best else ''}")
 
     def _write(self, kind: str, fields: dict[str, Any]) -> None:
@@ -95,6 +101,6 @@ class Recorder:
         text = f"step {self.state.step:,}  loss {math.nan if loss is None else loss:.3f}  rate {rate:.1e}"
         text += f"  {throughput:,.0f}x real time  {left} left"
         self._bar.update(self._task, completed=self.plan.progress(self.state), description=text)
-        if not console.is_terminal and time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:
+        if not console().is_terminal and time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:
             self._last_line = time.monotonic()
             note(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,16 +12,22 @@ from filelock import FileLock, Timeout
 from wavesmith.console import note
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.files import PARTIAL_SUFFIX, read_json, write_bytes, write_json
-from wavesmith.settings import as_table, check, fill_auto, flatten, to_toml
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
+from wavesmith.migrations import FORMAT, RUN_MIGRATIONS, migrated
+from wavesmith.outputs import OutputKind, claim_folder, holds_json
+from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest
+from wavesmith.toml_writer import to_toml
 
-RUN_FORMAT = 1
-_LOCK, _FILES = ".lock", "files.json"
+_LOCK = ".lock"
+_FILES = "files.json"
 _FREE_TABLES = ("tracking", "report")
 """They do not bear on the weights, so a resume may change them."""
 _REMEDY = "Repeat the first command to resume, choose another --out, or add --restart."
 
 S = TypeVar("S", bound=EngineSettings)
+
+
+RUN = OutputKind("a run", lambda folder: holds_json(folder / "run.json", "format", "task", "settings"))
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,8 @@ class RunFolder:
     @contextmanager
     def claimed(self, restart: bool) -> Iterator[None]:
         """Hold the folder against other commands. The lock dies with the process."""
-        if self.path.exists() and not self.identity.exists() and (self.path.is_file() or self._entries()):
-            raise WavesmithError(f"{self.path}: exists and is not a run. Choose a new or empty folder for --out.")
+        # With --restart nothing is replaced, so even a run whose description is damaged may be moved aside.
+        claim_folder(self.path, replace(RUN, is_own=lambda _: self.identity.is_file()) if restart else RUN)
         lock = FileLock(self.path / _LOCK, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -73,8 +79,7 @@ class RunFolder:
         try:
             if restart and self._entries():
                 self._move_aside()
-            for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink()
+            remove_abandoned_partials(self.path.rglob(".*"), is_exclusive=True)
             yield
         finally:
             lock.release()
@@ -87,7 +92,8 @@ class RunFolder:
         if identity["task"] != task:
             raise WavesmithError(f"{self.path}: is a {identity['task']} run. {_REMEDY}")
         free = {name: getattr(asked, name) for name in _FREE_TABLES}
-        stored = check(type(asked), identity["settings"], self.identity).model_copy(update=free)
+        table = merge(identity["settings"], nest(identity["basis"]["legacy_settings"]))
+        stored = check(type(asked), table, self.identity).model_copy(update=free)
         old = flatten(as_table(stored))
         new = flatten(as_table(fill_auto(asked, old)))
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")]
@@ -98,12 +104,8 @@ class RunFolder:
         return stored.model_copy(update={"budget": asked.budget}) if asked.budget.is_set else stored
 
     def read_identity(self) -> dict[str, Any]:
-        identity = read_json(self.identity)
-        if not isinstance(identity, dict) or not isinstance(identity.get("format"), int):
-            raise WavesmithError(f"{self.identity}: does not describe a run.")
-        if identity["format"] > RUN_FORMAT:
-            raise WavesmithError(f"{self.path}: was made by a newer Wavesmith. Upgrade to open it.")
-        if missing := {"task", "settings", "inputs"} - identity.keys():
+        identity = migrated(read_json(self.identity), RUN_MIGRATIONS, self.identity)
+        if missing := {"task", "settings", "inputs", "basis"} - identity.keys():
             raise WavesmithError(f"{self.identity}: is damaged: it lacks {some_of(sorted(missing))}.")
         return identity
 
@@ -120,7 +122,7 @@ class RunFolder:
                     f"Restore that to resume. Or go on from its best model: --init {self.path} with another --out, "
                     "or start again with --restart."
                 )
-        identity = {"format": RUN_FORMAT, **facts, "inputs": inputs, "settings": as_table(settings)}
+        identity = {"format": FORMAT, **facts, "inputs": inputs, "settings": as_table(settings)}
         write_json(self.identity, identity)
         write_bytes(self.config, to_toml(settings).encode())
         if not self.has_work:

@@ -16,6 +16,7 @@ class Position(NamedTuple):
     """The share of the budget that is spent, from 0 to 1."""
     step: int
     epoch: int
+    processes: int = 1
 
 
 class Constant(Section):
@@ -62,11 +63,14 @@ class Triangular(Section):
     """Rises and falls that fit into the budget."""
     half_cycle_steps: PositiveInt | None = None
     """A fixed length for each rise and each fall, in place of `cycles`."""
+    divide_among_processes: bool = False
+    """Whether `half_cycle_steps` is divided by the number of processes, as PaddleSpeech's step_size is."""
     floor: float = Field(1e-5, ge=0, le=1)
     """The lowest rate, as a share of the peak."""
 
     def factor(self, at: Position) -> float:
-        halves = at.step / self.half_cycle_steps if self.half_cycle_steps else 2 * self.cycles * at.progress
+        steps = at.step * at.processes if self.divide_among_processes else at.step
+        halves = steps / self.half_cycle_steps if self.half_cycle_steps else 2 * self.cycles * at.progress
         return self.floor + (1 - self.floor) * (1 - abs(halves % 2 - 1))
 
 

@@ -126,3 +126,7 @@ class EngineSettings(Section):
     checkpoints: Checkpoints = Checkpoints()
     tracking: Tracking = Tracking()
     report: Report = Report()
+
+    def unused(self) -> dict[str, str]:
+        """The keys, or whole tables, that can have no effect beside the other settings, and why."""
+        return {}

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from wavesmith.engine.recipe import Figures
+from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.schedules import Position
 from wavesmith.engine.settings import EngineSettings
 
@@ -26,7 +26,7 @@ class RunState:
     """When the last validation ended."""
     validation_cost: float = 0.0
     """How many seconds it took."""
-    best: Figures | None = None
+    best: Metrics | None = None
     best_details: dict[str, Any] | None = None
     best_step: int = -1
     validations_since_best: int = 0
@@ -41,8 +41,10 @@ class Plan:
 
     def __init__(self, settings: EngineSettings, batches_per_epoch: int, processes: int, start: RunState) -> None:
         self.batches_per_epoch = batches_per_epoch
+        self.processes = processes
         self.batches_per_step = min(batches_per_epoch, processes * settings.optimiser.accumulate)
-        budget, self.validation = settings.budget, settings.validation
+        budget = settings.budget
+        self.validation = settings.validation
         self.seconds = 60 * (budget.minutes or 0.0)
         self.steps = budget.steps or 0
         if budget.epochs:
@@ -54,7 +56,7 @@ class Plan:
         return state.batches / self.batches_per_epoch
 
     def position(self, state: RunState) -> Position:
-        return Position(self.progress(state), state.step, int(self.epoch(state)))
+        return Position(self.progress(state), state.step, int(self.epoch(state)), self.processes)
 
     def progress(self, state: RunState) -> float:
         """The share of the budget spent. Time is set aside for the last validation."""

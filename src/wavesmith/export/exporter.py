@@ -2,22 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from torch import nn
 
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
-from wavesmith.export.graph import trace
+from wavesmith.export.graph import front_end_scopes, trace
 from wavesmith.export.int8 import Form, Quantiser
+from wavesmith.export.parity import RecordingRuntime, distortion, outputs_of
 from wavesmith.export.sensitivity import Planner
-from wavesmith.export.witness import Witness, distortion, outputs_of
 from wavesmith.inference.onnx_runtime import OnnxRuntime
-from wavesmith.inference.runtime import Exercise, Runtime
-from wavesmith.inference.saved_model import SavedModel
+from wavesmith.inference.runtime import ParityCheck, Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.models.store import SavedModel
 
 METRIC_TOLERANCE = 0.003
+_TRACED_SAMPLES = 30_011
+"""A prime, so that no stride divides it and no shortcut for whole frames is traced."""
 _FLOAT_DISTORTION = 1e-4
 _INT8_DISTORTIONS = (4e-3, 1e-3, 2.5e-4)
 """Each is tried if the one before cost too much of the metric."""
@@ -30,37 +33,46 @@ class _Result(NamedTuple):
     metric: float | None
 
 
-def export(saved: SavedModel, source: Runtime, exercise: Exercise, out: Path, int8: bool) -> dict[str, Any]:
-    witness = Witness(source)
-    metric = exercise.run(witness)
+def export(saved: SavedModel, source: Runtime, parity: ParityCheck, out: Path, int8: bool) -> dict[str, Any]:
+    recorded = RecordingRuntime(source)
+    metric = parity.run(recorded)
     size = len(saved.graph) if saved.graph else sum(array.nbytes for array in saved.weights.values())
-    before = _Result(size / 1e6, witness.seconds, metric)
+    before = _Result(size / 1e6, recorded.seconds, metric)
     # Lengths and a batch size that the graph was not traced with.
-    examples, shortest = witness.examples, min(map(len, witness.examples))
+    examples = recorded.examples
+    shortest = min(map(len, recorded.examples))
     batches = [example[None] for example in examples] + [np.array([e[:shortest] for e in (3 * examples)[:3]])]
     expected = outputs_of(source, batches)
 
     def attempt(graph: bytes, allowed: float) -> tuple[_Result, float, str]:
         """The graph's result, its distortion, and what is wrong with it, if anything."""
-        timed = Witness(OnnxRuntime(graph))
+        timed = RecordingRuntime(OnnxRuntime(graph))
         error = distortion(outputs_of(timed.runtime, batches), expected)
-        metric = exercise.run(timed)
+        metric = parity.run(timed)
         fault = "" if error <= allowed else f"its outputs are off by {error**0.5:.1%} of their spread"
         if metric is not None and before.metric is not None:
-            loss = (before.metric - metric) * (1 if exercise.higher_is_better else -1)
+            loss = (before.metric - metric) * (1 if parity.higher_is_better else -1)
             if loss > METRIC_TOLERANCE:
-                fault = f"its {exercise.metric} is {metric:.2%}, where the source's is {before.metric:.2%}"
+                fault = f"its {parity.metric} is {metric:.2%}, where the source's is {before.metric:.2%}"
         return _Result(len(graph) / 1e6, timed.seconds, metric), error, fault
 
-    graph = trace(source.network, np.resize(examples[0], 30_011)) if isinstance(source, TorchRuntime) else saved.graph
+    if isinstance(source, TorchRuntime):
+        network = cast(nn.Module, source.network)
+        graph = trace(network, np.resize(examples[0], _TRACED_SAMPLES))
+        front_ends = front_end_scopes(network)
+    else:
+        graph = saved.graph
+        front_ends = (saved.card.export or {})["front_ends"]
     after, error, fault = attempt(graph, _FLOAT_DISTORTION)
-    stages, forms = {"source": before, "float": after}, {}
+    stages = {"source": before, "float": after}
+    forms = {}
     if int8 and not fault:
         note("Measuring what eight bits do to each layer")
-        quantiser = Quantiser(graph, examples)
+        quantiser = Quantiser(graph, examples, front_ends)
         planner = Planner(quantiser, examples)
         for allowed in _INT8_DISTORTIONS:
-            graph = quantiser.build(forms := planner.plan(allowed))
+            forms = planner.plan(allowed)
+            graph = quantiser.build(forms)
             stages["int8"], error, fault = attempt(graph, 3 * _INT8_DISTORTIONS[0])
             if not fault:
                 break
@@ -73,11 +85,12 @@ def export(saved: SavedModel, source: Runtime, exercise: Exercise, out: Path, in
 
     report = {
         "int8": int8,
-        "metric": exercise.metric,
-        "inputs": witness.count,
+        "metric": parity.metric,
+        "inputs": recorded.count,
         "relative_error": error**0.5,
         "stages": {name: result._asdict() for name, result in stages.items()},
         "layers": {layer: form.value for layer, form in forms.items()},
     }
-    replace(saved, folder=out, card=saved.card.model_copy(update={"export": report}), weights={}, graph=graph).write()
+    card = saved.card.model_copy(update={"export": report | {"front_ends": front_ends}})
+    replace(saved, folder=out, card=card, weights={}, graph=graph).write()
     return report

@@ -8,22 +8,27 @@ import onnx
 import torch
 from torch import nn
 
-from wavesmith.inference.onnx_runtime import INPUT, OUTPUT
+from wavesmith.inference.onnx_runtime import INPUT_NAME, OUTPUT_NAME
+from wavesmith.nn.frontends.base import FrontEnd
 
 
 def trace(network: nn.Module, example: np.ndarray) -> bytes:
     """`example` is one unpadded input. The graph's batch and length are free."""
-    buffer, signal = io.BytesIO(), torch.from_numpy(example).float()[None]
+    buffer = io.BytesIO()
+    signal = torch.from_numpy(example).float()[None]
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         has_frames = network(signal).ndim == 3
-        axes = {INPUT: {0: "batch", 1: "samples"}, OUTPUT: {0: "batch"} | ({1: "frames"} if has_frames else {})}
+        axes = {
+            INPUT_NAME: {0: "batch", 1: "samples"},
+            OUTPUT_NAME: {0: "batch"} | ({1: "frames"} if has_frames else {}),
+        }
         # The newer exporter fails on a recurrent layer of free length.
         torch.onnx.export(
             network,
             (signal,),
             buffer,  # type: ignore[arg-type]
-            input_names=[INPUT],
-            output_names=[OUTPUT],
+            input_names=[INPUT_NAME],
+            output_names=[OUTPUT_NAME],
             dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
@@ -38,3 +43,8 @@ def _constants_to_initialisers(graph: onnx.GraphProto) -> None:
         graph.initializer.append(node.attribute[0].t)
         graph.initializer[-1].name = node.output[0]
         graph.node.remove(node)
+
+
+def front_end_scopes(network: nn.Module) -> list[str]:
+    """The names by which the nodes of a traced graph say that they belong to a front end."""
+    return sorted({name.rpartition(".")[2] for name, part in network.named_modules() if isinstance(part, FrontEnd)})

@@ -1,20 +1,21 @@
 """Rewriting a graph's layers in eight bits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from wavesmith.inference.onnx_runtime import INPUT, open_session
+from wavesmith.inference.onnx_runtime import INPUT_NAME, open_session
 
 _WEIGHT_INPUTS = {"MatMul": [1], "Gemm": [1], "Conv": [1], "LSTM": [1, 2], "GRU": [1, 2], "RNN": [1, 2]}
 _FEWEST_WEIGHTS = 2048
 # Below this, converting a layer's input costs more than integer products save.
 _FEWEST_FOR_INTEGERS = 40_000
 # Without VNNI, x86 adds pairs of products in 16 bits, which eight-bit weights would overflow.
-_INTEGER_LIMIT, _STORED_LIMIT = 63, 127
+_INTEGER_LIMIT = 63
+_STORED_LIMIT = 127
 
 
 class Form(Enum):
@@ -26,12 +27,14 @@ class Form(Enum):
 
 
 class Quantiser:
-    def __init__(self, graph: bytes, examples: Sequence[np.ndarray]) -> None:
+    def __init__(self, graph: bytes, examples: Sequence[np.ndarray], front_ends: Collection[str] = ()) -> None:
         """`examples` are network inputs, from which the range of each layer's input is taken."""
         self._model = onnx.load_from_string(graph)
         self._weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in self._model.graph.initializer}
         self._nodes = {node.name: node for node in self._model.graph.node}
-        sizes = {name: self._size(node) for name, node in self._nodes.items() if "features" not in name.split("/")}
+        sizes = {
+            name: self._size(node) for name, node in self._nodes.items() if set(front_ends).isdisjoint(name.split("/"))
+        }
         self.sizes = {name: size for name, size in sizes.items() if size >= _FEWEST_WEIGHTS}
         """The count of weights in each layer that is worth rewriting. A front end never is."""
         self._ranges = self._input_ranges(graph, examples)
@@ -43,7 +46,9 @@ class Quantiser:
 
     def build(self, forms: Mapping[str, Form]) -> bytes:
         """Layers that are not named stay in float."""
-        nodes, arrays, source = [], dict(self._weights), self._model.graph
+        nodes = []
+        arrays = dict(self._weights)
+        source = self._model.graph
         for node in source.node:
             form = forms.get(node.name, Form.FLOAT)
             if form is Form.INTEGER:
@@ -67,16 +72,19 @@ class Quantiser:
         opened = onnx.load_from_string(graph)
         opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         session = open_session(opened.SerializeToString())
-        runs = (session.run(names, {INPUT: example[None].astype(np.float32)}) for example in examples)
+        runs = (session.run(names, {INPUT_NAME: example[None].astype(np.float32)}) for example in examples)
         ends = np.array([[(value.min(), value.max()) for value in values] for values in runs])
-        lows, highs = ends[:, :, 0].min(0, initial=0), ends[:, :, 1].max(0, initial=1e-6)
+        lows = ends[:, :, 0].min(0, initial=0)
+        highs = ends[:, :, 1].max(0, initial=1e-6)
         return {name: (float(low), float(high)) for name, low, high in zip(names, lows, highs, strict=True)}
 
     def _stored(self, node: onnx.NodeProto, arrays: dict[str, np.ndarray]) -> list[onnx.NodeProto]:
-        nodes, rewritten = [], onnx.NodeProto()
+        nodes = []
+        rewritten = onnx.NodeProto()
         rewritten.CopyFrom(node)
         for index in _WEIGHT_INPUTS[node.op_type]:
-            weight, name = self._weights[node.input[index]], f"{node.name}/{index}"
+            weight = self._weights[node.input[index]]
+            name = f"{node.name}/{index}"
             over = {"MatMul": (0,), "Conv": tuple(range(1, weight.ndim))}.get(node.op_type, (-1,))
             arrays[f"{name}.int8"], arrays[f"{name}.scale"] = _rounded(weight, over, _STORED_LIMIT)
             nodes.append(helper.make_node("Cast", [f"{name}.int8"], [f"{name}.wide"], to=onnx.TensorProto.FLOAT))
@@ -86,7 +94,8 @@ class Quantiser:
 
     def _integer_product(self, node: onnx.NodeProto, arrays: dict[str, np.ndarray]) -> list[onnx.NodeProto]:
         """The input's scale is fixed by calibration, so a clip's result does not depend on its batch."""
-        (low, high), name = self._ranges[node.input[0]], node.name
+        (low, high) = self._ranges[node.input[0]]
+        name = node.name
         weight, scale = _rounded(self._weights[node.input[1]], (0,), _INTEGER_LIMIT)
         step = np.float32((high - low) / 255)
         arrays |= {f"{name}.int8": weight, f"{name}.scale": scale[0] * step, f"{name}.step": np.array(step)}

@@ -7,10 +7,11 @@ import numpy as np
 
 from wavesmith.console import tracked
 from wavesmith.export.int8 import Form, Quantiser
-from wavesmith.export.witness import distortion, outputs_of
+from wavesmith.export.parity import distortion, outputs_of
 from wavesmith.inference.onnx_runtime import OnnxRuntime
 
-_MOST_SAMPLES, _FEWEST_EXAMPLES = 64_000, 12
+_MOST_SAMPLES = 64_000
+_FEWEST_EXAMPLES = 12
 # What one weight loses by leaving a form: some speed, or three quarters of its saving in size.
 _PRICES = {Form.INTEGER: 1.0, Form.STORED: 10.0}
 

@@ -1,27 +1,39 @@
 """The INPUT... of a command: files, folders and manifests."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import SAMPLE_TYPE
 from wavesmith.audio.synthetic import Voice
 from wavesmith.console import tracked, warn
 from wavesmith.data.corpus import Corpus, describe_problems, scan_corpus
-from wavesmith.data.manifests import MANIFEST_SUFFIXES
-from wavesmith.data.recording import Problem
+from wavesmith.data.prepared import is_prepared
+from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
+from wavesmith.data.sources import list_recordings
+from wavesmith.data.uncached import read_clips
 from wavesmith.errors import AudioError, WavesmithError, some_of
-from wavesmith.inference.runtime import Clip, as_clip
+from wavesmith.inference.pipeline import Pipeline
 
 T = TypeVar("T")
 
 
-def clips_of(corpus: Corpus) -> Iterator[Clip]:
-    for index in tracked(range(len(corpus)), "Recordings", len(corpus)):
-        yield Clip(corpus.recordings[index].id, [corpus.samples(index)])
+class Results(dict[str, T]):
+    """A result for each usable recording, by id."""
+
+    problems: list[Problem]
+    """The recordings that were left out, each with its `id`, `kind` and `cause`."""
+    warnings: list[str]
+
+
+def clips_of(corpus: Corpus, rows: Sequence[int] | None = None) -> Iterator[Clip]:
+    for row in tracked(range(len(corpus)), "Recordings", len(corpus)) if rows is None else rows:
+        yield Clip(corpus.recordings[row].id, [corpus.samples(row)], is_accepted=True)
 
 
 def synthetic_clips() -> list[Clip]:
@@ -29,31 +41,55 @@ def synthetic_clips() -> list[Clip]:
     return [Clip("synthetic", [Voice.draw(random).speak(s, random).astype(SAMPLE_TYPE)]) for s in (0.4, 1, 2.3, 3, 7)]
 
 
-def run_inputs(inputs: Sequence[str | Path], compute: Callable[[Iterable[Clip]], Iterable[T]]) -> dict[str, T]:
-    """One result for each recording, by id. Unusable recordings are reported, and the rest go on."""
-    results: list[tuple[str, T]] = []
+def run_inputs(inputs: Sequence[str | Path], pipeline: Pipeline[T]) -> Results[T]:
+    """Nothing is cached. Unusable recordings are reported, and the rest go on."""
     problems: list[Problem] = []
-    for source in inputs:
-        if not Path(source).exists():
-            raise WavesmithError(f"{source}: no such file or folder.")
-    for source in inputs:
-        if Path(source).is_dir() or Path(source).suffix.lower() in MANIFEST_SUFFIXES:
-            try:
-                corpus = scan_corpus(source)
-            except WavesmithError as error:  # such as a README.txt that a shell pattern took along
-                problems.append(Problem(str(source), "broken", str(error).removeprefix(f"{source}: ")))
-                continue
-            problems += corpus.problems
-            results += zip((recording.id for recording in corpus.recordings), compute(clips_of(corpus)), strict=True)
-            continue
-        try:
-            results += zip([str(source)], compute([as_clip(source)]), strict=True)
-        except AudioError as error:
-            problems.append(Problem(str(source), error.kind, error.cause))
-    if not results:
+    warnings: list[str] = []
+    ids, clips = _open_inputs(inputs, problems, warnings)
+    found = {}
+    for clip, result in pipeline.attempt(tracked(clips, "Recordings", len(ids))):
+        warnings += clip.warnings
+        if isinstance(result, AudioError):
+            problems.append(Problem(clip.name, result.kind, result.cause))
+        else:
+            found[clip.name] = result
+    warn(*warnings)
+    if not found:
         raise WavesmithError(f"No recording can be used. {describe_problems(problems)}")
     if problems:
         warn(describe_problems(problems, most=len(problems)))
-    if repeated := [name for name, count in Counter(name for name, _ in results).items() if count > 1]:
+    results = Results({name: found[name] for name in ids if name in found})
+    results.problems = problems
+    results.warnings = warnings
+    return results
+
+
+def _open_inputs(
+    inputs: Sequence[str | Path], problems: list[Problem], warnings: list[str]
+) -> tuple[list[str], Iterable[Clip]]:
+    """The ids in their order, and the clips in any."""
+    for source in inputs:
+        if not Path(source).exists():
+            raise WavesmithError(f"{source}: no such file or folder.")
+    recordings: list[Recording] = []
+    ids: list[str] = []
+    prepared = []
+    for source in inputs:
+        try:
+            if is_prepared(Path(source)):
+                listed: Corpus | Listing = scan_corpus(source)
+            else:
+                listed = list_recordings(source, ReadOptions(plain_folders=True))
+        except WavesmithError as error:  # such as a README.txt that a shell pattern took along
+            problems.append(Problem(str(source), "broken", str(error).removeprefix(f"{source}: ")))
+            continue
+        if isinstance(listed, Corpus):
+            prepared.append(clips_of(listed, range(len(listed))))
+        else:
+            recordings += listed.recordings
+        ids += [recording.id for recording in listed.recordings]
+        problems += listed.problems
+        warnings += listed.warnings
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         raise WavesmithError(f"Two inputs hold the id {some_of(repeated)}. Give their parent folder, or one at a time.")
-    return dict(results)
+    return ids, chain(*prepared, read_clips(recordings, problems, warnings))

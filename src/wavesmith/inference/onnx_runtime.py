@@ -8,7 +8,8 @@ import onnxruntime
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError
 
-INPUT, OUTPUT = "signal", "output"
+INPUT_NAME = "signal"
+OUTPUT_NAME = "output"
 
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
@@ -35,7 +36,7 @@ class OnnxRuntime:
         outputs: dict[int, np.ndarray] = {}
         for length in set(lengths.tolist()):
             rows = np.flatnonzero(lengths == length)
-            (batch,) = self._session.run([OUTPUT], {INPUT: waveforms[rows, :length].astype(np.float32)})
+            (batch,) = self._session.run([OUTPUT_NAME], {INPUT_NAME: waveforms[rows, :length].astype(np.float32)})
             if len(rows) == len(lengths):
                 return batch
             outputs |= zip(rows.tolist(), batch, strict=True)

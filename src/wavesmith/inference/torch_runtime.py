@@ -1,7 +1,8 @@
 """Networks as runtimes, and their weights as arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,14 +10,14 @@ from torch import nn
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.inference.saved_model import SavedModel
+from wavesmith.models.store import SavedModel
 
 
 @dataclass(frozen=True)
 class TorchRuntime:
     """Runs `network(waveforms, lengths)` in float32. The network must be in eval mode."""
 
-    network: Any
+    network: Callable[..., torch.Tensor]
     """A module, or one of its methods."""
     device: torch.device
 
@@ -36,11 +37,16 @@ def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
 
 def load_weights(network: nn.Module, saved: SavedModel, prefix: str = "") -> None:
     """Fill a network from the saved weights whose names start with `prefix`."""
-    weights = {n.removeprefix(prefix): torch.from_numpy(w) for n, w in saved.weights.items() if n.startswith(prefix)}
-    wanted = network.state_dict()
-    unfit = [
-        n for n in {**wanted, **weights} if n not in wanted or n not in weights or wanted[n].shape != weights[n].shape
-    ]
-    if unfit:
-        raise WavesmithError(f"{saved.folder}: its weights do not fit the settings, at {some_of(unfit, 3)}")
-    network.load_state_dict(weights)
+    fill(network, weights_under(prefix, saved.weights), saved.folder)
+
+
+def weights_under(prefix: str, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
+
+
+def fill(network: nn.Module, weights: dict[str, np.ndarray], source: Path) -> None:
+    wanted = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+    given = {name: array.shape for name, array in weights.items()}
+    if unfit := [name for name in wanted | given if wanted.get(name) != given.get(name)]:
+        raise WavesmithError(f"{source}: its weights do not fit the settings, at {some_of(unfit, 3)}")
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

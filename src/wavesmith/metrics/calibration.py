@@ -11,7 +11,9 @@ def fit_logistic(scores: np.ndarray, is_target: np.ndarray) -> tuple[float, floa
 
     Platt's softened labels keep the slope finite when the scores separate perfectly.
     """
-    scores, targets, others = scores.astype(np.float64), is_target.sum(), (~is_target).sum()
+    scores = scores.astype(np.float64)
+    targets = is_target.sum()
+    others = (~is_target).sum()
     doubt = 1 / (min(targets, others) + 2)
     labels = np.where(is_target, 1 - doubt, doubt)
     weights = np.where(is_target, 0.5 / targets, 0.5 / others)
@@ -32,10 +34,13 @@ def fit_blend(logits: np.ndarray, truth: np.ndarray, usual: np.ndarray) -> np.nd
 
     A prior around `usual` decides what a few clips cannot, and keeps the weights finite when all are right.
     """
-    logits, rows, spread = logits.astype(np.float64), np.arange(len(truth)), 0.4
+    logits = logits.astype(np.float64)
+    rows = np.arange(len(truth))
+    spread = 0.4
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probabilities, distance = log_softmax(weights @ logits, axis=1), (weights - usual) / spread
+        log_probabilities = log_softmax(weights @ logits, axis=1)
+        distance = (weights - usual) / spread
         error = np.exp(log_probabilities)
         error[rows, truth] -= 1
         loss = distance @ distance / 2 - log_probabilities[rows, truth].sum()

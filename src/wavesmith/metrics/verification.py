@@ -22,18 +22,23 @@ class RankedTrials:
 
     def __init__(self, scores: np.ndarray, is_target: np.ndarray, most_cuts: int | None = None) -> None:
         order = np.argsort(scores)
-        ranked, hits = scores[order].astype(np.float64), is_target[order]
-        self.targets, self.others = order[hits], order[~hits]
+        ranked = scores[order].astype(np.float64)
+        hits = is_target[order]
+        self.targets = order[hits]
+        self.others = order[~hits]
         # A threshold can only fall between different scores. Cut k rejects the k lowest trials.
         inner = np.flatnonzero(np.diff(ranked))[:: len(ranked) // most_cuts + 1 if most_cuts else 1] + 1
-        cuts, bounded = np.concatenate([[0], inner, [len(ranked)]]), np.concatenate([ranked[:1], ranked, ranked[-1:]])
+        cuts = np.concatenate([[0], inner, [len(ranked)]])
+        bounded = np.concatenate([ranked[:1], ranked, ranked[-1:]])
         self.thresholds = (bounded[cuts] + bounded[cuts + 1]) / 2
         rejected_targets = np.append(0, np.cumsum(hits))[cuts]
         self._rejected = (rejected_targets, cuts - rejected_targets)
 
     def curve(self, weights: Sequence[np.ndarray] = ()) -> tuple[np.ndarray, np.ndarray]:
         """The rates of misses and of false accepts at each cut. Weights are for `targets` and for `others`."""
-        sums = [np.append(0, np.cumsum(own))[counts] for own, counts in zip(weights, self._rejected, strict=False)]
+        sums = [
+            np.append(0, np.cumsum(weight))[counts] for weight, counts in zip(weights, self._rejected, strict=False)
+        ]
         targets, others = sums or self._rejected
         with np.errstate(invalid="ignore"):
             return targets / targets[-1], 1 - others / others[-1]
@@ -45,7 +50,8 @@ class RankedTrials:
             return None
         gap = misses - false_accepts
         costs = misses + false_accepts * (1 - TARGET_PRIOR) / TARGET_PRIOR
-        eer, threshold = np.interp(0, gap, misses), np.interp(0, gap, self.thresholds)
+        eer = np.interp(0, gap, misses)
+        threshold = np.interp(0, gap, self.thresholds)
         return ErrorRates(float(eer), float(costs.min()), float(threshold))
 
 
@@ -61,10 +67,13 @@ def error_intervals(scores: np.ndarray, is_target: np.ndarray, speakers: np.ndar
 
     Trials that share a speaker are not independent, so speakers are resampled, not trials.
     """
-    ranked, random, count = RankedTrials(scores, is_target, _MOST_CUTS), np.random.default_rng(0), speakers.max() + 1
+    ranked = RankedTrials(scores, is_target, _MOST_CUTS)
+    random = np.random.default_rng(0)
+    count = speakers.max() + 1
     first, second = speakers.T
     second = np.where(first == second, count, second)  # a speaker drawn twice has twice the target trials
-    sides, results = [(first[own], second[own]) for own in (ranked.targets, ranked.others)], []
+    sides = [(first[kind], second[kind]) for kind in (ranked.targets, ranked.others)]
+    results = []
     for _ in range(1000 if len(scores) <= 200_000 else 200):
         drawn = np.append(np.bincount(random.integers(count, size=count), minlength=count), 1)
         if rates := ranked.rates([drawn.take(one) * drawn.take(other) for one, other in sides]):

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mappy
 import numpy as np
 
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, require_extra
 from wavesmith.nanopore.reads import Read
 from wavesmith.nanopore.scaling import Scaling
 
-INSERTION, DELETION = 1, 2
+INSERTION = 1
+DELETION = 2
 _LETTERS = np.frombuffer(b"NACGT", np.uint8)
+
+
+def reverse_complement(letters: str) -> str:
+    return letters.translate(str.maketrans("ACGT", "TGCA"))[::-1]
 
 
 def as_letters(bases: np.ndarray) -> str:
@@ -53,10 +57,14 @@ class Reference:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise WavesmithError(f"{path}: no such file.")
+        require_extra("nanopore", "mappy")
+        import mappy
+
         self._aligner = mappy.Aligner(str(path), preset="map-ont")
         if not self._aligner or not self._aligner.n_seq:
             raise WavesmithError(f"{path}: is not a FASTA file: each sequence needs a line that starts with >.")
-        if len(set(names := self._aligner.seq_names)) < len(names):
+        names = self._aligner.seq_names
+        if len(set(names)) < len(names):
             raise WavesmithError(f"{path}: two sequences have one name.")
 
     @property

@@ -1,10 +1,12 @@
 """Cutting reads into chunks of one size, batching them across reads, and joining their frames again."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+from wavesmith.windows import sliding_windows
 
 T = TypeVar("T")
 
@@ -22,10 +24,10 @@ class Chunking(NamedTuple):
 
     def cut(self, signal: np.ndarray) -> Iterator[tuple[np.ndarray, slice]]:
         """Each chunk, and the frames of it that count. Chunks end with the read, and a short read is repeated."""
-        step, length = self.size - self.overlap, len(signal)
-        starts = list(range(length - self.size, 0, -step))[::-1]
-        joins = [0, *(start + self.overlap // 2 for start in starts), length]
-        for start, first, end in zip([0, *starts], joins, joins[1:], strict=False):
+        from_the_end = sliding_windows([signal[::-1]], self.size, self.size - self.overlap, align_end=True)
+        starts = sorted(len(signal) - window.start - len(window.samples) for window in from_the_end) or [0]
+        joins = [0, *(start + self.overlap // 2 for start in starts[1:]), len(signal)]
+        for start, (first, end) in zip(starts, pairwise(joins), strict=True):
             kept = slice((first - start) // self.stride, (end - start) // self.stride)
             yield np.resize(signal[start : start + self.size], self.size), kept
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from wavesmith.nanopore.kernels import compiled
 
-_BEAM_WIDTH, _LEAST_PROBABILITY = 5, 1e-3
+_BEAM_WIDTH = 5
+_LEAST_PROBABILITY = 1e-3
 
 
 def decode(log_probabilities: np.ndarray, method: str) -> np.ndarray:
@@ -30,38 +31,62 @@ def _confidence(probabilities: np.ndarray, bases: np.ndarray) -> np.ndarray:
 @compiled
 def beam(probabilities: np.ndarray, width: int, least: float) -> np.ndarray:
     """Prefix search. Each prefix's probability is split by whether its paths end in a blank or in its last base."""
-    frames, room = len(probabilities), 5 * width
-    parents, emitted = np.zeros((frames, width), np.int32), np.zeros((frames, width), np.int8)
-    names, lasts, ends = np.ones(1, np.int64), np.zeros(1, np.int64), np.array([[1.0, 0.0]])
-    new_names, new_lasts, new_ends = np.empty(room, np.int64), np.empty(room, np.int64), np.empty((room, 2))
-    new_parents, new_emitted, strongest = np.empty(room, np.int32), np.empty(room, np.int8), np.empty(room)
+    frames = len(probabilities)
+    room = 5 * width
+    parents = np.zeros((frames, width), np.int32)
+    emitted = np.zeros((frames, width), np.int8)
+    names = np.ones(1, np.int64)
+    lasts = np.zeros(1, np.int64)
+    ends = np.array([[1.0, 0.0]])
+    new_names = np.empty(room, np.int64)
+    new_lasts = np.empty(room, np.int64)
+    new_ends = np.empty((room, 2))
+    new_parents = np.empty(room, np.int32)
+    new_emitted = np.empty(room, np.int8)
+    strongest = np.empty(room)
     for frame in range(frames):
-        row, count = probabilities[frame], 0
+        row = probabilities[frame]
+        count = 0
         for parent in range(len(names)):
-            last, in_blank, in_base = lasts[parent], ends[parent, 0], ends[parent, 1]
+            last = lasts[parent]
+            in_blank = ends[parent, 0]
+            in_base = ends[parent, 1]
             for base in range(5):
                 if base and row[base] < least:
                     continue
                 if base:
                     name = names[parent] * 1_000_000_007 + base
-                    to_blank, to_base = 0.0, row[base] * (in_blank + in_base * (base != last))
+                    to_blank = 0.0
+                    to_base = row[base] * (in_blank + in_base * (base != last))
                 else:
-                    name, to_blank, to_base = names[parent], row[0] * (in_blank + in_base), row[last] * in_base
+                    name = names[parent]
+                    to_blank = row[0] * (in_blank + in_base)
+                    to_base = row[last] * in_base
                 place = 0
                 while place < count and new_names[place] != name:
                     place += 1
                 if place == count:
-                    new_names[place], new_lasts[place], strongest[place] = name, base if base else last, -1.0
-                    new_ends[place], count = 0.0, count + 1
+                    new_names[place] = name
+                    new_lasts[place] = base if base else last
+                    strongest[place] = -1.0
+                    new_ends[place] = 0.0
+                    count = count + 1
                 new_ends[place, 0] += to_blank
                 new_ends[place, 1] += to_base
                 if to_blank + to_base > strongest[place]:
-                    strongest[place], new_parents[place], new_emitted[place] = to_blank + to_base, parent, base
+                    strongest[place] = to_blank + to_base
+                    new_parents[place] = parent
+                    new_emitted[place] = base
         totals = new_ends[:count, 0] + new_ends[:count, 1]
         kept = np.argsort(-totals)[:width]
-        parents[frame, : len(kept)], emitted[frame, : len(kept)] = new_parents[kept], new_emitted[kept]
-        names, lasts, ends = new_names[kept], new_lasts[kept], new_ends[kept] / totals[kept[0]]
-    bases, place = np.zeros(frames, np.int64), 0
+        parents[frame, : len(kept)] = new_parents[kept]
+        emitted[frame, : len(kept)] = new_emitted[kept]
+        names = new_names[kept]
+        lasts = new_lasts[kept]
+        ends = new_ends[kept] / totals[kept[0]]
+    bases = np.zeros(frames, np.int64)
+    place = 0
     for frame in range(frames - 1, -1, -1):
-        bases[frame], place = emitted[frame, place], parents[frame, place]
+        bases[frame] = emitted[frame, place]
+        place = parents[frame, place]
     return bases

@@ -5,8 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
+
+from wavesmith.errors import require_extra
+
+require_extra("nanopore", "numba")
+
+import numba  # noqa: E402
 
 T = TypeVar("T")
 

@@ -4,7 +4,10 @@ import numpy as np
 
 from wavesmith.nanopore.kernels import compiled
 
-_MATCH, _MISMATCH, _GAP_OPEN, _GAP_EXTEND = 5, -4, 8, 4
+_MATCH = 5
+_MISMATCH = -4
+_GAP_OPEN = 8
+_GAP_EXTEND = 4
 UNALIGNED = -1
 
 
@@ -13,8 +16,12 @@ def align(call: np.ndarray, label: np.ndarray) -> tuple[int, int, int, np.ndarra
     """The score, the matches, the columns, and for each base of the call: 1 if it is wrong or a base after it is
     missing, 0 if not, or UNALIGNED."""
     shape = (len(call) + 1, len(label) + 1)
-    best, inserted, deleted = np.zeros(shape, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.int32)
-    top, row, column = 0, 0, 0
+    best = np.zeros(shape, np.int32)
+    inserted = np.zeros(shape, np.int32)
+    deleted = np.zeros(shape, np.int32)
+    top = 0
+    row = 0
+    column = 0
     for i in range(1, shape[0]):
         for j in range(1, shape[1]):
             inserted[i, j] = max(best[i - 1, j] - _GAP_OPEN, inserted[i - 1, j] - _GAP_EXTEND)
@@ -22,20 +29,33 @@ def align(call: np.ndarray, label: np.ndarray) -> tuple[int, int, int, np.ndarra
             paired = best[i - 1, j - 1] + (_MATCH if call[i - 1] == label[j - 1] else _MISMATCH)
             best[i, j] = max(0, paired, inserted[i, j], deleted[i, j])
             if best[i, j] > top:
-                top, row, column = best[i, j], i, j
+                top = best[i, j]
+                row = i
+                column = j
 
-    wrong, matches, columns, gap, after_deletion = np.full(len(call), UNALIGNED, np.int8), 0, 0, 0, False
+    wrong = np.full(len(call), UNALIGNED, np.int8)
+    matches = 0
+    columns = 0
+    gap = 0
+    after_deletion = False
     while gap or best[row, column] > 0:
-        same, columns = call[row - 1] == label[column - 1], columns + 1
+        same = call[row - 1] == label[column - 1]
+        columns = columns + 1
         if not gap and best[row, column] == best[row - 1, column - 1] + (_MATCH if same else _MISMATCH):
-            wrong[row - 1], matches, after_deletion = after_deletion or not same, matches + same, False
-            row, column = row - 1, column - 1
+            wrong[row - 1] = after_deletion or not same
+            matches = matches + same
+            after_deletion = False
+            row = row - 1
+            column = column - 1
         elif gap == 1 or (not gap and best[row, column] == inserted[row, column]):
             gap = 0 if inserted[row, column] == best[row - 1, column] - _GAP_OPEN else 1
-            wrong[row - 1], row, after_deletion = 1, row - 1, False
+            wrong[row - 1] = 1
+            row = row - 1
+            after_deletion = False
         else:
             gap = 0 if deleted[row, column] == best[row, column - 1] - _GAP_OPEN else 2
-            column, after_deletion = column - 1, True
+            column = column - 1
+            after_deletion = True
     return top, matches, columns, wrong
 
 

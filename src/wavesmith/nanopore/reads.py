@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, require_extra
 
 MAX_SAMPLES = 200_000_000
-_MOST_BAD_RECORDS, _BAD_RECORD_CAUSES = 1000, "RECPARSE|PRESS"
+_MOST_BAD_RECORDS = 1000
+_BAD_RECORD_CAUSES = "RECPARSE|PRESS"
 _FLOW_CELLS = {
     r"004RA": "rna004",
     r"(MIN|PRO|FLG)114": "r10.4.1",
@@ -87,6 +88,8 @@ def find_read_files(sources: Sequence[str | Path]) -> list[Path]:
         if not found:
             raise WavesmithError(f"{source}: holds no reads. Give {', '.join(_READERS)} files, or their folder.")
         files += found
+    for suffix in {path.suffix.lower() for path in files}:
+        require_extra("nanopore", _LIBRARIES[suffix])
     return list({path.resolve(): path for path in files}.values())
 
 
@@ -123,7 +126,8 @@ def _pod5(path: Path) -> _Entries:
     import pod5
 
     def load(record: Any) -> Read:
-        info, calibration = record.run_info, record.calibration
+        info = record.run_info
+        calibration = record.calibration
         run = {"run_id": info.acquisition_id, "exp_start_time": info.acquisition_start_time.isoformat()}
         run |= {"flow_cell_product_code": info.flow_cell_product_code, "sequencing_kit": info.sequencing_kit}
         place = (record.pore.channel, record.pore.well, record.read_number, record.start_sample)
@@ -177,7 +181,13 @@ def _slow5(path: Path) -> _Entries:
     # The library ends its loop at a bad record as it does at the end of the file, and tells only its log.
     errors: list[logging.LogRecord] = []
     logger = logging.getLogger("pyslow5")
-    logger.addFilter(listen := lambda record: errors.append(record) if record.levelno >= logging.ERROR else None)  # type: ignore[arg-type]
+
+    def listen(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record)
+        return False
+
+    logger.addFilter(listen)
     try:
         file = pyslow5.Open(str(path), "r")
         runs = [file.get_all_headers(read_group=group) for group in range(file.get_num_read_groups())]
@@ -193,7 +203,10 @@ def _slow5(path: Path) -> _Entries:
             yield "", damaged
         raise ValueError("it is cut short, or the rest of it cannot be read")
     finally:
-        logger.removeFilter(listen)  # type: ignore[arg-type]
+        logger.removeFilter(listen)
 
 
 _READERS = {".pod5": _pod5, ".fast5": _fast5, ".slow5": _slow5, ".blow5": _slow5}
+
+
+_LIBRARIES = {".pod5": "pod5", ".fast5": "h5py", ".slow5": "pyslow5", ".blow5": "pyslow5"}

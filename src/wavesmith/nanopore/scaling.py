@@ -8,8 +8,23 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from wavesmith.settings import Section
 
 _MAD_TO_DEVIATION = 1.4826
-_WINDOW, _QUIET_SHARE, _LEAST_STALL, _LEAST_INNER_STALL, _MOST_NOISE_IN_STALL = 100, 0.25, 2, 5, 3
-_PEAK_WINDOW, _PEAK_HEIGHT, _PEAK_REACH, _LEAST_TRIM = 40, 2.4, 400, 10
+USUAL_SAMPLE_RATE = 4000
+"""In Hz: that of R9.4, assumed where none is stated."""
+_SPIKE_DEVIATIONS = 12
+_PLAUSIBLE_LEVEL_PA = (30, 250)
+_PLAUSIBLE_SPREAD_PA = (3, 80)
+"""With the level: wide bounds on the current of any known pore, while a strand is in it."""
+# A stall is a run of windows whose deviation is under a share of the usual one.
+_STALL_WINDOW_SAMPLES = 100
+_QUIET_SHARE = 0.25
+_LEAST_STALL_WINDOWS = 2
+_LEAST_INNER_STALL_WINDOWS = 5
+_MOST_NOISY_WINDOWS_IN_STALL = 3
+# The adaptor ends in a peak, soon after the stall.
+_PEAK_WINDOW_SAMPLES = 40
+_PEAK_DEVIATIONS = 2.4
+_PEAK_REACH_SAMPLES = 400
+_LEAST_TRIM_SAMPLES = 10
 
 
 class SignalSettings(Section):
@@ -23,11 +38,16 @@ class SignalSettings(Section):
     mean: float = 0.0
     """For pa: the shift, in pA."""
     deviation: PositiveFloat = 1.0
-    """For pa: the scale, in pA."""
+    """For pa: the scale, in pA. With a mean of 0 and a scale of 1, the network reads plain pA."""
     chemistry: Literal["r9.4.1", "r9.5", "r10.3", "r10.4", "r10.4.1", "rna002", "rna004"] | None = None
     """That of the training reads. Calling warns of reads of another."""
     sample_rate: PositiveInt | None = Field(None, le=100_000)
     """Likewise, in Hz."""
+
+    @property
+    def spike_limit(self) -> float | None:
+        """Scaled current beyond this is a spike. None where the network reads plain pA."""
+        return None if self.scaling == "pa" and self.deviation < _PLAUSIBLE_SPREAD_PA[0] else _SPIKE_DEVIATIONS
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -54,18 +74,23 @@ def shift_and_scale(current: np.ndarray, settings: SignalSettings) -> tuple[floa
 
 def find_scaling(current: np.ndarray, settings: SignalSettings, trim: bool = True) -> Scaling:
     """A stall can be half of a short read, and would shrink its MAD, so only the moving signal is measured."""
-    windows = current[: len(current) // _WINDOW * _WINDOW].reshape(-1, _WINDOW)
-    start, moving = 0, np.ones(len(windows), bool)
+    windows = current[: len(current) // _STALL_WINDOW_SAMPLES * _STALL_WINDOW_SAMPLES].reshape(
+        -1, _STALL_WINDOW_SAMPLES
+    )
+    start = 0
+    moving = np.ones(len(windows), bool)
     for first, end in _quiet_runs(windows):
-        if first - start <= _MOST_NOISE_IN_STALL and end - first >= _LEAST_STALL:
-            moving[:end], start = False, end
-        elif end - first >= _LEAST_INNER_STALL:
+        if first - start <= _MOST_NOISY_WINDOWS_IN_STALL and end - first >= _LEAST_STALL_WINDOWS:
+            moving[:end] = False
+            start = end
+        elif end - first >= _LEAST_INNER_STALL_WINDOWS:
             moving[first:end] = False
     if moving.sum() < 2:
         return Scaling(0, *shift_and_scale(current, settings))
-    measured, start = windows[moving].ravel(), start * _WINDOW
+    measured = windows[moving].ravel()
+    start = start * _STALL_WINDOW_SAMPLES
     centre, deviation = _median_and_deviation(measured)
-    start += _adaptor_peak_end(current[start:], centre + _PEAK_HEIGHT * deviation)
+    start += _adaptor_peak_end(current[start:], centre + _PEAK_DEVIATIONS * deviation)
     shift, scale = (centre, deviation) if settings.scaling == "medmad" else shift_and_scale(measured, settings)
     return Scaling(start if trim else 0, shift, scale)
 
@@ -86,23 +111,34 @@ def _quiet_runs(windows: np.ndarray) -> list[list[int]]:
 def _adaptor_peak_end(current: np.ndarray, threshold: float) -> int:
     """High levels occur among the bases too, so only a peak near the start is taken for the adaptor's."""
     seen = False
-    for end in range(_LEAST_TRIM + _PEAK_WINDOW, min(_PEAK_REACH, int(0.3 * len(current))), _PEAK_WINDOW):
-        above = current[end - _PEAK_WINDOW : end] > threshold
+    for end in range(
+        _LEAST_TRIM_SAMPLES + _PEAK_WINDOW_SAMPLES,
+        min(_PEAK_REACH_SAMPLES, int(0.3 * len(current))),
+        _PEAK_WINDOW_SAMPLES,
+    ):
+        above = current[end - _PEAK_WINDOW_SAMPLES : end] > threshold
         seen = seen or above.sum() > 3
         if seen and not above[-1]:
             return end
-    return _LEAST_TRIM
+    return _LEAST_TRIM_SAMPLES
 
 
 def recognise_scaling(chunks: np.ndarray, settings: SignalSettings) -> tuple[list[str], str]:
     """The methods that could have scaled these chunks, and their statistics in words."""
     median, deviation = np.median([_median_and_deviation(chunk) for chunk in chunks], axis=0)
     low, high = np.quantile(chunks, settings.quantiles, axis=1)
-    span, middle = np.median(high - low) * settings.multipliers[1], np.median(high + low) / 2
+    span = np.median(high - low) * settings.multipliers[1]
+    middle = np.median(high + low) / 2
     # The quantile shift is a multiple of the current, which is some four to eight scales above zero.
     expected = (0.5 - settings.multipliers[0]) * 12
     fits = {
         "medmad": abs(median) < 0.12 and abs(deviation - 1) < 0.1,
         "quantile": abs(span - 1) < 0.1 and abs(middle - expected) < 0.15,
     }
+    level_pa = median * settings.deviation + settings.mean
+    fits["pa"] = (
+        settings.scaling == "pa"
+        and _PLAUSIBLE_LEVEL_PA[0] < level_pa < _PLAUSIBLE_LEVEL_PA[1]
+        and _PLAUSIBLE_SPREAD_PA[0] < deviation * settings.deviation < _PLAUSIBLE_SPREAD_PA[1]
+    )
     return [name for name, fit in fits.items() if fit], f"median {median:.2f} and scaled MAD {deviation:.2f}"

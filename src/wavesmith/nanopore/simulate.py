@@ -9,11 +9,13 @@ import numpy as np
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_text, write_bytes
 from wavesmith.nanopore.calls import as_bases, as_letters
-from wavesmith.nanopore.scaling import SignalSettings, shift_and_scale
+from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, SignalSettings, shift_and_scale
 from wavesmith.nanopore.training_folder import ChunkWriter
 
-SAMPLE_RATE = 4000
-_MEAN_DWELL, _NOISE_PA, _RAW_UNITS_A_PA = 9, 1.5, 8
+_MEAN_DWELL = 9
+"""In samples: 4 kHz at 450 bases a second."""
+_NOISE_PA = 1.5
+_RAW_UNITS_A_PA = 8
 
 
 def generate_levels() -> np.ndarray:
@@ -71,11 +73,12 @@ def write_reads(
         "#read_id\tread_group\tdigitisation\toffset\trange\tsampling_rate\tlen_raw_signal\traw_signal",
     ]
     for number in range(count):
-        strand = as_bases(genome[(start := random.integers(19 * bases)) : start + bases])
+        start = random.integers(19 * bases)
+        strand = as_bases(genome[start : start + bases])
         current, _ = simulate(5 - strand[::-1] if number % 2 else strand, levels, random)
         raw = (
             (np.append(random.normal(current.mean(), _NOISE_PA, stall), current) * _RAW_UNITS_A_PA).round().astype(int)
         )
-        fields = [f"synthetic-read-{number}", 0, 8192, 0, 8192 // _RAW_UNITS_A_PA, SAMPLE_RATE, len(raw)]
+        fields = [f"synthetic-read-{number}", 0, 8192, 0, 8192 // _RAW_UNITS_A_PA, USUAL_SAMPLE_RATE, len(raw)]
         lines.append("\t".join(map(str, [*fields, ",".join(map(str, raw))])))
     write_bytes(path, "\n".join([*lines, ""]).encode())

@@ -14,9 +14,14 @@ import numpy as np
 from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, read_text, write_bytes
 
-CHUNKS, SIGNAL_SETTINGS = "chunks.npy", "signal.toml"
-_LABELS, _LENGTHS, _INDICES, _ORIGINS = "references.npy", "reference_lengths.npy", "indices.npy", "origin.tsv"
-_SHORTEST_CHUNK, _LONGEST_CHUNK = 100, 100_000
+CHUNKS = "chunks.npy"
+SIGNAL_SETTINGS = "signal.toml"
+_LABELS = "references.npy"
+_LENGTHS = "reference_lengths.npy"
+_INDICES = "indices.npy"
+_ORIGINS = "origin.tsv"
+_SHORTEST_CHUNK = 100
+_LONGEST_CHUNK = 100_000
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,8 @@ class Chunks:
 
     def load(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Signals, labels and the labels' lengths."""
-        signals, lengths = self.all_signals[self.rows].astype(np.float32), self.lengths
+        signals = self.all_signals[self.rows].astype(np.float32)
+        lengths = self.lengths
         labels = self.all_labels[self.rows, : lengths.max()].astype(np.int64)
         real = np.arange(labels.shape[1]) < lengths[:, None]
         for name, bad, cause in (
@@ -80,7 +86,8 @@ def is_training_folder(path: Path) -> bool:
 def open_chunks(folder: Path) -> Chunks:
     if not is_training_folder(folder):
         raise WavesmithError(f"{folder}: is not a training folder: it holds no {CHUNKS}. `wavesmith label` makes one.")
-    signals, labels = _array(folder / CHUNKS, 2, "f"), _array(folder / _LABELS, 2, "iu")
+    signals = _array(folder / CHUNKS, 2, "f")
+    labels = _array(folder / _LABELS, 2, "iu")
     lengths = _array(folder / _LENGTHS, 1, "iu").astype(np.int64)
     if not len(signals) == len(labels) == len(lengths) or not len(signals):
         counts = f"{len(signals):,} chunks, {len(labels):,} references and {len(lengths):,} lengths"
@@ -92,7 +99,8 @@ def open_chunks(folder: Path) -> Chunks:
     rows = np.arange(len(signals))
     if (folder / _INDICES).exists():
         rows = _array(folder / _INDICES, 1, "iu").astype(np.int64)
-        if not len(rows := rows[(rows >= 0) & (rows < len(signals))]):
+        rows = rows[(rows >= 0) & (rows < len(signals))]
+        if not len(rows):
             raise WavesmithError(f"{folder / _INDICES}: names none of the {len(signals):,} chunks.")
     return Chunks(folder, signals, labels, lengths, _read_ids(folder / _ORIGINS, len(signals)), rows)
 
@@ -121,7 +129,8 @@ class ChunkWriter:
     """Gathers chunks on disk, and writes the folder when it is closed."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.samples = folder, 0
+        self.folder = folder
+        self.samples = 0
         self.lengths: list[int] = []
         self._origins = io.StringIO("read_id\tsignal_start\n")
         self._origins.seek(0, io.SEEK_END)
@@ -142,7 +151,8 @@ class ChunkWriter:
         with self._signals, self._labels:
             if failure or not self.lengths:
                 return
-            count, longest = len(self.lengths), max(self.lengths)
+            count = len(self.lengths)
+            longest = max(self.lengths)
             self._labels.seek(0)
             with atomic_write(self.folder / _LABELS) as file:
                 np.lib.format.write_array_header_1_0(

@@ -1,7 +1,6 @@
 """Choosing a device and its number format."""
 
-import ctypes
-import platform
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -37,35 +36,17 @@ def _is_faster_in_bfloat16(processor: Mapping[str, Any]) -> bool:
 
 
 @contextmanager
-def denormals_flushed() -> Iterator[None]:
-    """Gradients that fade through a recurrent layer become denormal, and Intel processors then run five times slower.
-
-    torch's threads inherit this when they start, so it must come before the first tensor work.
-    """
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel, to be faulted in again on the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_max, 0)
-
-
-@contextmanager
 def size_limited(source: object) -> Iterator[None]:
     """Refuse a network as soon as its layers pass the limit, before their memory is touched."""
     count = 0
+    builder = threading.get_ident()
 
     def add(module: torch.nn.Module, name: str, parameter: torch.Tensor) -> None:
         nonlocal count
-        if (count := count + parameter.numel()) > MAX_PARAMETERS:
+        if threading.get_ident() != builder:  # the hook is the whole process's
+            return
+        count += parameter.numel()
+        if count > MAX_PARAMETERS:
             raise WavesmithError(f"{source}: the network has more than the limit of {MAX_PARAMETERS:,} parameters.")
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(add):
@@ -80,3 +61,30 @@ def memory_explained(remedy: str) -> Iterator[None]:
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
             raise WavesmithError(f"The device ran out of memory. {remedy}") from error
         raise
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    # torch.manual_seed would also seed, and record a stack trace for, each kind of device that is not in use.
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def torch_random_state_kept(device_name: str = "cpu") -> Iterator[None]:
+    on_gpu = pick_device(device_name).type == "cuda" and torch.cuda.is_available()
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_gpu else []):
+        yield
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Gradients that fade through a recurrent layer become denormal, and Intel processors then run five times slower.
+
+    torch's threads inherit this when they start, so it must come before the first tensor work.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -40,7 +40,8 @@ class TimeConv(nn.Conv1d):
         reflect: bool = False,
     ) -> None:
         super().__init__(inputs, outputs, width, stride, dilation=dilation, groups=groups, bias=bias)
-        self.reach, self.reflect = dilation * (width // 2), reflect
+        self.reach = dilation * (width // 2)
+        self.reflect = reflect
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.convolve(x, self.weight, self.bias, lengths)
@@ -57,14 +58,17 @@ class TimeConv(nn.Conv1d):
             x = x if lengths is None else reflect_past_end(x, lengths + self.reach, self.reach)
         else:
             x = masked(x, frame_mask(x, lengths))
-        image, padding = x[:, None].permute(0, 3, 1, 2), 0 if self.reflect else self.reach
+        image = x[:, None].permute(0, 3, 1, 2)
+        padding = 0 if self.reflect else self.reach
         y = F.conv2d(image, weight[:, :, None], bias, (1, *self.stride), (0, padding), (1, *self.dilation), self.groups)
         return y.permute(0, 2, 3, 1).squeeze(1)
 
     def _as_product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """The taps side by side, times one matrix: the form that has a fast integer kernel in onnxruntime."""
         if self.reach:
-            span, (dilation,), (stride,) = 2 * self.reach, self.dilation, self.stride
+            span = 2 * self.reach
+            (dilation,) = self.dilation
+            (stride,) = self.stride
             x = F.pad(x, (0, 0, self.reach, self.reach), "reflect" if self.reflect else "constant")
             x = torch.cat([x[:, tap : tap - span or None : stride] for tap in range(0, span + 1, dilation)], 2)
         product = x @ constant(weight.permute(2, 1, 0).flatten(0, 1))
@@ -101,23 +105,26 @@ class NormedConv(nn.Module):
 
     def __init__(self, conv: TimeConv, epsilon: float = 1e-5) -> None:
         super().__init__()
-        self.conv, self.norm = conv, ChannelNorm(conv.out_channels, epsilon)
+        self.conv = conv
+        self.norm = ChannelNorm(conv.out_channels, epsilon)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
             return self.norm(self.conv(x))
-        conv, (scale, shift) = self.conv, self.norm.as_line()
+        conv = self.conv
+        (scale, shift) = self.norm.as_line()
         return conv.convolve(
             x, conv.weight * scale[:, None, None], shift if conv.bias is None else shift + conv.bias * scale
         )
 
 
-class Unit(nn.Module):
-    """Convolution, ReLU, then batch normalisation."""
+class TdnnBlock(nn.Module):
+    """Convolution, ReLU, then batch normalisation: ECAPA-TDNN's Conv1D + ReLU + BN."""
 
     def __init__(self, conv: TimeConv) -> None:
         super().__init__()
-        self.conv, self.norm = conv, ChannelNorm(conv.out_channels)
+        self.conv = conv
+        self.norm = ChannelNorm(conv.out_channels)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.norm(self.conv(x, lengths).relu())

@@ -28,7 +28,8 @@ def masked_mean(sequences: Tensor, mask: Tensor | None) -> Tensor:
 
 def reflect_past_end(sequences: Tensor, lengths: Tensor, count: int) -> Tensor:
     """Make the `count` frames after each row's end the mirror image of its last frames."""
-    steps, last = torch.arange(1, count + 1, device=sequences.device), lengths[:, None] - 1
+    steps = torch.arange(1, count + 1, device=sequences.device)
+    last = lengths[:, None] - 1
     source, target = (index[:, :, None].expand(-1, -1, sequences.shape[2]) for index in (last - steps, last + steps))
     return sequences.scatter(1, target, sequences.gather(1, source.clamp(min=0)))
 

@@ -4,6 +4,7 @@ Pooling sees the widest tensors of a network, and is bound by memory. Gradients 
 a third as often as autograd's.
 """
 
+from abc import abstractmethod
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wavesmith.nn.layers import ChannelNorm, TimeConv
-from wavesmith.nn.padding import masked, masked_mean
+from wavesmith.nn.padding import frame_mask, masked, masked_mean
 from wavesmith.nn.tracing import constant, exporting
 
 
@@ -61,7 +62,7 @@ def _joined(mean: Tensor, variance: Tensor, min_variance: float) -> Tensor:
     return torch.cat([mean, variance.clamp(min=min_variance).sqrt()], 2).squeeze(1)
 
 
-def mean_and_deviation(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
+def statistics_pooling(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
     """(batch, time, channels) to (batch, 2 * channels)."""
     if exporting():
         mean = x.mean(1, keepdim=True)
@@ -70,7 +71,32 @@ def mean_and_deviation(x: Tensor, mask: Tensor | None, min_variance: float) -> T
     return _joined(mean, variance, min_variance)
 
 
-class AttentiveStatistics(nn.Module):
+class Pooling(nn.Module):
+    @abstractmethod
+    def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        """(batch, time, channels) to one vector for each clip."""
+
+
+class StatisticsPooling(Pooling):
+    MIN_VARIANCE = 1e-4
+
+    def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        return statistics_pooling(frames, frame_mask(frames, lengths), self.MIN_VARIANCE)
+
+
+class MeanPooling(Pooling):
+    def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        return masked_mean(frames, frame_mask(frames, lengths))[:, 0]
+
+
+class LastFramePooling(Pooling):
+    def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        if lengths is None:
+            return frames[:, -1]
+        return frames[torch.arange(len(frames), device=frames.device), lengths - 1]
+
+
+class AttentiveStatisticsPooling(Pooling):
     """A mean and deviation under each channel's own attention over time (arXiv 2005.07143, section 3.1)."""
 
     MIN_VARIANCE = 1e-12
@@ -81,12 +107,14 @@ class AttentiveStatistics(nn.Module):
         self.norm = ChannelNorm(attention_channels)
         self.score = TimeConv(attention_channels, channels)
 
-    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        mask = frame_mask(x, lengths)
         # The paper appends the clip's statistics to every frame. Projecting them once is the same sum.
         for_frames, for_clip = self.project.weight.squeeze(2).tensor_split([self.score.out_channels], dim=1)
         if exporting():
-            for_frames, for_clip = constant(for_frames), constant(for_clip)
-        context = F.linear(mean_and_deviation(x, mask, self.MIN_VARIANCE), for_clip, self.project.bias)
+            for_frames = constant(for_frames)
+            for_clip = constant(for_clip)
+        context = F.linear(statistics_pooling(x, mask, self.MIN_VARIANCE), for_clip, self.project.bias)
         scores = self.score(self.norm((F.linear(x, for_frames) + context[:, None]).relu()).tanh())
         scores = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
         if exporting():  # onnxruntime's softmax would transpose twice

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
 from markupsafe import Markup
 
 from wavesmith.reports.charts import Axis, chart
 from wavesmith.reports.history import History
 from wavesmith.reports.page import Panel, page, table
+from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.run_page import curve
 from wavesmith.reports.verdicts import verdicts
 from wavesmith.settings import flatten
@@ -16,13 +16,14 @@ from wavesmith.settings import flatten
 _SECONDS = Axis("seconds of training")
 
 
-def comparison_page(histories: Sequence[History], view: Any) -> str:
-    runs, rows = {str(history.folder): history for history in histories}, []
+def comparison_page(histories: Sequence[History], presenter: Presenter) -> str:
+    runs = {str(history.folder): history for history in histories}
+    rows = []
     for name, run in runs.items():
         sources = [("validation", run.best)] if run.best else []
         sources += [(" ".join([e["data"], *e["options"].values()]), e["figures"]) for e in run.evaluations]
-        for where, figures in sources:
-            result = view.result(figures)
+        for where, metrics in sources:
+            result = presenter.headline(metrics)
             rows.append([where, name, f"{result.name} {result.show(result.value)}", result.range_text, result.basis])
     caution = "Where two intervals overlap widely, the difference may be chance."
     if len({run.identity["inputs"].get("validation data") for run in histories}) > 1:
@@ -42,8 +43,8 @@ def comparison_page(histories: Sequence[History], view: Any) -> str:
     checked = {name: curve(run.validations, monitor, "seconds") for name, run in runs.items()}
     losses = {name: curve(run.training, "loss", "seconds") for name, run in runs.items()}
     settings = [flatten(run.settings) for run in runs.values()]
-    values = {key: [str(own.get(key, "")) for own in settings] for each in settings for key in each}
-    differing = [[key, *own] for key, own in values.items() if len(set(own)) > 1]
+    values = {key: [str(run_values.get(key, "")) for run_values in settings] for each in settings for key in each}
+    differing = [[key, *run_values] for key, run_values in values.items() if len(set(run_values)) > 1]
     sections = {
         "Results": [
             Panel("Figures", results, caution, wide=True),

@@ -8,7 +8,7 @@ from typing import Any
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, read_text
-from wavesmith.inference.saved_model import read_model
+from wavesmith.models.store import read_model
 
 EVALUATIONS = "evaluations.json"
 PHASES = {"data": "Waiting for data", "forward": "Forward", "backward": "Backward", "update": "Update"}
@@ -60,7 +60,8 @@ def read_history(path: Path) -> History:
     folder = RunFolder(path)
     if not folder.identity.is_file():
         raise WavesmithError(f"{path}: is not a run folder: it holds no {folder.identity.name}.")
-    identity, crossed = folder.read_identity(), path / "cross_validation.json"
+    identity = folder.read_identity()
+    crossed = path / "cross_validation.json"
     try:  # a run that is still going may be in the middle of a line
         records = (
             [json.loads(line) for line in read_text(folder.metrics).split("\n")[:-1]] if folder.metrics.exists() else []

@@ -1,13 +1,13 @@
-"""report.html of one run. A task's `view` module gives `result(figures)` and `panels(history, audio)`."""
+"""report.html of one run."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
-from typing import Any
 
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
+from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.verdicts import verdicts
 from wavesmith.settings import flatten
 
@@ -15,19 +15,22 @@ _MOST_POINTS = 250
 STEPS = Axis("step")
 
 
-def run_page(history: History, view: Any, audio: bool) -> str:
-    figures, where = judged_by(history)
-    result = view.result(figures) if figures else None
+def run_page(history: History, presenter: Presenter, audio: bool) -> str:
+    metrics, where = judged_by(history)
+    result = presenter.headline(metrics) if metrics else None
     said = verdicts(history) + ([result.doubt] if result and result.doubt else [])
-    top = opening(result, f"{where}: {result.basis}" if result else "", said, (figures or {}).get("warnings", []))
-    identity, last, summary = history.identity, history.last, history.identity["summary"]
+    top = opening(result, f"{where}: {result.basis}" if result else "", said, (metrics or {}).get("warnings", []))
+    identity = history.identity
+    last = history.last
+    summary = history.identity["summary"]
     units = list(dict.fromkeys(unit for amounts in summary.values() for unit in amounts))
     data = table(["", *units], ([role, *map(amounts.get, units)] for role, amounts in summary.items()))
-    times, settings = history.seconds_by_phase, flatten(history.settings)
+    times = history.seconds_by_phase
+    settings = flatten(history.settings)
     shares = {name: seconds / (sum(times.values()) or 1) for name, seconds in times.items()}
     sections = {
-        "Learning": _curves(history, view),
-        "The model": [*(view.panels(history, audio) if history.best else []), *_evaluations(history, view)],
+        "Learning": _curves(history, presenter),
+        "The model": [*(presenter.panels(history, audio) if history.best else []), *_evaluations(history, presenter)],
         "The run": [
             Panel("Where the time went", bars(shares, {n: f"{shares[n]:.1%} · {s:,.1f} s" for n, s in times.items()})),
             Panel("Data", data, f"{last['epoch']:,.1f} passes over the training data."),
@@ -56,15 +59,16 @@ def curve(records: Sequence[Record], name: str, against: str = "step") -> list[t
     return [(stretch[-1][0], fmean(value for _, value in stretch)) for stretch in stretches]
 
 
-def _curves(history: History, view: Any) -> list[Panel]:
+def _curves(history: History, presenter: Presenter) -> list[Panel]:
     checked = (
         {"validation": curve(history.validations, "loss")} if any("loss" in r for r in history.validations) else {}
     )
     losses = chart(STEPS, Axis("loss"), lines={"training": curve(history.training, "loss"), **checked}, dots=checked)
     panels = [Panel("Loss", losses, "Training batches are augmented, so their loss can be the higher one.")]
-    results: list[tuple[int, Result]] = [(record["step"], view.result(record)) for record in history.validations]
+    results: list[tuple[int, Result]] = [(record["step"], presenter.headline(record)) for record in history.validations]
     if results and results[0][1].is_share:
-        name, points = results[0][1].name, [(step, result.value) for step, result in results]
+        name = results[0][1].name
+        points = [(step, result.value) for step, result in results]
         kept = [point for point in points if history.best and point[0] == history.best["step"]]
         picture = chart(STEPS, Axis(name, percent=True), lines={name: points}, dots={name: points, "model kept": kept})
         panels.append(
@@ -75,10 +79,10 @@ def _curves(history: History, view: Any) -> list[Panel]:
     return panels
 
 
-def _evaluations(history: History, view: Any) -> list[Panel]:
+def _evaluations(history: History, presenter: Presenter) -> list[Panel]:
     rows = []
     for evaluation in history.evaluations:
-        result = view.result(evaluation["figures"])
+        result = presenter.headline(evaluation["figures"])
         options = ", ".join(f"{name} {value}" for name, value in evaluation["options"].items())
         rows.append(
             [evaluation["data"], options, f"{result.name} {result.show(result.value)}", result.range_text, result.basis]

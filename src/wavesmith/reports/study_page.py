@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesmith.engine.recipe import Monitor
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import Record
 from wavesmith.reports.page import Panel, Result, opening, page, table
@@ -14,14 +15,17 @@ from wavesmith.reports.page import Panel, Result, opening, page, table
 _FEWEST_TRIALS = 5
 
 
-def study_page(name: str, monitor: Any, ranges: Mapping[str, Any], trials: list[Record], best: Record | None) -> str:
+def study_page(
+    name: str, monitor: Monitor, ranges: Mapping[str, Any], trials: list[Record], best: Record | None
+) -> str:
     by_ending = {e: [t for t in trials if t["ending"] == e] for e in ("complete", "pruned", "diverged", "running")}
-    scored = {ending: own for ending in ("complete", "pruned") if (own := by_ending[ending])}
-    values, complete = [trial["value"] for own in scored.values() for trial in own], by_ending["complete"]
+    scored = {ending: group for ending in ("complete", "pruned") if (group := by_ending[ending])}
+    values = [trial["value"] for group in scored.values() for trial in group]
+    complete = by_ending["complete"]
     up = Axis(monitor.name, "log" if values and min(values) > 0 and max(values) > 5 * min(values) else "linear")
     leads = accumulate((trial["value"] for trial in complete), max if monitor.higher_is_better else min)
     lead = [(trial["trial"], value) for trial, value in zip(complete, leads, strict=True)]
-    dots = {ending: [(trial["trial"], trial["value"]) for trial in own] for ending, own in scored.items()}
+    dots = {ending: [(trial["trial"], trial["value"]) for trial in group] for ending, group in scored.items()}
     panels = [
         Panel("History", chart(Axis("trial"), up, lines={"complete": lead}, dots=dots), "The line is the best so far.")
     ]
@@ -29,13 +33,13 @@ def study_page(name: str, monitor: Any, ranges: Mapping[str, Any], trials: list[
         caption = "Each setting's share in a random forest that predicts a trial's rank. With few trials it is rough."
         panels.append(Panel("Which settings mattered", bars(shares), caption))
     each = []
-    for key, own in ranges.items():
-        if own.kind != "choice":
+    for key, searched in ranges.items():
+        if searched.kind != "choice":
             points = {
-                e: [(t["settings"][key], t["value"]) for t in ts if _is_placeable(t["settings"][key], own.kind)]
+                e: [(t["settings"][key], t["value"]) for t in ts if _is_placeable(t["settings"][key], searched.kind)]
                 for e, ts in scored.items()
             }
-            each.append(Panel(key, chart(Axis(key, own.kind), up, dots=points)))
+            each.append(Panel(key, chart(Axis(key, searched.kind), up, dots=points)))
     rows = ([t["trial"], t["ending"], t["value"], *t["settings"].values(), t["parameters"]] for t in trials)
     listing = table(["trial", "ending", monitor.name, *ranges, "parameters"], rows)
 
@@ -54,7 +58,7 @@ def study_page(name: str, monitor: Any, ranges: Mapping[str, Any], trials: list[
         ]
         said.append(("Test it on new data", "The best of many trials is partly luck, so this figure flatters it."))
     top = opening(Result(monitor.name, best["value"], is_share=False) if best else None, "On validation data", said)
-    counts = " · ".join(f"{len(own)} {ending}" for ending, own in by_ending.items() if own)
+    counts = " · ".join(f"{len(group)} {ending}" for ending, group in by_ending.items() if group)
     return page(
         name,
         f"study · {counts}",

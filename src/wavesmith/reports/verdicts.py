@@ -4,7 +4,9 @@ from statistics import fmean
 
 from wavesmith.reports.history import PHASES, History
 
-_NOTICEABLE, _WORSE, _LONG_WAIT = 0.02, 0.05, 0.2
+_NOTICEABLE = 0.02
+_WORSE = 0.05
+_LONG_WAIT = 0.2
 _MANY_PASSES = 10
 
 
@@ -23,7 +25,8 @@ def verdicts(history: History) -> list[tuple[str, str]]:
 
 
 def _trend(history: History) -> tuple[str, str]:
-    monitor, best = history.identity["monitor"], history.best or history.validations[-1]
+    monitor = history.identity["monitor"]
+    best = history.best or history.validations[-1]
     name = monitor["name"].replace("_", " ")
     # Whatever rises with quality here is a share, so its distance from 1 is an error like the others.
     errors = [
@@ -38,7 +41,8 @@ def _trend(history: History) -> tuple[str, str]:
         if before and fmean(loss for _, loss in losses[-5:]) < fmean(before):
             return "Overfitting", f"{kept}, while the training loss fell. More data or augmentation would help."
         return "Getting worse", f"{kept}, and the training loss did not fall. Try a lower optimiser.rate."
-    if (gain := 1 - errors[-1] / (min(errors[:-1]) or 1)) > _NOTICEABLE and min(errors[:-1]):
+    gain = 1 - errors[-1] / (min(errors[:-1]) or 1)
+    if gain > _NOTICEABLE and min(errors[:-1]):
         return (
             "Still improving",
             f"The last validation was {gain:.0%} better than any before. A larger budget should help.",

@@ -1,9 +1,1 @@
-"""The tasks. Each is a package with presets/*.toml and these modules:
-
-- `task` defines TASK.
-- `model` needs no torch. It defines MODEL, the NUMBERS that this reads from model.json, and `exercise`.
-- `view` gives a report its `result` and `panels`.
-- `demo` writes synthetic data.
-"""
-
-TASK_NAMES = ("speaker", "classifier", "pretrain", "basecaller")
+"""The tasks. Each declares itself in its task.py, and has one line in registry.py."""

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
-from wavesmith.engine.recipe import Figures
+from wavesmith.engine.recipe import Metrics, Objective
 from wavesmith.engine.run_folder import RunFolder
+from wavesmith.metrics.counts import dense_counts
+from wavesmith.tracking.base import Tracker
 
 _MOST_LABELS_SHOWN = 40
 
 
-class TensorBoardLog:
+class TensorBoardLog(Tracker):
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self._has_graph = folder.path / "tensorboard", False
+        self.folder = folder.path / "tensorboard"
+        self._has_graph = False
         self._writer: Any = None
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
@@ -30,17 +32,18 @@ class TensorBoardLog:
         for name, value in values.items():
             self._writer.add_scalar(name, value, step)
 
-    def validated(self, step: int, figures: Figures, objective: nn.Module) -> None:
+    def validated(self, step: int, metrics: Metrics, objective: Objective) -> None:
         for name, weight in objective.named_parameters():
             self._writer.add_histogram(f"weights/{name}", weight.detach().float().nan_to_num(0, 0, 0), step)
-        if "confusion" in figures:
-            self._writer.add_image("validation/confusion", _picture(figures), step, dataformats="HWC")
+        if "confusion" in metrics:
+            self._writer.add_image("validation/confusion", _picture(metrics), step, dataformats="HWC")
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            if points := figures.get("details", {}).get("points"):
+            if points := metrics.get("details", {}).get("points"):
                 labels = [" ".join(label.split()) for label in points["labels"]]
                 self._writer.add_embedding(np.array(points["vectors"]), labels, global_step=step)
             if not self._has_graph:
-                model, self._has_graph = copy.deepcopy(objective.get_submodule("model")).cpu().eval(), True
+                model = copy.deepcopy(objective.model).cpu().eval()
+                self._has_graph = True
                 self._writer.add_graph(model, torch.linspace(0, 900, 16_000).sin()[None])
 
     def close(self, status: str) -> None:
@@ -48,12 +51,14 @@ class TensorBoardLog:
             self._writer.close()
 
 
-def _picture(figures: Figures) -> np.ndarray:
+def _picture(metrics: Metrics) -> np.ndarray:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    counts, labels = np.array(figures["confusion"]), figures["labels"]
-    canvas = FigureCanvasAgg(figure := Figure(figsize=(6, 6), layout="constrained"))
+    counts = dense_counts(metrics["confusion"])
+    labels = metrics["labels"]
+    figure = Figure(figsize=(6, 6), layout="constrained")
+    canvas = FigureCanvasAgg(figure)
     axes = figure.subplots(subplot_kw={"xlabel": "taken for", "ylabel": "label"})
     axes.imshow(counts / counts.sum(1, keepdims=True).clip(min=1), cmap="Blues", vmin=0, vmax=1)
     if len(labels) <= _MOST_LABELS_SHOWN:

@@ -4,7 +4,6 @@ A worker holds a lock on its trial. A running trial whose lock is free has lost 
 """
 
 import json
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,22 +13,37 @@ import optuna
 from filelock import FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
-from torch import nn
 
 from wavesmith.console import note
 from wavesmith.engine.observer import Observer
-from wavesmith.engine.recipe import Figures, Monitor
+from wavesmith.engine.recipe import Metrics, Monitor, Objective
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import Diverged, WavesmithError, some_of
-from wavesmith.files import read_json, write_bytes, write_csv, write_json
-from wavesmith.inference.saved_model import read_model
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_csv, write_json
+from wavesmith.migrations import FORMAT, STUDY_MIGRATIONS, migrated
+from wavesmith.models.store import read_model
+from wavesmith.outputs import OutputKind, claim_folder, holds_json
 from wavesmith.reports.study_page import study_page
 from wavesmith.settings import flatten
 from wavesmith.tuning.space import Range
 
-STUDY_FORMAT = 1
-_NAME, _IDENTITY, _JOURNAL = "wavesmith", "study.json", "journal.log"
-_RANDOM_TRIALS, _STAGES = 5, 4
+_NAME = "wavesmith"
+_IDENTITY = "study.json"
+_JOURNAL = "journal.log"
+_RANDOM_TRIALS = 5
+_STAGES = 4
+"""A trial is judged at each quarter of its budget."""
+_FIRST_JUDGED_STAGE = 2
+"""A high learning rate looks bad until it has decayed."""
+_TRIALS_TO_JUDGE_BY = 3
+_STUDY = OutputKind("a study", lambda folder: holds_json(folder / _IDENTITY, "format", "task", "space"))
+
+
+def read_study(folder: Path) -> dict[str, Any] | None:
+    """What the study in this folder was started with. None if there is none yet."""
+    claim_folder(folder, _STUDY)
+    path = folder / _IDENTITY
+    return migrated(read_json(path), STUDY_MIGRATIONS, path) if path.is_file() else None
 
 
 class Pruned(WavesmithError):
@@ -49,15 +63,22 @@ class _AlreadyLocked:
 @dataclass
 class Study:
     folder: Path
-    question: dict[str, Any]
-    """The task and the starting settings."""
+    config: dict[str, Any]
+    """The task, the starting settings and their basis."""
     ranges: dict[str, Range]
     monitor: Monitor
-    train: Callable[[dict[str, Any], Path, Observer], Figures]
+    train: Callable[[dict[str, Any], Path, Observer], Metrics]
     as_config: Callable[[dict[str, Any]], str]
 
     def run(self, trials: int) -> dict[str, Any]:
+        verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            return self._run(trials)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+
+    def _run(self, trials: int) -> dict[str, Any]:
         self._check_folder()
         self.lock = FileLock(self.folder / ".lock")
         while claim := self._claim(trials):
@@ -80,43 +101,49 @@ class Study:
             raise WavesmithError(f"{journal}: is damaged: {error}") from error
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True)
         direction: Literal["maximize", "minimize"] = "maximize" if self.monitor.higher_is_better else "minimize"
+        pruner = optuna.pruners.MedianPruner(_TRIALS_TO_JUDGE_BY, _FIRST_JUDGED_STAGE, n_min_trials=_TRIALS_TO_JUDGE_BY)
         return optuna.create_study(
-            storage=self._storage, sampler=sampler, study_name=_NAME, direction=direction, load_if_exists=True
+            storage=self._storage,
+            sampler=sampler,
+            pruner=pruner,
+            study_name=_NAME,
+            direction=direction,
+            load_if_exists=True,
         )
 
     def trial(self, study: optuna.Study, number: int) -> optuna.Trial:
-        own = self._storage.get_study_id_from_name(_NAME)
-        return optuna.Trial(study, self._storage.get_trial_id_from_study_id_trial_number(own, number))
+        study_id = self._storage.get_study_id_from_name(_NAME)
+        return optuna.Trial(study, self._storage.get_trial_id_from_study_id_trial_number(study_id, number))
 
     def _check_folder(self) -> None:
-        path, asked = self.folder / _IDENTITY, json.loads(json.dumps(self.question | {"space": self.ranges}))
-        if not path.is_file():
-            if self.folder.is_file() or any(entry.name != _IDENTITY for entry in self.folder.glob("[!.]*")):
-                raise WavesmithError(f"{self.folder}: exists and is not a study. Choose a new or empty folder.")
-            write_json(path, {"format": STUDY_FORMAT, **asked})
-        stored = read_json(path)
-        if not isinstance(stored, dict) or stored.pop("format", STUDY_FORMAT) > STUDY_FORMAT:
-            raise WavesmithError(f"{path}: is damaged, or was made by a newer Wavesmith.")
-        old, new = flatten(stored), flatten(asked)
+        asked = json.loads(json.dumps({"format": FORMAT, **self.config, "space": self.ranges}))
+        stored = read_study(self.folder)
+        if stored is None:
+            write_json(self.folder / _IDENTITY, asked)
+            return
+        remove_abandoned_partials([*self.folder.glob(".*"), *self.folder.glob("model/.*")])
+        old = flatten(stored | {"basis": None})
+        new = flatten(asked | {"basis": None})
         # A setting that a later release has added is no change.
-        if changed := [
-            k for k in old | new if old.get(k) != new.get(k) and (k in old or not k.startswith("settings."))
-        ]:
+        changed = [k for k in old | new if old.get(k) != new.get(k) and (k in old or not k.startswith("settings."))]
+        if changed:
             raise WavesmithError(f"{self.folder}: was started with other {some_of(changed)}. Choose another --out.")
 
     def _claim(self, trials: int) -> tuple[int, dict[str, Any], FileLock] | None:
         with self.lock:
             known = self.open().trials
             unfinished = [trial.number for trial in known if trial.state == TrialState.RUNNING]
-            for number in [*unfinished, *[len(known)] * (len(known) < trials)]:
+            new = [len(known)] if len(known) < trials else []
+            for number in unfinished + new:
+                held = FileLock(self.folder / f"trials/.{number}.lock", blocking=False)
                 try:
-                    (held := FileLock(self.folder / f"trials/.{number}.lock", blocking=False)).acquire()
+                    held.acquire()
                 except Timeout:
                     continue
                 # A seed for each trial, since workers that share one would all draw the same values.
-                study = self.open(seed=1000 * self.question["settings"]["training"]["seed"] % 2**31 + number)
+                study = self.open(seed=1000 * self.config["settings"]["training"]["seed"] % 2**31 + number)
                 trial = self.trial(study, number) if number < len(known) else study.ask()
-                values = {key: own.draw(key, trial) for key, own in self.ranges.items()} if number else {}
+                values = {key: searched.draw(key, trial) for key, searched in self.ranges.items()} if number else {}
                 trial.set_user_attr("values", values)
                 return number, values, held
         return None
@@ -124,25 +151,27 @@ class Study:
     def _attempt(self, number: int, values: dict[str, Any]) -> None:
         """Any other error leaves the trial running, to be taken up once its cause is mended."""
         note(f"Trial {number}: {', '.join(f'{k}={v}' for k, v in values.items()) or 'the starting settings'}")
-        figures: Figures = {}
+        metrics: Metrics = {}
         try:
-            figures, ending = self.train(values, self._run_folder(number), _Judge(self, number)), "complete"
+            metrics = self.train(values, self._run_folder(number), _PruningObserver(self, number))
+            ending = "complete"
         except (Pruned, Diverged) as stop:
             ending = "diverged" if isinstance(stop, Diverged) else "pruned"
             note(f"Trial {number} is {ending}.")
         with self.lock:
-            trial = self.trial(study := self.open(), number)
+            study = self.open()
+            trial = self.trial(study, number)
             trial.set_user_attr("ending", ending)
             trial.set_user_attr("parameters", self._identity(number)["parameters"])
-            if figures:
-                trial.set_user_attr("figures", {k: v for k, v in figures.items() if isinstance(v, int | float)})
-            study.tell(trial, figures.get(self.monitor.name), TrialState.COMPLETE if figures else TrialState.PRUNED)
+            if metrics:
+                trial.set_user_attr("figures", {k: v for k, v in metrics.items() if isinstance(v, int | float)})
+            study.tell(trial, metrics.get(self.monitor.name), TrialState.COMPLETE if metrics else TrialState.PRUNED)
 
     def check_data(self, number: int) -> None:
         """Trials on different data could not be compared."""
         if (self._run_folder(0) / "run.json").is_file():
-            first, own = (self._identity(each)["inputs"]["validation data"] for each in (0, number))
-            if first != own and not any(key.startswith(("data.", "speech.")) for key in self.ranges):
+            first, present = (self._identity(each)["inputs"]["validation data"] for each in (0, number))
+            if first != present and not any(key.startswith(("data.", "speech.")) for key in self.ranges):
                 raise WavesmithError(
                     f"{self.folder}: was started on other data. Choose another --out, or remove "
                     f"{self._run_folder(number)} and give the first data again."
@@ -156,7 +185,8 @@ class Study:
 
     def _publish(self) -> dict[str, Any]:
         with self.lock:
-            study, start = self.open(), flatten(self.question["settings"])
+            study = self.open()
+            start = flatten(self.config["settings"])
             rows = [
                 {
                     "trial": trial.number,
@@ -177,39 +207,32 @@ class Study:
             self._write_table(rows)
             page = study_page(self.folder.resolve().name, self.monitor, self.ranges, rows, best)
             write_bytes(self.folder / "report.html", page.encode(errors="replace"))
-        return {"task": self.question["task"], "monitor": self.monitor.name, "best": best, "trials": rows}
+        return {"task": self.config["task"], "monitor": self.monitor.name, "best": best, "trials": rows}
 
     def _write_table(self, rows: list[dict[str, Any]]) -> None:
-        plain, figures = (
-            ("trial", "ending", "value", "parameters"),
-            list({n: 0 for row in rows for n in row["figures"]}),
-        )
+        plain = ("trial", "ending", "value", "parameters")
+        metrics = list(dict.fromkeys(name for row in rows for name in row["figures"]))
         lines = (
-            [*map(row.get, plain), *map(str, row["settings"].values()), *map(row["figures"].get, figures)]
+            [*map(row.get, plain), *map(str, row["settings"].values()), *map(row["figures"].get, metrics)]
             for row in rows
         )
-        write_csv(self.folder / "trials.csv", [*plain, *self.ranges, *figures], lines)
+        write_csv(self.folder / "trials.csv", [*plain, *self.ranges, *metrics], lines)
 
 
-class _Judge(Observer):
+class _PruningObserver(Observer):
     """Prunes a trial that is worse than the median of the complete ones at the same stage of its budget."""
 
     def __init__(self, study: Study, number: int) -> None:
-        self.study, self.number = study, number
+        self.study = study
+        self.number = number
 
-    def validated(self, step: int, progress: float, figures: Figures, objective: nn.Module) -> None:
+    def validated(self, step: int, progress: float, metrics: Metrics, objective: Objective) -> None:
         self.study.check_data(self.number)
-        stage, monitor = round(progress * _STAGES), self.study.monitor
+        stage = round(progress * _STAGES)
         with self.study.lock:
             study = self.study.open()
+            trial = self.study.trial(study, self.number)
             if stage not in study.trials[self.number].intermediate_values:
-                self.study.trial(study, self.number).report(figures[monitor.name], stage)
-            complete = study.get_trials(states=[TrialState.COMPLETE])
-        others = [trial.intermediate_values[stage] for trial in complete if stage in trial.intermediate_values]
-        # A high rate looks bad until it has decayed, so the first stage is never judged.
-        if (
-            2 <= stage < _STAGES
-            and len(others) >= 3
-            and monitor.improves({monitor.name: statistics.median(others)}, figures)
-        ):
-            raise Pruned(f"Trial {self.number} is behind the others.")
+                trial.report(metrics[self.study.monitor.name], stage)
+            if stage < _STAGES and trial.should_prune():
+                raise Pruned(f"Trial {self.number} is behind the others.")

@@ -7,16 +7,17 @@ from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 
-from wavesmith.engine.recipe import Figures
+from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.files import read_text, write_csv
 
 _HEADER = ("time", "duration", "epoch", "train_loss", "validation_loss", "validation_mean", "validation_median")
 
 
-def update_training_csv(run: Path, figures: Figures) -> None:
+def update_training_csv(run: Path, metrics: Metrics) -> None:
     """Rows that metrics.jsonl no longer has were lost with a killed run, and are replaced."""
-    path, records = run / "training.csv", list(map(json.loads, read_text(RunFolder(run).metrics).splitlines()))
+    path = run / "training.csv"
+    records = list(map(json.loads, read_text(RunFolder(run).metrics).splitlines()))
     earlier = [record for record in records if record["kind"] == "validation"]
     rows = list(csv.reader(read_text(path).splitlines()))[1 : len(earlier) + 1] if path.exists() else []
     since = list(takewhile(lambda record: record["kind"] == "train", reversed(records)))
@@ -28,5 +29,5 @@ def update_training_csv(run: Path, figures: Figures) -> None:
         now["epoch"],
         fmean(losses) if losses else "",
     ]
-    validation = [figures["loss"], 100 * figures["mean_accuracy"], 100 * figures["median_accuracy"]]
+    validation = [metrics["loss"], 100 * metrics["mean_accuracy"], 100 * metrics["median_accuracy"]]
     write_csv(path, _HEADER, [*rows, training + validation])

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.console import warn
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Runtime
-from wavesmith.inference.saved_model import SavedModel
+from wavesmith.models.store import CARD, SavedModel
 from wavesmith.nanopore.calls import Call, CalledRead, as_letters
 from wavesmith.nanopore.chunking import Chunking, run_chunked
 from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
-from wavesmith.nanopore.scaling import Scaling, SignalSettings, find_scaling
+from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, Scaling, SignalSettings, find_scaling
 from wavesmith.settings import check
-from wavesmith.tasks.basecaller.decoding import Decoder, calibrated
+from wavesmith.tasks.basecaller.decoding import CallingSettings, Decoder, calibrated
 
 _BASES_A_SECOND = {"r9.4.1": 450, "r9.5": 450, "r10.3": 450, "r10.4": 250, "r10.4.1": 400, "rna002": 70, "rna004": 130}
 _MOST_PROBLEMS_SHOWN = 20
@@ -35,15 +35,21 @@ class Caller:
         trim: bool = True,
         rna: bool | None = None,
     ) -> None:
-        card, calling = saved.card, saved.card.settings["calling"]
-        self.card, self.runtime, self.trim, self.rna = card, runtime, trim, rna
+        card = saved.card
+        if missing := {"calling", "signal", "head"} - card.settings.keys():
+            raise WavesmithError(f"{saved.folder / CARD}: is damaged: its settings lack {some_of(sorted(missing))}.")
+        calling = check(CallingSettings, card.settings["calling"], saved.folder)
+        self.card = card
+        self.runtime = runtime
+        self.trim = trim
+        self.rna = rna
         self.signal = check(SignalSettings, card.settings["signal"], saved.folder)
         self.decoder = Decoder.of(card.settings, decoder)
-        self.chunking = Chunking.rounded(calling["chunk"], calling["overlap"], card.preprocessing["stride"])
+        self.chunking = Chunking.rounded(calling.chunk, calling.overlap, card.preprocessing["stride"])
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
-        if self.decoder.method != calling["decoder"]:
-            self.warn_once(f"Qualities were calibrated for the {calling['decoder']} decoder, and may be off.")
+        if self.decoder.method != calling.decoder:
+            self.warn_once(f"Qualities were calibrated for the {calling.decoder} decoder, and may be off.")
 
     def open(self, sources: Sequence[str | Path], ids: set[str] | None = None) -> Iterator[Read]:
         files = find_read_files(sources)
@@ -86,16 +92,19 @@ class Caller:
         return (read, Scaling(start, shift, scale)), (current[start:] - np.float32(shift)) / np.float32(scale)
 
     def _check_chemistry(self, read: Read) -> None:
-        own, theirs = self.signal, f"{read.chemistry or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
-        other_chemistry = own.chemistry and read.chemistry and own.chemistry != read.chemistry
-        if other_chemistry or (own.sample_rate and abs(read.sample_rate / own.sample_rate - 1) > 0.02):
-            rate = f" at {own.sample_rate:,} Hz" if own.sample_rate else ""
+        trained = self.signal
+        theirs = f"{read.chemistry or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
+        other_chemistry = trained.chemistry and read.chemistry and trained.chemistry != read.chemistry
+        if other_chemistry or (trained.sample_rate and abs(read.sample_rate / trained.sample_rate - 1) > 0.02):
+            rate = f" at {trained.sample_rate:,} Hz" if trained.sample_rate else ""
             self.warn_once(
-                f"Some reads are {theirs}, and the model is for {own.chemistry or 'reads'}{rate}. Expect bad calls."
+                f"Some reads are {theirs}, and the model is for {trained.chemistry or 'reads'}{rate}. Expect bad calls."
             )
-        elif not own.chemistry and read.chemistry and (pace := self.card.figures.get("samples_a_base")):
+        elif not trained.chemistry and read.chemistry and (pace := self.card.figures.get("samples_a_base")):
             # A training folder does not name its chemistry, but the pace of its bases rules most out.
-            paces = {name: (own.sample_rate or 4000) / speed for name, speed in _BASES_A_SECOND.items()}
+            paces = {
+                name: (trained.sample_rate or USUAL_SAMPLE_RATE) / speed for name, speed in _BASES_A_SECOND.items()
+            }
             paces[read.chemistry] = read.sample_rate / _BASES_A_SECOND[read.chemistry]
             if abs(np.log(paces[read.chemistry] / pace)) > min(abs(np.log(other / pace)) for other in paces.values()):
                 self.warn_once(

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.console import note, warn
+from wavesmith.data.splits import held_groups
 from wavesmith.errors import WavesmithError
 from wavesmith.nanopore.scaling import SignalSettings, recognise_scaling
 from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
@@ -16,18 +17,20 @@ _VALIDATION_SHARE = 0.05
 
 def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunks, Chunks, list[str]]:
     """Training, validation, and warnings."""
-    training, warnings = open_chunks(data), []
+    training = open_chunks(data)
+    warnings = []
     if valid or is_training_folder(data / "validation"):
         validation = open_chunks(valid or data / "validation")
     else:
         count = max(1, min(settings.validation_chunks, round(_VALIDATION_SHARE * len(training))))
-        held = _last_reads(training, count)
+        held = _whole_reads(training, count)
         if held is None:
             held = np.isin(training.rows, training.rows[-count:])
             warnings.append(
                 "Validation chunks may share reads with training chunks, so the figures may flatter the model."
             )
-        training, validation = training.select(~held), training.select(held)
+        validation = training.select(held)
+        training = training.select(~held)
     if not len(training):
         raise WavesmithError(f"{data}: has too few chunks to hold any out. Give --valid.")
     if shared := training.reads & validation.reads:
@@ -37,18 +40,16 @@ def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunk
     return training.select(slice(settings.chunks)), validation.sample(settings.validation_chunks), warnings
 
 
-def _last_reads(chunks: Chunks, count: int) -> np.ndarray | None:
+def _whole_reads(chunks: Chunks, count: int) -> np.ndarray | None:
     """Whole reads that hold about `count` chunks, if the reads are known and there are several."""
     if chunks.all_reads is None or len(chunks.reads) < 2:
         return None
-    _, numbers, sizes = np.unique(chunks.all_reads[chunks.rows], return_inverse=True, return_counts=True)
-    order = np.random.default_rng(0).permutation(len(sizes))
-    return np.isin(numbers, order[: min(np.searchsorted(np.cumsum(sizes[order]), count) + 1, len(sizes) - 1)])
+    return held_groups(chunks.all_reads[chunks.rows], count, by_size=True)
 
 
 def that_fit(chunks: Chunks, settings: BasecallerSettings) -> Chunks:
     """A label with more bases than frames has no path, and a loss that would hide it."""
-    frames = -(-chunks.samples // settings.encoder.stride)
+    frames = -(-chunks.samples // settings.encoder.frame_stride)
     fits = settings.head.fits(chunks.lengths, frames)
     cause = f"their labels are too short, or too long for {frames} frames. A smaller stride gives more frames."
     if not fits.any():
@@ -73,9 +74,16 @@ def signal_of(chunks: Chunks, asked: SignalSettings) -> SignalSettings:
             )
         note(f"{found}: {fitting[0]} scaling.")
         return check(SignalSettings, as_table(signal) | {"scaling": fitting[0]}, path)
-    other = stated.get("scaling", signal.scaling if signal.scaling in (*fitting, "pa") or not fitting else fitting[0])
-    if other != signal.scaling:
-        raise WavesmithError(f"{found}: that is {other} scaling, not {signal.scaling}. Set signal.scaling={other}.")
-    if not stated and (signal.scaling not in fitting if signal.scaling != "pa" else fitting):
+    if signal.scaling == "pa" and "pa" not in fitting:
+        raise WavesmithError(
+            f"{found}, which is no pore's current under signal.mean={signal.mean:g} and "
+            f"signal.deviation={signal.deviation:g}. Set these to the constants that scaled the chunks, in pA."
+        )
+    actual = stated.get("scaling", signal.scaling)
+    if "scaling" not in stated and fitting and signal.scaling not in fitting:
+        actual = fitting[0]
+    if actual != signal.scaling:
+        raise WavesmithError(f"{found}: that is {actual} scaling, not {signal.scaling}. Set signal.scaling={actual}.")
+    if not stated and fitting != [signal.scaling] and (signal.scaling == "pa" or not fitting):
         warn(f"{found}, which is unusual for {signal.scaling} scaling. Reads scaled otherwise will be called badly.")
     return signal

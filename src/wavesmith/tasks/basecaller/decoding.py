@@ -1,17 +1,35 @@
 """From a network's scores to bases with qualities."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, NonNegativeInt, model_validator
 
+from wavesmith.crf import decoding as crf_decoding
 from wavesmith.errors import WavesmithError
-from wavesmith.nanopore import crf_decoding, ctc_decoding
+from wavesmith.nanopore import ctc_decoding
 from wavesmith.nanopore.kernels import in_parallel
 from wavesmith.nanopore.local_alignment import UNALIGNED, accuracy
+from wavesmith.settings import Section
 
 METHODS = ("greedy", "viterbi", "beam")
 _HIGHEST_QUALITY = 50
+
+
+class CallingSettings(Section):
+    chunk: int = Field(4000, ge=100, le=100_000)
+    """Samples that the network sees at once."""
+    overlap: NonNegativeInt = 500
+    """Samples that neighbouring chunks share."""
+    decoder: Literal["greedy", "viterbi", "beam"] = "beam"
+    """The default: greedy, viterbi or beam."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if 2 * self.overlap > self.chunk:
+            raise ValueError("overlap must be at most half of chunk")
+        return self
 
 
 class Bases(NamedTuple):
@@ -41,7 +59,7 @@ class Decoder:
         if not np.isfinite(scores[:, :, 0]).all():
             raise WavesmithError("The model gives scores that are not finite. It has diverged, or its file is damaged.")
         return (
-            in_parallel(lambda own: crf_decoding.decode(own, self.method), scores)
+            in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method), scores)
             if self.state_length
             else list(scores)
         )
@@ -64,7 +82,8 @@ class Decoder:
         """For each chunk: its accuracy, and for its aligned bases their raw qualities and whether they are wrong."""
 
         def one(pair: tuple[np.ndarray, np.ndarray]) -> tuple[float, np.ndarray, np.ndarray]:
-            bases, label = self.bases(pair[0]), pair[1]
+            bases = self.bases(pair[0])
+            label = pair[1]
             # A path starts in its first state, and emits only the bases after that.
             share, wrong = accuracy(bases.numbers, label[label > 0][self.state_length :])
             return share, bases.raw_qualities[wrong != UNALIGNED], wrong[wrong != UNALIGNED]

@@ -6,31 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.data.cache import digest
 from wavesmith.inference.runtime import Runtime
-from wavesmith.inference.saved_model import SavedModel
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.calls import Call, Reference, alignment_counts, identity
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.tasks.basecaller.decoding import Decoder
 
-SEEN_READS = "seen_reads"
-_FEW_READS, _BATCH = 10, 16
+_FEW_READS = 10
+_BATCH = 16
 
 
-def read_digests(ids: Iterable[str]) -> np.ndarray:
-    return np.array(sorted(int(digest(name.encode()), 16) for name in ids), np.uint64)
-
-
-def leak_warnings(saved: SavedModel, ids: Iterable[str]) -> list[str]:
-    seen = np.isin(read_digests(ids), saved.extras.get(SEEN_READS, []))
-    warning = (
-        f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model, so the figures flatter it."
-    )
-    return [warning] if seen.any() else []
-
-
-def read_figures(saved: SavedModel, calls: Iterable[Call], reference: Reference) -> dict[str, Any]:
-    ids, identities, expected, columns, bases, aligned_bases = [], [], [], Counter[str](), 0, 0
+def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference) -> dict[str, Any]:
+    ids = []
+    identities = []
+    expected = []
+    columns = Counter[str]()
+    bases = 0
+    aligned_bases = 0
     for call in calls:
         hit = reference.best_hit(call.sequence)
         ids.append(call.read_id)
@@ -41,7 +34,7 @@ def read_figures(saved: SavedModel, calls: Iterable[Call], reference: Reference)
             expected.append(1 - 10 ** (call.mean_quality / -10))
             aligned_bases += hit.q_en - hit.q_st
     kinds = {kind: columns[kind] / max(1, columns.total()) for kind in ("substitutions", "insertions", "deletions")}
-    few = [f"Only {len(ids)} reads were measured, so the figures are a rough guide."] * (len(ids) < _FEW_READS)
+    few = [f"Only {len(ids)} reads were measured, so the figures are a rough guide."] if len(ids) < _FEW_READS else []
     return {
         "median_identity": float(np.median(identities)),
         "median_identity_interval": _median_interval(identities),
@@ -52,20 +45,20 @@ def read_figures(saved: SavedModel, calls: Iterable[Call], reference: Reference)
         "identity_by_quality": float(np.median(expected)) if expected else None,
         "reads": len(ids),
         "bases": bases,
-        "warnings": leak_warnings(saved, ids) + few,
+        "warnings": Provenance.of(saved).read_leaks(ids) + few,
     }
 
 
-def chunk_figures(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks: Chunks) -> dict[str, Any]:
+def chunk_metrics(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks: Chunks) -> dict[str, Any]:
     accuracies = []
     for start in range(0, len(chunks), _BATCH):
         signals, labels, _ = chunks.select(slice(start, start + _BATCH)).load()
         scores = runtime(signals, np.full(len(signals), chunks.samples))
         accuracies += [accuracy for accuracy, *_ in decoder.judge(scores, labels)]
-    return accuracy_figures(accuracies) | {"warnings": leak_warnings(saved, chunks.reads)}
+    return accuracy_metrics(accuracies) | {"warnings": Provenance.of(saved).read_leaks(chunks.reads)}
 
 
-def accuracy_figures(accuracies: Sequence[float]) -> dict[str, Any]:
+def accuracy_metrics(accuracies: Sequence[float]) -> dict[str, Any]:
     """The interval takes the chunks to be independent, which those of one read are not quite."""
     return {
         "mean_accuracy": float(np.mean(accuracies)),
@@ -79,5 +72,6 @@ def _median_interval(values: list[float]) -> list[float]:
     """95%, from order statistics. Under six values cannot bound a median that surely."""
     from scipy.stats import binom
 
-    ordered, outside = [0.0, *sorted(values), 1.0], int(binom.ppf(0.025, len(values), 0.5))
+    ordered = [0.0, *sorted(values), 1.0]
+    outside = int(binom.ppf(0.025, len(values), 0.5))
     return [ordered[outside], ordered[-1 - outside]]

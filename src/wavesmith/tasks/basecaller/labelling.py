@@ -5,31 +5,38 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import mappy
 import numpy as np
 
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_bytes
-from wavesmith.nanopore.calls import DELETION, INSERTION, CalledRead, Reference, as_bases
+from wavesmith.nanopore.calls import DELETION, INSERTION, CalledRead, Reference, as_bases, reverse_complement
 from wavesmith.nanopore.local_alignment import accuracy
 from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, ChunkWriter
-from wavesmith.settings import to_toml, updated
+from wavesmith.settings import updated
 from wavesmith.tasks.basecaller.calling import Caller
+from wavesmith.toml_writer import to_toml
 
 FILTERS = ("unaligned", "low_identity", "long_indel", "odd_length", "unknown_base", "spike")
-_LONGEST_INDEL, _SPIKE, _VALIDATION_EVERY = 12, 12, 12
-_LEAST_PACE, _MOST_PACE = 0.45, 1.4
+_LONGEST_INDEL_BASES = 12
+_READS_FOR_ONE_IN_VALIDATION = 12
+_LEAST_PACE = 0.45
+_MOST_PACE = 1.4
 """A chunk's bases, against its read's mean."""
 
 
 def write_training_folder(
     caller: Caller, calls: Iterator[CalledRead], reference: Reference, out: Path, samples: int, min_identity: float
 ) -> dict[str, Any]:
-    dropped, reads, kinds = Counter(dict.fromkeys(FILTERS, 0)), 0, Counter[tuple[str | None, int]]()
+    dropped = Counter(dict.fromkeys(FILTERS, 0))
+    reads = 0
+    kinds = Counter[tuple[str | None, int]]()
     with ChunkWriter(out) as training, ChunkWriter(out / "validation") as validation:
         for called in calls:
-            writer, kept = validation if reads % _VALIDATION_EVERY == 1 else training, False
-            for start, signal, label, fault in _chunks(called, reference, samples, min_identity):
+            writer = validation if reads % _READS_FOR_ONE_IN_VALIDATION == 1 else training
+            kept = False
+            for start, signal, label, fault in _chunks(
+                called, reference, samples, min_identity, caller.signal.spike_limit
+            ):
                 if fault:
                     dropped[fault] += 1
                 else:
@@ -55,11 +62,12 @@ def write_training_folder(
 
 
 def _chunks(
-    called: CalledRead, reference: Reference, samples: int, min_identity: float
+    called: CalledRead, reference: Reference, samples: int, min_identity: float, spike_limit: float | None
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray, str]]:
     """Each chunk's first sample, signal and label, and the first filter that it fails, if any."""
     first, shift, scale = called.scaling
-    signal, call = (called.read.current - shift) / scale, as_bases(called.call.sequence)
+    signal = (called.read.current - shift) / scale
+    call = as_bases(called.call.sequence)
     truth, places = _aligned_truth(called, reference)
     call = call[::-1] if called.is_reversed else call
     times = first + np.flatnonzero(called.moves) * called.stride
@@ -68,33 +76,35 @@ def _chunks(
     first = times[inside[0]] if len(inside) else first
     for start in range(first, len(signal) - samples + 1, samples):
         low, high = np.searchsorted(times, [start, start + samples])
-        own, chunk = places[low:high], signal[start : start + samples]
-        if len(own) < 2 or own.min() < 0:
-            yield start, chunk, own, "unaligned"
+        positions = places[low:high]
+        chunk = signal[start : start + samples]
+        if len(positions) < 2 or positions.min() < 0:
+            yield start, chunk, positions, "unaligned"
             continue
-        label, steps = truth[own[0] : own[-1] + 1], np.diff(own)
+        label = truth[positions[0] : positions[-1] + 1]
+        steps = np.diff(positions)
         longest_insertion = np.diff(np.flatnonzero(steps), prepend=-1, append=len(steps)).max() - 1
         pace = len(label) / samples * (times[inside[-1]] - first) / len(truth)
         faults = {
             "low_identity": accuracy(call[low:high], label)[0] < min_identity,
-            "long_indel": max(steps.max() - 1, longest_insertion) > _LONGEST_INDEL,
+            "long_indel": max(steps.max() - 1, longest_insertion) > _LONGEST_INDEL_BASES,
             "odd_length": not _LEAST_PACE <= pace <= _MOST_PACE,
             "unknown_base": not label.all(),
-            "spike": np.abs(chunk).max() > _SPIKE,
+            "spike": spike_limit is not None and np.abs(chunk).max() > spike_limit,
         }
         yield start, chunk, label, next((name for name, fails in faults.items() if fails), "")
 
 
 def _aligned_truth(called: CalledRead, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
     """In signal order: the aligned stretch of the reference, and each called base's place in it, or -1."""
-    places, hit = np.full(len(called.call.sequence), -1), reference.best_hit(called.call.sequence)
+    places = np.full(len(called.call.sequence), -1)
+    hit = reference.best_hit(called.call.sequence)
     if hit is None:
         return np.empty(0, np.uint8), places
-    letters, (counts, operations) = reference.sequence(hit.ctg, hit.r_st, hit.r_en), np.array(hit.cigar).T
-    truth, columns = (
-        as_bases(letters if hit.strand > 0 else mappy.revcomp(letters)),
-        np.repeat(operations, counts)[:: hit.strand],
-    )
+    letters = reference.sequence(hit.ctg, hit.r_st, hit.r_en)
+    (counts, operations) = np.array(hit.cigar).T
+    truth = as_bases(letters if hit.strand > 0 else reverse_complement(letters))
+    columns = np.repeat(operations, counts)[:: hit.strand]
     places[hit.q_st : hit.q_en] = (np.cumsum(columns != INSERTION) - 1).clip(min=0)[columns != DELETION]
     return (
         (truth[::-1], np.where(places < 0, -1, len(truth) - 1 - places)[::-1])

@@ -1,33 +1,33 @@
-"""The deployable network, and the objective that trains it."""
+"""The deployable network."""
 
-import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from wavesmith.tasks.basecaller.settings import BasecallerSettings
+from wavesmith.crf.head import CrfSettings
+from wavesmith.nanopore.scaling import SignalSettings
+from wavesmith.nn.encoders.level_net import LevelNetSettings
+from wavesmith.nn.encoders.registry import AnyCurrentEncoder
+from wavesmith.nn.losses.ctc import CtcSettings
+from wavesmith.settings import Section
 
-_SPIKE = 12
+
+class BasecallerNetworkSettings(Section):
+    signal: SignalSettings = SignalSettings()
+    encoder: AnyCurrentEncoder = Field(LevelNetSettings(), discriminator="kind")
+    head: CtcSettings | CrfSettings = Field(CrfSettings(), discriminator="kind")
 
 
 class BasecallerNetwork(nn.Module):
     """Scaled current, (batch, samples), to the head's scores, (batch, frames, scores). It takes no padding."""
 
-    def __init__(self, settings: BasecallerSettings) -> None:
+    def __init__(self, settings: BasecallerNetworkSettings) -> None:
         super().__init__()
-        self.encoder = settings.encoder.build()
-        self.head = settings.head.build(settings.encoder.outputs)
+        self.spike_limit = settings.signal.spike_limit
+        self.encoder = settings.encoder.build(1)
+        self.head = settings.head.build(settings.encoder.frame_size)
 
     def forward(self, signals: Tensor, lengths: None = None) -> Tensor:
-        return self.head(self.encoder(signals.clamp(-_SPIKE, _SPIKE)[:, :, None]))
-
-
-class BasecallerObjective(nn.Module):
-    def __init__(self, settings: BasecallerSettings) -> None:
-        super().__init__()
-        self.augment, self.model = settings.augment, BasecallerNetwork(settings)
-
-    def forward(self, progress: float, signals: Tensor, labels: Tensor, lengths: Tensor) -> dict[str, Tensor]:
-        augment, (scale, shift) = self.augment, torch.randn(2, len(signals), 1, device=signals.device)
-        signals = signals * (1 + augment.scale * scale) + augment.shift * shift
-        if augment.noise:
-            signals = signals + torch.randn_like(signals) * (augment.noise * torch.rand_like(scale))
-        return self.model.head.loss(self.model(signals), labels, lengths)
+        if self.spike_limit:
+            signals = signals.clamp(-self.spike_limit, self.spike_limit)
+        frames, _ = self.encoder(signals[:, :, None])
+        return self.head(frames)

@@ -1,26 +1,34 @@
 """A trained classifier: classifying and evaluating."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy.special import softmax
 
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, is_silent
+from wavesmith.audio.clips import Audio, Clip, open_audio
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
 from wavesmith.console import warn
-from wavesmith.data.corpus import load_corpus
-from wavesmith.data.groups import group_warnings, inseparable, number_labels, with_groups
+from wavesmith.data.labels import group_warnings, number_labels, with_groups
+from wavesmith.data.scratch import scratch_corpus
+from wavesmith.data.splits import group_ids
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.inference.inputs import clips_of, run_inputs, synthetic_clips
-from wavesmith.inference.runtime import Audio, Clip, Exercise, Runtime, as_clip, mean_outputs, sliding_windows
-from wavesmith.inference.saved_model import SavedModel
-from wavesmith.inference.seen import Seen
-from wavesmith.metrics.classification import classification_figures
+from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, sounding_windows
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.classification import ClassificationMetrics, classification_metrics
+from wavesmith.models.card import Card
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import SavedModel
+from wavesmith.windows import Window, sliding_windows
 
 _LONGEST_WINDOW_SECONDS = 600
-_EXERCISE_CLIPS = 1000
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Window:
+class LabelledWindow:
     start: float
     """Seconds from the start of the recording."""
     end: float
@@ -40,90 +48,97 @@ class Window:
     """None where the window is silent."""
 
 
-def class_probabilities(saved: SavedModel, runtime: Runtime, clips: Iterable[Clip]) -> np.ndarray:
-    """(clips, classes)."""
-    logits = mean_outputs(runtime, clips, round(saved.card.preprocessing["window_seconds"] * SAMPLE_RATE))
-    return softmax(logits.reshape(-1, len(saved.card.labels)).astype(np.float64), axis=1)
+class ClassifierEvaluation(ClassificationMetrics):
+    task: str
+    warnings: list[str]
+    problems: list[ProblemEntry]
 
 
-class ClassifierModel:
-    """Returned by `wavesmith.load`. Audio is a path, or an array of samples at `sample_rate`."""
+def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
+    """For each clip, a probability for each of the card's labels."""
+    cut = partial(sounding_windows, size=round(card.preprocessing["window_seconds"] * SAMPLE_RATE))
+    return Pipeline(runtime, cut, _probabilities)
 
-    task = "classifier"
+
+def _probabilities(clip: Clip, outputs: Outputs) -> np.ndarray:
+    return softmax(mean_output(clip, outputs).astype(np.float64))
+
+
+class ClassifierModel(LoadedModel):
+    _required_numbers = ("window_seconds",)
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
-        self._saved, self._runtime = saved, runtime
+        super().__init__(saved, runtime)
+        self._probabilities = probability_pipeline(saved.card, runtime)
+        self._predictions = Pipeline(runtime, self._probabilities.cut, self._prediction)
 
     @property
     def labels(self) -> list[str]:
         return list(self._saved.card.labels)
 
     def classify(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> Prediction:
-        return self._predict([as_clip(audio, sample_rate)])[0]
+        return self._predictions.run([open_audio(audio, sample_rate)])[0]
 
-    def classify_all(self, *inputs: str | Path) -> dict[str, Prediction]:
+    def classify_all(self, *inputs: str | Path) -> Results[Prediction]:
         """Predictions by id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._predict)
+        return run_inputs(inputs, self._predictions)
 
     def classify_windows(
         self, *inputs: str | Path, seconds: float, hop: float | None = None
-    ) -> dict[str, list[Window]]:
+    ) -> Results[list[LabelledWindow]]:
         """Like `classify_all`, with a prediction for each window. Windows start `hop` apart, or end to end."""
         hop = seconds if hop is None else hop
         if not (MIN_SECONDS <= seconds <= _LONGEST_WINDOW_SECONDS and 0.01 <= hop <= seconds):
             raise WavesmithError(
                 f"The window must be {MIN_SECONDS} to {_LONGEST_WINDOW_SECONDS} s, and the hop 0.01 s to the window."
             )
-        size, step = round(seconds * SAMPLE_RATE), round(hop * SAMPLE_RATE)
-        return run_inputs(inputs, lambda clips: [self._windows(clip, size, step) for clip in clips])
+        cut = partial(self._cut_windows, size=round(seconds * SAMPLE_RATE), hop=round(hop * SAMPLE_RATE))
+        return run_inputs(inputs, Pipeline(self._runtime, cut, self._label_windows))
 
-    def evaluate(self, data: str | Path) -> dict[str, Any]:
-        """Accuracy with a 95% interval, macro F1, figures for each class, and the confusion matrix."""
-        pattern = self._saved.card.settings["data"].get("group_pattern")
-        corpus = with_groups(load_corpus(data), pattern, strict=False)
-        truth, names, warnings = number_labels(corpus, self.labels)
-        warnings += Seen.by(self._saved).leaks(corpus, "test")
-        warnings += group_warnings(corpus, "test", self._saved.card.seen_speakers.get("training", []))
-        probabilities = class_probabilities(self._saved, self._runtime, clips_of(corpus))
-        for warning in warnings:
-            warn(warning)
-        figures = classification_figures(probabilities, truth, names, inseparable(corpus))
-        problems = [problem._asdict() for problem in corpus.problems]
-        return {"task": "classifier", **figures, "warnings": warnings, "problems": problems}
+    def evaluate(
+        self, data: str | Path, *, label_column: str | None = None, group_column: str | None = None
+    ) -> ClassifierEvaluation:
+        """Accuracy with a 95% interval, macro F1, metrics for each class, and the confusion matrix."""
+        card = self._saved.card
+        pattern = None if group_column else card.settings.get("data", {}).get("group_pattern")
+        with scratch_corpus(data, options_for_test(card, label_column, group_column)) as corpus:
+            corpus = with_groups(corpus, pattern, strict=False)
+            truth, names, warnings = number_labels(corpus, self.labels)
+            probabilities = np.array(self._probabilities.run(clips_of(corpus)))
+        warnings += Provenance.of(self._saved).leaks(corpus, "test")
+        warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))
+        warn(*warnings)
+        metrics = classification_metrics(probabilities, truth, names, group_ids(corpus))
+        result = {"task": "classifier", **metrics, "warnings": warnings, "problems": problem_entries(corpus)}
+        return cast(ClassifierEvaluation, result)
 
-    def _predict(self, clips: Iterable[Clip]) -> list[Prediction]:
-        labels = self.labels
-        return [
-            Prediction(labels[row.argmax()], float(row.max()), dict(zip(labels, row.tolist(), strict=True)))
-            for row in class_probabilities(self._saved, self._runtime, clips)
-        ]
+    def _prediction(self, clip: Clip, outputs: Outputs) -> Prediction:
+        labels = self._saved.card.labels
+        row = _probabilities(clip, outputs)
+        return Prediction(labels[row.argmax()], float(row.max()), dict(zip(labels, row.tolist(), strict=True)))
 
-    def _windows(self, clip: Clip, size: int, step: int) -> list[Window]:
-        spans: list[tuple[float, float, bool]] = []
+    def _cut_windows(self, clip: Clip, size: int, hop: int) -> Iterator[Window]:
+        """Each window, marked as skipped, and after it the pieces of it that the network is to see."""
+        is_empty = True
+        for window in sliding_windows(clip.blocks, size, hop, align_end=True):
+            is_empty = False
+            yield window._replace(is_skipped=True)
+            with suppress(AudioError):
+                yield from self._probabilities.cut(Clip(clip.name, [window.samples]))
+        if is_empty:
+            raise AudioError(clip.name, "empty", "holds no samples")
 
-        def sounding() -> Iterator[Clip]:
-            for start, samples in sliding_windows(clip.blocks, size, step):
-                spans.append((start / SAMPLE_RATE, (start + len(samples)) / SAMPLE_RATE, silent := is_silent(samples)))
-                if not silent:
-                    yield Clip(clip.name, [samples])
-
-        if not (predictions := self._predict(sounding())):
+    def _label_windows(self, clip: Clip, outputs: Outputs) -> list[LabelledWindow]:
+        labelled: list[LabelledWindow] = []
+        for is_whole_window, run in groupby(outputs, lambda output: output[0].is_skipped):
+            if not is_whole_window:
+                labelled[-1] = replace(labelled[-1], prediction=self._prediction(clip, run))
+                continue
+            for window, _ in run:
+                end = window.start + len(window.samples)
+                labelled.append(LabelledWindow(window.start / SAMPLE_RATE, end / SAMPLE_RATE, None))
+        if labelled[-1].end < MIN_SECONDS:
+            raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
+        if not any(window.prediction for window in labelled):
             raise AudioError(clip.name, "silent", "is silent")
-        remaining = iter(predictions)
-        return [Window(start, end, None if silent else next(remaining)) for start, end, silent in spans]
-
-
-MODEL, NUMBERS = ClassifierModel, ("window_seconds",)
-
-
-def exercise(saved: SavedModel, data: Path | None) -> Exercise:
-    corpus = load_corpus(data).sample(_EXERCISE_CLIPS) if data else None
-    is_labelled = corpus and any(recording.label in saved.card.labels for recording in corpus.recordings)
-
-    def run(runtime: Runtime) -> float | None:
-        found = class_probabilities(saved, runtime, clips_of(corpus) if corpus else synthetic_clips()).argmax(1)
-        if not corpus or not is_labelled:
-            return None
-        return float(np.mean([saved.card.labels[c] == r.label for c, r in zip(found, corpus.recordings, strict=True)]))
-
-    return Exercise("accuracy", True, run)
+        return labelled

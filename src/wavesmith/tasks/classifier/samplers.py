@@ -6,25 +6,26 @@ from functools import lru_cache
 import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.engine.recipe import Draw
+from wavesmith.engine.recipe import BatchKey
 from wavesmith.tasks.classifier.settings import BatchSettings
 
 
 class Sampler:
     def __init__(self, settings: BatchSettings, lengths: np.ndarray, weights: np.ndarray) -> None:
         """`lengths` are in samples. `weights` say how often the balanced sampler draws each clip."""
-        self.settings, self._size = settings, int(settings.size)
+        self.settings = settings
+        self._size = int(settings.size)
         self.lengths = np.minimum(lengths, round(float(settings.crop_seconds) * SAMPLE_RATE))
         self._cumulative_weights = np.cumsum(weights)
         self._bounds = self._bucket_bounds() if settings.sampler == "bucketing" else []
         self.batches_per_epoch = len(self._bounds) - 1 if self._bounds else math.ceil(len(lengths) / self._size)
         self._epoch = lru_cache(maxsize=2)(self._deal_epoch)
 
-    def indices(self, draw: Draw, random: np.random.Generator) -> np.ndarray:
+    def indices(self, key: BatchKey, random: np.random.Generator) -> np.ndarray:
         if self.settings.sampler == "bucketing":
-            epoch, turn = divmod(draw.index, math.ceil(self.batches_per_epoch / draw.processes))
-            batches = self._epoch(draw.seed, epoch)
-            return batches[(turn * draw.processes + draw.rank) % len(batches)]  # repeats, to divide evenly
+            epoch, turn = divmod(key.index, math.ceil(self.batches_per_epoch / key.processes))
+            batches = self._epoch(key.seed, epoch)
+            return batches[(turn * key.processes + key.rank) % len(batches)]  # repeats, to divide evenly
         if self.settings.sampler == "random":
             chosen = random.choice(len(self.lengths), min(self._size, len(self.lengths)), replace=False)
         else:
@@ -37,7 +38,8 @@ class Sampler:
         return max(2, int((padded <= self.settings.max_seconds * SAMPLE_RATE).sum()))
 
     def _bucket_bounds(self) -> list[int]:
-        ordered, bounds = np.sort(self.lengths), [0]
+        ordered = np.sort(self.lengths)
+        bounds = [0]
         while bounds[-1] < len(ordered):
             bounds.append(min(bounds[-1] + self._fitting(ordered[bounds[-1] :][: self._size]), len(ordered)))
         if bounds[-1] - bounds[-2] == 1:  # a lone last clip takes one from the batch before, or joins it

@@ -5,19 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from wavesmith.data.augment import ViewSettings
-from wavesmith.engine.settings import EngineSettings
-from wavesmith.nn.custom import CustomSettings
-from wavesmith.nn.deepspeech2 import DeepSpeech2Settings
-from wavesmith.nn.frontend import MelSettings
-from wavesmith.nn.pase import PaseSettings
-from wavesmith.nn.spectrogram import SpectrogramSettings
-from wavesmith.nn.tdnn import TdnnSettings
-from wavesmith.nn.waveform import WaveformSettings, check_pairing
-from wavesmith.settings import AUTO, Auto, Section
+from wavesmith.data.settings import LabelledDataSettings
+from wavesmith.settings import AUTO, Auto, Dropout, Section
+from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
+from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
 
 
-class DataSettings(Section):
+class DataSettings(LabelledDataSettings):
     group_pattern: str | None = None
     """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
     validation_share: float = Field(0.12, gt=0, le=0.5)
@@ -62,38 +56,13 @@ class LossSettings(Section):
     """0 lets every clip count equally, and 1 every class."""
     smoothing: float = Field(0.0, ge=0, lt=1)
     """Label smoothing."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: Dropout = 0.0
     """Dropout on the encoder's output."""
     log_confusion: bool = False
     """Put the batches' confusion matrix in each training record. With training.log_every = 1, each batch's."""
 
 
-class OutputSettings(Section):
-    spectrum_model: bool = False
-    """Blend in a logistic regression on each clip's log-mel mean and deviation, as far as validation favours it."""
-
-
-class TransferSettings(Section):
-    freeze: tuple[Literal["encoder", "convolutions", "recurrent"], ...] = ()
-    """What keeps its --init weights: the encoder, or deepspeech2's convolutions or recurrent layers, whose
-    batch-norm still learns."""
-
-
-class ClassifierSettings(EngineSettings):
+class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
-    augment: ViewSettings = ViewSettings()
-    features: MelSettings | SpectrogramSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | DeepSpeech2Settings | PaseSettings | CustomSettings = Field(
-        TdnnSettings(), discriminator="kind"
-    )
     loss: LossSettings = LossSettings()
-    output: OutputSettings = OutputSettings()
-    transfer: TransferSettings = TransferSettings()
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        check_pairing(self.features.kind, self.encoder.kind)
-        if set(self.transfer.freeze) - {"encoder"} and self.encoder.kind != "deepspeech2":
-            raise ValueError("transfer.freeze names parts of deepspeech2. For other encoders, use optimiser.groups")
-        return self

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wavesmith.nn.frontend import LogMel, MelSettings
+from wavesmith.nn.frontends.mel import LogMel, MelSettings
 from wavesmith.nn.padding import frame_mask
-from wavesmith.nn.pooling import mean_and_deviation
+from wavesmith.nn.pooling import statistics_pooling
 
 _MEL = MelSettings(bands=64, window=512, low_hz=20, scale="htk", floor=1e-6, subtract_mean=0)
 
@@ -25,7 +25,7 @@ class SpectrumModel(nn.Module):
 
     def describe(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         features, frames = self.features(waveforms, lengths)
-        return mean_and_deviation(features, frame_mask(features, frames), 1e-4)
+        return statistics_pooling(features, frame_mask(features, frames), 1e-4)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.describe(waveforms, lengths) @ self.weight + self.bias
@@ -34,12 +34,15 @@ class SpectrumModel(nn.Module):
         """Every class must be among the labels."""
         from sklearn.linear_model import LogisticRegression
 
-        mean, scale = descriptions.mean(0, dtype=float), descriptions.std(0, dtype=float) + 1e-3
+        mean = descriptions.mean(0, dtype=float)
+        scale = descriptions.std(0, dtype=float) + 1e-3
         fitted = LogisticRegression(max_iter=2000, tol=1e-3).fit(
             (descriptions - mean) / scale, labels, class_weights[labels]
         )
-        weight, bias = fitted.coef_.T / scale[:, None], fitted.intercept_
+        weight = fitted.coef_.T / scale[:, None]
+        bias = fitted.intercept_
         if len(self.bias) == 2:  # scikit-learn gives two classes one logit
-            weight, bias = weight * [-0.5, 0.5], bias * [-0.5, 0.5]
+            weight = weight * [-0.5, 0.5]
+            bias = bias * [-0.5, 0.5]
         self.weight.copy_(torch.from_numpy(weight))
         self.bias.copy_(torch.from_numpy(bias - mean @ weight))

@@ -1,21 +1,68 @@
-"""The classifier task, as the API sees it."""
+"""The classifier task, declared."""
 
-from wavesmith.tasks.base import OPTIMISER_SPACE, Task
-from wavesmith.tasks.classifier.folds import cross_validate
-from wavesmith.tasks.classifier.importing import convert
-from wavesmith.tasks.classifier.network import ClassifierNetwork
-from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.classifier.training import ClassifierRecipe, prepare
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-TASK = Task(
-    "classifier",
-    ClassifierSettings,
-    prepare,
-    lambda settings, card: ClassifierNetwork(settings, len(card.labels)),
-    convert,
-    ClassifierRecipe.monitor,
-    cross_validate=cross_validate,
-    tuning_presets={"deepspeech2": "deepspeech2"},
-    after_pretraining="pretrained",
-    search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "loss.dropout": "0.0:0.4"},
+from wavesmith.tasks.spec import DemoData, TaskSpec
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from wavesmith.inference.loaded_model import LoadedModel
+    from wavesmith.inference.runtime import ParityCheck, Runtime
+    from wavesmith.models.store import SavedModel
+    from wavesmith.reports.presenter import Presenter
+    from wavesmith.tasks.common.training_spec import TrainingSpec
+
+
+def _model(saved: "SavedModel", runtime: "Runtime") -> "LoadedModel":
+    from wavesmith.tasks.classifier.model import ClassifierModel
+
+    return ClassifierModel(saved, runtime)
+
+
+def _network(saved: "SavedModel") -> "nn.Module":
+    from wavesmith.tasks.classifier.network import ClassifierNetwork, ClassifierNetworkSettings
+
+    return ClassifierNetwork(saved.card.tables(ClassifierNetworkSettings, saved.folder), len(saved.card.labels))
+
+
+def _parity_check(saved: "SavedModel", data: Path | None) -> AbstractContextManager["ParityCheck"]:
+    from wavesmith.tasks.classifier.parity import parity_check
+
+    return parity_check(saved, data)
+
+
+def _training() -> "TrainingSpec[Any]":
+    from wavesmith.tasks.classifier.training import TRAINING
+
+    return TRAINING
+
+
+def _presenter() -> "Presenter":
+    from wavesmith.tasks.classifier.presenter import PRESENTER
+
+    return PRESENTER
+
+
+def _demo(folder: Path, levels: Path | None) -> DemoData:
+    from wavesmith.audio.synthetic import write_words
+
+    training = folder / "synthetic-words-train"
+    test = folder / "synthetic-words-test"
+    write_words(training, range(60))
+    write_words(test, range(60, 80))
+    return DemoData(training, test, {}, "LABEL/clip folders")
+
+
+CLASSIFIER = TaskSpec(
+    name="classifier",
+    model=_model,
+    evaluate_options=("label_column", "group_column"),
+    network=_network,
+    parity_check=_parity_check,
+    training=_training,
+    presenter=_presenter,
+    demo=_demo,
 )

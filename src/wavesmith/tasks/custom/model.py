@@ -1,21 +1,24 @@
 """A model of a user's own task."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from wavesmith import plugins
+from wavesmith.audio.clips import Audio, open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
-from wavesmith.data.corpus import Corpus, load_corpus
-from wavesmith.data.groups import with_groups
+from wavesmith.data.corpus import Corpus
+from wavesmith.data.labels import with_groups
+from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import clips_of, run_inputs, synthetic_clips
-from wavesmith.inference.runtime import Audio, Clip, Exercise, Runtime, as_clip, mean_outputs
-from wavesmith.inference.saved_model import SavedModel
-from wavesmith.inference.seen import Seen
+from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.pipeline import mean_pipeline
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import SavedModel
 
 
 def targets_of(corpus: Corpus, task: str) -> np.ndarray:
@@ -34,38 +37,38 @@ def mean_loss(outputs: np.ndarray, targets: np.ndarray, task: str) -> float:
     return float(plugins.TASKS[task].loss(torch.from_numpy(outputs), torch.from_numpy(targets)))
 
 
-class CustomModel:
-    """Returned by `wavesmith.load`. Audio is a path, or an array of samples at `sample_rate`."""
+class CustomEvaluation(TypedDict):
+    task: str
+    loss: float
+    recordings: int
+    warnings: list[str]
+    problems: list[ProblemEntry]
+
+
+class CustomModel(LoadedModel):
+    _required_numbers = ("window_seconds",)
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
-        self._saved, self._runtime, self.task = saved, runtime, saved.card.task
+        super().__init__(saved, runtime)
+        self._pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"])
 
     def predict(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """The network's outputs, averaged over the recording's windows."""
-        return self._predict([as_clip(audio, sample_rate)])[0]
+        return self._pipeline.run([open_audio(audio, sample_rate)])[0]
 
-    def predict_all(self, *inputs: str | Path) -> dict[str, np.ndarray]:
+    def predict_all(self, *inputs: str | Path) -> Results[np.ndarray]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._predict)
+        return run_inputs(inputs, self._pipeline)
 
-    def evaluate(self, data: str | Path) -> dict[str, Any]:
-        corpus = with_groups(load_corpus(data), None)
-        for warning in (warnings := Seen.by(self._saved).leaks(corpus, "test")):
-            warn(warning)
-        loss = mean_loss(self._predict(clips_of(corpus)), targets_of(corpus, self.task), self.task)
-        return {"task": self.task, "loss": loss, "recordings": len(corpus), "warnings": warnings}
-
-    def _predict(self, clips: Iterable[Clip]) -> np.ndarray:
-        return mean_outputs(self._runtime, clips, round(self._saved.card.preprocessing["window_seconds"] * SAMPLE_RATE))
-
-
-MODEL, NUMBERS = CustomModel, ("window_seconds",)
-
-
-def exercise(saved: SavedModel, data: Path | None) -> Exercise:
-    corpus = load_corpus(data).sample(300) if data else None
-
-    def run(runtime: Runtime) -> None:
-        CustomModel(saved, runtime)._predict(clips_of(corpus) if corpus else synthetic_clips())
-
-    return Exercise("loss", False, run)
+    def evaluate(
+        self, data: str | Path, *, label_column: str | None = None, group_column: str | None = None
+    ) -> CustomEvaluation:
+        with scratch_corpus(data, options_for_test(self._saved.card, label_column, group_column)) as corpus:
+            corpus = with_groups(corpus, None)
+            outputs = np.array(self._pipeline.run(clips_of(corpus)))
+        warnings = Provenance.of(self._saved).leaks(corpus, "test")
+        warn(*warnings)
+        loss = mean_loss(outputs, targets_of(corpus, self.task), self.task)
+        return CustomEvaluation(
+            task=self.task, loss=loss, recordings=len(corpus), warnings=warnings, problems=problem_entries(corpus)
+        )

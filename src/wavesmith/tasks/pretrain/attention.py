@@ -6,9 +6,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from wavesmith.nn.gather import mean_over_processes
-from wavesmith.nn.pase import Size
-from wavesmith.settings import Section
+from wavesmith.nn.collectives import mean_over_processes
+from wavesmith.settings import Section, Size
 
 Norm = Literal["none", "layer", "batch"]
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "elu": nn.ELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -38,7 +37,8 @@ class ChannelAttention(nn.Module):
 
     def __init__(self, settings: AttentionSettings, channels: int, frames: int) -> None:
         super().__init__()
-        self.settings, inputs = settings, channels * (frames if settings.reads == "concat" else 1)
+        self.settings = settings
+        inputs = channels * (frames if settings.reads == "concat" else 1)
         norms = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}
         self.hidden = nn.Sequential(norms[settings.input_norm](inputs))
         for size in settings.hidden:
@@ -50,7 +50,9 @@ class ChannelAttention(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """A mask of zeros and ones, (batch, 1, channels), that passes gradients as the scores behind it would."""
-        reads, memory, channels = self.settings.reads, self.settings.memory, frames.shape[2]
+        reads = self.settings.reads
+        memory = self.settings.memory
+        channels = frames.shape[2]
         summary = frames.flatten(1) if reads == "concat" else frames.mean(1, dtype=torch.float32)
         summary = summary.mean(0, keepdim=True) if reads == "avg_time_batch" else summary
         scores = self.head(self.hidden(summary.float())).float().softmax(1)

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from wavesmith.nn.gather import mean_over_processes
+from wavesmith.nn.collectives import mean_over_processes
 from wavesmith.settings import Section
 
 Mode = Literal[
@@ -63,7 +63,9 @@ class Weigher(nn.Module):
 
     def draw(self, seed: int, turn: int) -> np.ndarray:
         """Which workers take part in this turn: the same on every process."""
-        count, mode, random = len(self.signs), self.settings.mode, np.random.default_rng([seed, turn, 2])
+        count = len(self.signs)
+        mode = self.settings.mode
+        random = np.random.default_rng([seed, turn, 2])
         if mode == "select_one":
             return np.arange(count) == turn % count
         if mode == "select_half":
@@ -94,7 +96,9 @@ def _least_norm(losses: list[Tensor], weights: list[nn.Parameter]) -> Tensor:
 
     with torch.autocast(losses[0].device.type, enabled=False):
         each = (torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True) for loss in losses)
-        gradients = mean_over_processes(torch.stack([torch.cat([g.flatten() for g in own]) for own in each]))
+        gradients = mean_over_processes(
+            torch.stack([torch.cat([g.flatten() for g in by_weight]) for by_weight in each])
+        )
         products = (gradients @ gradients.T).double().cpu().numpy()
     if not np.isfinite(products).all():
         return torch.full((len(losses),), torch.nan)

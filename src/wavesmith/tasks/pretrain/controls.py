@@ -3,13 +3,11 @@
 import torch
 
 from wavesmith.inference.runtime import Runtime
-from wavesmith.inference.saved_model import SavedModel
 from wavesmith.inference.torch_runtime import TorchRuntime
-from wavesmith.nn.frontend import LogMel, MelSettings
-from wavesmith.settings import check
+from wavesmith.models.store import SavedModel
+from wavesmith.nn.frontends.mel import LogMel, MelSettings
+from wavesmith.nn.networks import FrameNetwork, FrameNetworkSettings
 from wavesmith.tasks.pretrain.frames import FrameReader
-from wavesmith.tasks.pretrain.network import FrameNetwork
-from wavesmith.tasks.pretrain.settings import PretrainSettings
 
 _MEL = MelSettings(bands=64, low_hz=20, scale="htk", floor=1e-6, subtract_mean=0)
 
@@ -17,9 +15,9 @@ _MEL = MelSettings(bands=64, low_hz=20, scale="htk", floor=1e-6, subtract_mean=0
 def controls(saved: SavedModel, runtime: Runtime) -> dict[str, FrameReader]:
     """The untrained encoder is the run's own at step 0. Fitting its batch-norm to data would weaken it."""
     device = runtime.device if isinstance(runtime, TorchRuntime) else torch.device("cpu")
-    settings = check(PretrainSettings, saved.card.settings, saved.folder)
+    settings = saved.card.tables(FrameNetworkSettings, saved.folder)
     with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(settings.training.seed)
+        torch.default_generator.manual_seed(saved.card.settings.get("training", {}).get("seed", 0))
         untrained = FrameNetwork(settings).to(device).eval()
     mel = LogMel(_MEL).to(device)
     return {

@@ -1,16 +1,23 @@
 """Frame features of recordings of any length, in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE
+from wavesmith.audio.clips import Clip
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
 from wavesmith.errors import AudioError
-from wavesmith.inference.runtime import Clip, Runtime, run_pieces
+from wavesmith.inference.pipeline import Outputs, Pipeline
+from wavesmith.inference.runtime import Runtime
+from wavesmith.windows import Window, sliding_windows
 
-_WINDOW_SECONDS, _CONTEXT_SECONDS = 20, 2
+_WINDOW_SECONDS = 20
+_CONTEXT_SECONDS = 2
+
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,44 +27,41 @@ class FrameReader:
     runtime: Runtime
     hop: int
 
-    def blocks(self, clips: Iterable[Clip]) -> Iterator[tuple[int, np.ndarray]]:
-        """(the clip's number, some of its frames), in order."""
-        kept: list[tuple[int, slice]] = []
-
-        def pieces() -> Iterator[tuple[int, np.ndarray]]:
-            for number, clip in enumerate(clips):
-                for samples, frames in self._windows(clip):
-                    kept.append((number, frames))
-                    yield len(kept) - 1, samples
-
-        waiting, turn = {}, 0
-        for key, _, frames in run_pieces(self.runtime, pieces()):
-            waiting[key] = frames[kept[key][1]]
-            while turn in waiting:
-                yield kept[turn][0], waiting.pop(turn)
-                turn += 1
-
-    def by_clip(self, clips: Iterable[Clip]) -> Iterator[Iterator[np.ndarray]]:
-        return ((frames for _, frames in own) for _, own in groupby(self.blocks(clips), lambda block: block[0]))
+    def pipeline(self, reduce: Callable[[Clip, Iterator[np.ndarray]], T]) -> Pipeline[T]:
+        """`reduce` gets a clip's frames, a block at a time."""
+        return Pipeline(self.runtime, self._cut, lambda clip, outputs: reduce(clip, self._kept_frames(outputs)))
 
     def statistics(self, clips: Iterable[Clip]) -> np.ndarray:
         """Each clip's mean and deviation over time, (clips, 2 * size)."""
-        rows = []
-        for blocks in self.by_clip(clips):
-            sums = [(len(frames), frames.sum(0, float), np.square(frames).sum(0, float)) for frames in blocks]
-            count, total, squares = (np.sum(column, 0) for column in zip(*sums, strict=True))
-            rows.append(np.concatenate([total / count, np.sqrt((squares / count - (total / count) ** 2).clip(min=0))]))
-        return np.array(rows, np.float32)
+        return np.array(self.pipeline(_mean_and_deviation).run(clips), np.float32)
 
-    def _windows(self, clip: Clip) -> Iterator[tuple[np.ndarray, slice]]:
-        """Samples, and which of their frames count."""
-        window, context = (seconds * SAMPLE_RATE // self.hop for seconds in (_WINDOW_SECONDS, _CONTEXT_SECONDS))
-        pending, first = np.empty(0, SAMPLE_TYPE), 0
-        for block in clip.blocks:
-            pending = np.concatenate([pending, block]) if len(pending) else block
-            while len(pending) > (end := (first + window + context) * self.hop):
-                yield pending[:end], slice(first, first + window)
-                pending, first = pending[end - 2 * context * self.hop :], context
-        if len(pending) < MIN_SECONDS * SAMPLE_RATE:
+    def _frames_in(self, seconds: int) -> int:
+        return seconds * SAMPLE_RATE // self.hop
+
+    def _cut(self, clip: Clip) -> Iterator[Window]:
+        step = self._frames_in(_WINDOW_SECONDS) * self.hop
+        context = self._frames_in(_CONTEXT_SECONDS) * self.hop
+        length = 0
+        for window in sliding_windows(clip.blocks, step + 2 * context, step, start=-context, least_rest=1):
+            length = window.start + len(window.samples)
+            if length >= MIN_SECONDS * SAMPLE_RATE:
+                yield window
+        if length < MIN_SECONDS * SAMPLE_RATE:
             raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
-        yield pending, slice(first, max(1, len(pending) // self.hop))
+
+    def _kept_frames(self, outputs: Outputs) -> Iterator[np.ndarray]:
+        for window, frames in outputs:
+            first = self._frames_in(_CONTEXT_SECONDS) if window.start else 0
+            end = (
+                max(1, len(window.samples) // self.hop)
+                if window.is_remainder
+                else first + self._frames_in(_WINDOW_SECONDS)
+            )
+            yield frames[first:end]
+
+
+def _mean_and_deviation(clip: Clip, blocks: Iterator[np.ndarray]) -> np.ndarray:
+    sums = [(len(frames), frames.sum(0, float), np.square(frames).sum(0, float)) for frames in blocks]
+    count, total, squares = (np.sum(column, 0) for column in zip(*sums, strict=True))
+    mean = total / count
+    return np.concatenate([mean, np.sqrt((squares / count - mean**2).clip(min=0))])

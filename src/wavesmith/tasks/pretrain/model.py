@@ -3,35 +3,47 @@
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import tee
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.clips import Audio, open_audio
+from wavesmith.audio.decode import AUDIO_SUFFIXES, SAMPLE_RATE
 from wavesmith.console import note, warn
-from wavesmith.data.corpus import load_corpus
 from wavesmith.files import atomic_write
-from wavesmith.inference.inputs import clips_of, run_inputs, synthetic_clips
-from wavesmith.inference.runtime import Audio, Clip, Exercise, Runtime, as_clip
-from wavesmith.inference.saved_model import SavedModel
-from wavesmith.inference.seen import Seen
+from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.classification import ClassificationMetrics
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import SavedModel
+from wavesmith.outputs import OutputKind, claim_file
 from wavesmith.tasks.pretrain.frames import FrameReader
-from wavesmith.tasks.pretrain.probe import Probe, fit_probe
+from wavesmith.tasks.pretrain.probe import Probe
 
-_EXERCISE_CLIPS, _EXERCISE_SECONDS = 2000, 2000
 _IN_MEMORY_BYTES = 1 << 25
 
 
-class PretrainedModel:
-    """Returned by `wavesmith.load`. Audio is a path, or an array of samples at `sample_rate`."""
+_ARCHIVE_COMMENT = b"wavesmith features"
 
-    task = "pretrain"
+
+class ProbeEvaluation(ClassificationMetrics):
+    task: str
+    controls: dict[str, dict[str, Any]]
+    """`accuracy`, `accuracy_interval` and `macro_f1`, for `untrained` and for `log_mel`."""
+    cross_validated: bool
+    warnings: list[str]
+    problems: list[ProblemEntry]
+
+
+class PretrainedModel(LoadedModel):
+    _required_numbers = ("samples_a_frame",)
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
-        self._saved, self._reader = saved, FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])
+        super().__init__(saved, runtime)
+        self._reader = FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])
 
     @property
     def frame_seconds(self) -> float:
@@ -39,62 +51,76 @@ class PretrainedModel:
 
     def features(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """(frames, size)."""
-        return np.concatenate([frames for _, frames in self._reader.blocks([as_clip(audio, sample_rate)])])
+        pipeline = self._reader.pipeline(lambda clip, blocks: np.concatenate(list(blocks)))
+        return pipeline.run([open_audio(audio, sample_rate)])[0]
 
-    def write_features(self, *inputs: str | Path, out: str | Path) -> dict[str, int]:
+    def write_features(self, *inputs: str | Path, out: str | Path) -> Results[int]:
         """Stream each recording's features into the .npz file `out`, under its id. Returns their counts of frames."""
-        with atomic_write(Path(out)) as file, zipfile.ZipFile(file, "w") as archive:
-
-            def write(clips: Iterable[Clip]) -> Iterator[int]:
-                for_names, for_frames = tee(clips)
-                for blocks, clip in zip(self._reader.by_clip(for_frames), for_names, strict=True):
-                    yield _add_array(archive, clip.name, blocks)
-
-            return run_inputs(inputs, write)
+        path = claim_file(out, OutputKind("frame features", _holds_features), inputs)
+        with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.comment = _ARCHIVE_COMMENT
+            return run_inputs(
+                inputs, self._reader.pipeline(lambda clip, blocks: _add_array(archive, clip.name, blocks))
+            )
 
     def evaluate(
-        self, data: str | Path, *, train: str | Path | None = None, group_pattern: str | None = None
-    ) -> dict[str, Any]:
-        """A linear probe's figures on labelled data, with those of its `controls`.
+        self,
+        data: str | Path,
+        *,
+        train: str | Path | None = None,
+        group_pattern: str | None = None,
+        label_column: str | None = None,
+        group_column: str | None = None,
+    ) -> ProbeEvaluation:
+        """A linear probe's metrics on labelled data, with those of its `controls`.
 
         The probe is fitted to `train`, or to the folder train/ of `data` and judged on test/, or else cross-validated.
         """
         from wavesmith.tasks.pretrain.controls import controls
 
-        probe = Probe.on(Path(data), Path(train) if train else None, group_pattern)
-        warnings = probe.warnings() + Seen.by(self._saved).leaks(probe.test, "test", uses=("training",))
-        for warning in warnings:
-            warn(warning)
-        results = {}
-        for name, reader in {
-            "model": self._reader,
-            **controls(self._saved, self._reader.runtime),
-        }.items():
-            note(f"Probing: {name.replace('_', '-')}")
-            test_rows = reader.statistics(clips_of(probe.test))
-            training_rows = test_rows if probe.is_crossed else reader.statistics(clips_of(probe.training))
-            results[name] = probe.figures(training_rows, test_rows)
-        own, kept = results.pop("model"), ("accuracy", "accuracy_interval", "macro_f1")
-        return {
+        options = options_for_test(self._saved.card, label_column, group_column)
+        with Probe.on(Path(data), Path(train) if train else None, group_pattern, options) as probe:
+            warnings = probe.warnings() + Provenance.of(self._saved).leaks(probe.test, "test", uses=("training",))
+            warn(*warnings)
+            results = {}
+            for name, reader in {"model": self._reader, **controls(self._saved, self._runtime)}.items():
+                note(f"Probing: {name.replace('_', '-')}")
+                test_rows = reader.statistics(clips_of(probe.test))
+                training_rows = test_rows if probe.is_crossed else reader.statistics(clips_of(probe.training))
+                results[name] = probe.metrics(training_rows, test_rows)
+        kept = ("accuracy", "accuracy_interval", "macro_f1")
+        result = {
             "task": "pretrain",
-            **own,
-            "controls": {name: {key: figures[key] for key in kept} for name, figures in results.items()},
+            **results.pop("model"),
+            "controls": {name: {key: metrics[key] for key in kept} for name, metrics in results.items()},
             "cross_validated": probe.is_crossed,
             "warnings": warnings,
-            "problems": [problem._asdict() for problem in probe.test.problems],
+            "problems": problem_entries(probe.test),
         }
+        return cast(ProbeEvaluation, result)
 
 
-MODEL, NUMBERS = PretrainedModel, ("samples_a_frame",)
+def _holds_features(path: Path) -> bool:
+    """Format 1 left no comment, but its arrays too are named after audio files."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        sources = [
+            Path(name.removesuffix(".npy").partition("#")[0]) for name in archive.namelist() if name.endswith(".npy")
+        ]
+        is_format_1 = 0 < sum(source.suffix.lower() in AUDIO_SUFFIXES for source in sources) == len(archive.namelist())
+        return archive.comment == _ARCHIVE_COMMENT or is_format_1
 
 
 def _add_array(archive: zipfile.ZipFile, name: str, blocks: Iterable[np.ndarray]) -> int:
     """An .npy file states its length first, so the frames wait in a temporary file."""
-    count, size = 0, 0
+    count = 0
+    size = 0
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as waiting:
         for frames in blocks:
             waiting.write(frames.astype("<f4").tobytes())
-            count, size = count + len(frames), frames.shape[1]
+            count = count + len(frames)
+            size = frames.shape[1]
         waiting.seek(0)
         with archive.open(f"{name}.npy".encode(errors="replace").decode(), "w", force_zip64=True) as entry:
             np.lib.format.write_array_header_1_0(
@@ -102,23 +128,3 @@ def _add_array(archive: zipfile.ZipFile, name: str, blocks: Iterable[np.ndarray]
             )
             shutil.copyfileobj(waiting, entry)
     return count
-
-
-def exercise(saved: SavedModel, data: Path | None) -> Exercise:
-    """With labels, a probe is fitted to the source's features of half the clips, and judged on the others."""
-    corpus = load_corpus(data) if data else None
-    if corpus:
-        corpus = corpus.sample(min(_EXERCISE_CLIPS, max(4, round(len(corpus) * _EXERCISE_SECONDS / corpus.seconds))))
-    labels = np.array([recording.label for recording in corpus.recordings] if corpus else [])
-    probes: list[Any] = []
-
-    def run(runtime: Runtime) -> float | None:
-        reader = FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])
-        rows = reader.statistics(clips_of(corpus) if corpus else synthetic_clips())
-        if not 2 <= len(set(labels[::2])) <= len(labels) // 8:
-            return None
-        if not probes:
-            probes.append(fit_probe(rows[::2], labels[::2]))
-        return float(probes[0].score(rows[1::2], labels[1::2]))
-
-    return Exercise("accuracy", True, run)

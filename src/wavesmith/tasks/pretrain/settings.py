@@ -6,18 +6,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, StringConstraints, model_validator
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.data.augment import ViewSettings
+from wavesmith.augment.distortion_settings import Distortions
+from wavesmith.augment.settings import AugmentSettings
+from wavesmith.data.settings import FolderSettings
 from wavesmith.engine.settings import EngineSettings
-from wavesmith.nn.custom import CustomSettings
-from wavesmith.nn.frontend import MelSettings
-from wavesmith.nn.pase import PaseSettings
-from wavesmith.nn.tdnn import TdnnSettings
-from wavesmith.nn.waveform import WaveformSettings, check_pairing
+from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import AUTO, Auto, Section
 from wavesmith.tasks.pretrain.attention import AttentionSettings
 from wavesmith.tasks.pretrain.backprop import BackpropSettings
-from wavesmith.tasks.pretrain.distortion_settings import Distortions
-from wavesmith.tasks.pretrain.worker_settings import OrderWorker, WaveformWorker, Worker
+from wavesmith.tasks.pretrain.worker_settings import ContrastWorker, OrderWorker, WaveformWorker, Worker
 
 WorkerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
@@ -36,7 +33,7 @@ class Source(Section):
         return {"path": value} if isinstance(value, str) else value
 
 
-class DataSettings(Section):
+class DataSettings(FolderSettings):
     root: str | None = None
     """Where the relative paths of a list start, if not beside it."""
     more: tuple[Source, ...] = ()
@@ -58,13 +55,11 @@ class BatchSettings(Section):
     """A related chunk is from the same file, or from any whose name differs only in its last digits."""
 
 
-class PretrainSettings(EngineSettings):
+class PretrainSettings(FrameNetworkSettings, EngineSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
-    augment: ViewSettings = ViewSettings()
+    augment: AugmentSettings = AugmentSettings()
     distortions: Distortions = Distortions()
-    features: MelSettings | WaveformSettings = Field(MelSettings(), discriminator="kind")
-    encoder: TdnnSettings | PaseSettings | CustomSettings = Field(TdnnSettings(), discriminator="kind")
     attention: AttentionSettings = AttentionSettings()
     backprop: BackpropSettings = BackpropSettings()
     workers: dict[WorkerName, Worker] = Field(default_factory=dict)
@@ -73,9 +68,13 @@ class PretrainSettings(EngineSettings):
     def active_workers(self) -> dict[str, Worker]:
         return {name: worker for name, worker in sorted(self.workers.items()) if worker.weight}
 
-    @property
-    def samples_a_frame(self) -> int:
-        return self.features.hop * self.encoder.stride
+    def unused(self) -> dict[str, str]:
+        unused = self.augment.unused(self.features)
+        if not any(isinstance(worker, ContrastWorker) for worker in self.active_workers.values()):
+            unused["augment"] = "it makes the views of a contrast worker, and there is none. Use [distortions]"
+        if not self.attention.keep:
+            unused["attention"] = "it needs attention.keep"
+        return unused
 
     @property
     def chunk_frames(self) -> int:
@@ -83,8 +82,9 @@ class PretrainSettings(EngineSettings):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        check_pairing(self.features.kind, self.encoder.kind)
-        workers, attention = self.active_workers, self.attention
+
+        workers = self.active_workers
+        attention = self.attention
         if not workers:
             raise ValueError("workers: at least one needs a weight above 0")
         if self.backprop.mode == "adversarial" and not set(self.backprop.adversaries) < workers.keys():

@@ -5,10 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from wavesmith.nn.layers import OddWidth
-from wavesmith.nn.pase import Size
-from wavesmith.settings import Section
-
-Share = Annotated[float, Field(ge=0, lt=1)]
+from wavesmith.settings import Dropout, Section, Size
 
 
 class _Worker(Section):
@@ -17,15 +14,15 @@ class _Worker(Section):
     hidden: Size = 256
     """The width of its hidden layers."""
     layers: int = Field(1, ge=0, le=8)
-    """How many there are."""
-    dropout: Share = 0.0
-    """Dropout after each."""
+    """The number of hidden layers."""
+    dropout: Dropout = 0.0
+    """Dropout after each hidden layer."""
 
 
 class _FrameWorker(_Worker):
     context: OddWidth = 1
     """The frames that its first layer sees."""
-    time_dropout: Share = 0.0
+    time_dropout: Dropout = 0.0
     """The share of frames that are hidden from it."""
 
 
@@ -85,14 +82,14 @@ class OrderWorker(_FrameWorker):
     kind: Literal["order"]
     """Tells whether some frames come before or after another."""
     frames: Size = 5
-    """How many."""
+    """The number of frames that it places."""
     gap: Size = 16
     """How far away they are at least."""
 
 
 class ContrastWorker(_Worker):
     kind: Literal["contrast"]
-    """Finds, in the whole batch, the other view of the same chunk. The views are made as `augment` says."""
+    """InfoNCE: finds, in the whole batch, the other view of the same chunk. The views are made as `augment` says."""
     size: Size = 64
     """The width of the space in which they are compared."""
     temperature: PositiveFloat = 0.2

@@ -1,16 +1,18 @@
 """The workers. Each takes encoded streams, (batch, frames, size), and the clean chunks, and returns its loss."""
 
+from abc import abstractmethod
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wavesmith.audio import targets
-from wavesmith.nn.frontend import mel_filters
-from wavesmith.nn.gather import gathered
+from wavesmith.nn.collectives import gathered
+from wavesmith.nn.frontends.mel import mel_filters
 from wavesmith.nn.layers import ChannelPrelu, TimeConv
-from wavesmith.nn.pooling import mean_and_deviation
+from wavesmith.nn.pooling import statistics_pooling
 from wavesmith.tasks.pretrain.worker_settings import (
     ContrastWorker,
     FeatureWorker,
@@ -21,7 +23,8 @@ from wavesmith.tasks.pretrain.worker_settings import (
 )
 
 _LOSSES = {"mse": F.mse_loss, "l1": F.l1_loss, "smooth_l1": F.smooth_l1_loss}
-_GAMMATONE_LOW_HZ, _MFCC_BANDS = 500, 128
+_GAMMATONE_LOW_HZ = 500
+_MFCC_BANDS = 128
 
 
 class Perceptron(nn.Module):
@@ -29,26 +32,40 @@ class Perceptron(nn.Module):
         self, inputs: int, outputs: int, settings: FeatureWorker | WaveformWorker | InfoMaxWorker | OrderWorker
     ) -> None:
         super().__init__()
-        self.time_dropout, self.hidden, width = settings.time_dropout, nn.Sequential(), settings.context
+        self.time_dropout = settings.time_dropout
+        self.hidden = nn.Sequential()
+        width = settings.context
         for _ in range(settings.layers):
             layer = TimeConv(inputs, settings.hidden, width)
             self.hidden.extend([layer, ChannelPrelu(settings.hidden), nn.Dropout(settings.dropout)])
-            inputs, width = settings.hidden, 1
+            inputs = settings.hidden
+            width = 1
         self.head = TimeConv(inputs, outputs, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.hidden(F.dropout1d(x, self.time_dropout, self.training))).float()
 
 
-class FeatureRegressor(nn.Module):
-    streams = ("anchors",)
+class WorkerNetwork(nn.Module):
+    streams: ClassVar[tuple[str, ...]] = ("anchors",)
+    """The encoded chunks that it reads."""
+
+
+class Regressor(WorkerNetwork):
+    @abstractmethod
+    def target(self, clean: Tensor) -> Tensor: ...
+
+
+class FeatureRegressor(Regressor):
     filters: Tensor
     mean: Tensor
     deviation: Tensor
 
     def __init__(self, settings: FeatureWorker, inputs: int, hop: int) -> None:
         super().__init__()
-        self.settings, self.hop, self.fft = settings, hop, settings.fft or settings.window
+        self.settings = settings
+        self.hop = hop
+        self.fft = settings.fft or settings.window
         if settings.kind == "gammatone":
             filters = targets.gammatone_filters(settings.bands, self.fft, _GAMMATONE_LOW_HZ)
         elif settings.kind == "mfcc":
@@ -62,7 +79,8 @@ class FeatureRegressor(nn.Module):
         self.network = Perceptron(inputs, size * settings.frames, settings)
 
     def describe(self, clean: Tensor) -> Tensor:
-        kind, window = self.settings.kind, self.settings.window
+        kind = self.settings.kind
+        window = self.settings.window
         if kind == "prosody":
             return targets.with_deltas(targets.prosody(clean, window, self.hop), self.settings.deltas)
         samples = targets.pre_emphasised(clean) if kind == "filter_bank" else clean
@@ -86,12 +104,11 @@ class FeatureRegressor(nn.Module):
         return _LOSSES[self.settings.loss](self.network(anchors).view(target.shape), target)
 
 
-class WaveformDecoder(nn.Module):
-    streams = ("anchors",)
-
+class WaveformDecoder(Regressor):
     def __init__(self, settings: WaveformWorker, inputs: int) -> None:
         super().__init__()
-        self.settings, sizes = settings, (inputs, *settings.channels)
+        self.settings = settings
+        sizes = (inputs, *settings.channels)
         # A transposed convolution is an ordinary one that puts out `stride` frames at once, and runs faster so.
         self.layers = nn.ModuleList(
             TimeConv(before, after * stride, -(-width // stride) | 1)
@@ -109,31 +126,36 @@ class WaveformDecoder(nn.Module):
         return _LOSSES[self.settings.loss](self.network(anchors)[:, :, 0], target)
 
 
-class InfoMax(nn.Module):
+class InfoMax(WorkerNetwork):
     streams = ("anchors", "positives", "negatives")
 
     def __init__(self, settings: InfoMaxWorker, inputs: int) -> None:
         super().__init__()
-        self.settings, self.network = settings, Perceptron(2 * inputs, 1, settings)
+        self.settings = settings
+        self.network = Perceptron(2 * inputs, 1, settings)
 
     def forward(self, *streams: Tensor) -> Tensor:
         anchors, positives, negatives = (s.mean(1, True) if self.settings.kind == "global" else s for s in streams)
         if self.settings.both_ways:
-            anchors, positives = torch.cat([anchors, positives]), torch.cat([positives, anchors])
+            swapped = torch.cat([positives, anchors])
+            anchors = torch.cat([anchors, positives])
+            positives = swapped
             negatives = negatives.repeat(2, 1, 1)
         return _told_apart(self.network, torch.cat([anchors, positives], 2), torch.cat([anchors, negatives], 2))
 
 
-class SequenceOrder(nn.Module):
-    streams = ("anchors",)
-
+class SequenceOrder(WorkerNetwork):
     def __init__(self, settings: OrderWorker, inputs: int) -> None:
         super().__init__()
-        self.settings, self.network = settings, Perceptron((1 + settings.frames) * inputs, 1, settings)
+        self.settings = settings
+        self.network = Perceptron((1 + settings.frames) * inputs, 1, settings)
 
     def forward(self, anchors: Tensor) -> Tensor:
-        (count, length, _), gap, frames = anchors.shape, self.settings.gap, self.settings.frames
-        chance, span = torch.rand(3, count, 1, device=anchors.device), torch.arange(frames, device=anchors.device)
+        (count, length, _) = anchors.shape
+        gap = self.settings.gap
+        frames = self.settings.frames
+        chance = torch.rand(3, count, 1, device=anchors.device)
+        span = torch.arange(frames, device=anchors.device)
         reach = gap + frames - 1
         centre = reach + (chance[0] * (length - 2 * reach)).long()
         later = centre + gap + (chance[1] * (length - reach - centre)).long() + span
@@ -150,14 +172,15 @@ def _told_apart(network: nn.Module, true: Tensor, false: Tensor) -> Tensor:
     return (F.softplus(-for_true) + F.softplus(for_false)).mean() / 2
 
 
-class Contrast(nn.Module):
-    """SimCLR's loss (arXiv 2002.05709) on each view's mean and deviation over time."""
+class Contrast(WorkerNetwork):
+    """InfoNCE as SimCLR has it (arXiv 2002.05709) on each view's mean and deviation over time."""
 
     streams = ("first_views", "second_views")
 
     def __init__(self, settings: ContrastWorker, inputs: int) -> None:
         super().__init__()
-        self.temperature, inputs = settings.temperature, 2 * inputs
+        self.temperature = settings.temperature
+        inputs = 2 * inputs
         self.head = nn.Sequential(nn.BatchNorm1d(inputs))
         for _ in range(settings.layers):
             layer = nn.Linear(inputs, settings.hidden, bias=False)
@@ -166,15 +189,17 @@ class Contrast(nn.Module):
         self.head.append(nn.Linear(inputs, settings.size))
 
     def forward(self, *views: Tensor) -> Tensor:
-        own = F.normalize(self.head(torch.cat([mean_and_deviation(view, None, 1e-4) for view in views])).float(), dim=1)
-        everyone, first = gathered(own) if self.training else (own, 0)
-        places = first + torch.arange(len(own), device=own.device)
-        with torch.autocast(own.device.type, enabled=False):
-            logits = (own @ everyone.T / self.temperature).scatter(1, places[:, None], -torch.inf)
-        return F.cross_entropy(logits, places.roll(len(own) // 2))
+        projected = F.normalize(
+            self.head(torch.cat([statistics_pooling(view, None, 1e-4) for view in views])).float(), dim=1
+        )
+        everyone, first = gathered(projected) if self.training else (projected, 0)
+        places = first + torch.arange(len(projected), device=projected.device)
+        with torch.autocast(projected.device.type, enabled=False):
+            logits = (projected @ everyone.T / self.temperature).scatter(1, places[:, None], -torch.inf)
+        return F.cross_entropy(logits, places.roll(len(projected) // 2))
 
 
-def build_worker(settings: Worker, inputs: int, hop: int) -> nn.Module:
+def build_worker(settings: Worker, inputs: int, hop: int) -> WorkerNetwork:
     match settings:
         case FeatureWorker():
             return FeatureRegressor(settings, inputs, hop)

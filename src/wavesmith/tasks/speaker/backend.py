@@ -1,13 +1,32 @@
 """The back end: a linear map, fitted to training audio, after which a cosine is a good score."""
 
+from typing import Annotated, Literal
+
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from wavesmith.tasks.speaker.settings import BackendSettings
+from wavesmith.settings import Auto, Section
 
 _LEAST_SPREAD = 0.5
+
+
+class BackendSettings(Section):
+    method: Literal["none", "centre", "whiten", "lda"] = "centre"
+    """The map from the encoder's output to the embedding: none, centre, whiten or lda.
+    It is fitted to training audio at each validation."""
+    crops: Annotated[int, Field(ge=16)] | Auto = 300
+    """How many crops fit the map and make the cohort for score normalisation."""
+    crop_seconds: float = Field(2.0, ge=0.2, le=60)
+    """Their length."""
+    shrinkage: PositiveFloat = 0.3
+    """Added to each variance, as a share of the mean variance."""
+    flatten: float = Field(0.0, ge=0, le=1)
+    """For lda: how far to even out the directions' variances, so that a few strong ones do not rule the cosine."""
+    dimensions: PositiveInt | None = None
+    """How many directions whiten and lda keep. Unset keeps all."""
 
 
 class Backend(nn.Module):

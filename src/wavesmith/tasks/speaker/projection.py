@@ -14,8 +14,9 @@ def save_projection(path: Path, embeddings: np.ndarray, speakers: list[str], tit
 
     method, points = _project(embeddings)
     figure = Figure(figsize=(7, 5), layout="constrained")
-    axes, names = figure.subplots(), sorted(set(speakers))
-    marks = [axes.scatter(own[:, 0], own[:, 1], s=16) for own in (points[np.array(speakers) == n] for n in names)]
+    axes = figure.subplots()
+    names = sorted(set(speakers))
+    marks = [axes.scatter(group[:, 0], group[:, 1], s=16) for group in (points[np.array(speakers) == n] for n in names)]
     for text in figure.legend(marks, names, loc="outside right upper", title="Speaker").get_texts():
         text.set_parse_math(False)  # a name may hold dollar signs
     axes.set(title=f"{title} ({method})", xticks=[], yticks=[])
@@ -28,5 +29,9 @@ def _project(embeddings: np.ndarray) -> tuple[str, np.ndarray]:
         from umap import UMAP
 
         return "UMAP", UMAP(metric="cosine", random_state=0, n_jobs=1).fit_transform(embeddings)
-    left, spreads, _ = np.linalg.svd(embeddings - embeddings.mean(0), full_matrices=False)
-    return "PCA", left[:, :2] * spreads[:2]
+    return "PCA", principal_components(embeddings, 2)
+
+
+def principal_components(vectors: np.ndarray, count: int) -> np.ndarray:
+    left, spreads, _ = np.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+    return left[:, :count] * spreads[:count]

@@ -3,16 +3,16 @@
 import numpy as np
 
 from wavesmith.console import note
-from wavesmith.engine.recipe import Draw
+from wavesmith.engine.recipe import BatchKey
 from wavesmith.errors import WavesmithError
-from wavesmith.tasks.speaker.settings import Ge2eLoss, SpeakerSettings
+from wavesmith.tasks.speaker.settings import Ge2eLossSettings, SpeakerSettings
 
 
 class Sampler:
     """Recordings by their length or, for the GE2E loss, as rows of several crops of one speaker."""
 
     def __init__(self, settings: SpeakerSettings, speakers: np.ndarray, lengths: np.ndarray, processes: int) -> None:
-        self.crops = settings.loss.crops if isinstance(settings.loss, Ge2eLoss) else 1
+        self.crops = settings.loss.crops if isinstance(settings.loss, Ge2eLossSettings) else 1
         self.rows = int(settings.batch.size) // self.crops
         self.recordings = np.split(np.argsort(speakers, kind="stable"), np.cumsum(np.bincount(speakers))[:-1])
         """Those of each speaker."""
@@ -28,12 +28,12 @@ class Sampler:
                 "Raise batch.size, lower loss.crops, or use fewer processes."
             )
 
-    def indices(self, draw: Draw, random: np.random.Generator) -> np.ndarray:
+    def indices(self, key: BatchKey, random: np.random.Generator) -> np.ndarray:
         """(rows, crops)."""
         if self.crops == 1:
             places = random.random((self.rows, 1)) * self._cumulative_weights[-1]
             return np.searchsorted(self._cumulative_weights, places)
         # All processes deal from one hand, since their speakers are each other's negatives.
-        shared = Draw(draw.seed, draw.index, rank=draw.processes).random()
-        hand = shared.choice(len(self.recordings), (draw.processes, self.rows), replace=False)[draw.rank]
+        shared = BatchKey(key.seed, key.index, rank=key.processes).random()
+        hand = shared.choice(len(self.recordings), (key.processes, self.rows), replace=False)[key.rank]
         return np.array([np.resize(random.permutation(self.recordings[speaker]), self.crops) for speaker in hand])

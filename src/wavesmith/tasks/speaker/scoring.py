@@ -27,14 +27,16 @@ def cosine_scores(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def normalised_scores(embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndarray, norm: str, top: int) -> np.ndarray:
-    """Standardise by each side's `top` highest cohort scores: z the enrolment side, t the test side, s both."""
+    """Standardise by the `top` highest cohort scores of the enrolment side (z), the test side (t), or both: AS-norm."""
     scores = cosine_scores(embeddings, pairs)
     if norm == "none":
         return scores
-    rest, columns = max(0, len(cohort) - top), np.ascontiguousarray(cohort.T)
+    rest = max(0, len(cohort) - top)
+    columns = np.ascontiguousarray(cohort.T)
 
     def statistics(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (against := chunk @ columns).partition(rest, axis=1)
+        against = chunk @ columns
+        against.partition(rest, axis=1)
         return against[:, rest:].mean(1), against[:, rest:].std(1) + 1e-6
 
     # Partitioning takes as long as the product, and has no threads of its own.
@@ -46,7 +48,7 @@ def normalised_scores(embeddings: np.ndarray, pairs: np.ndarray, cohort: np.ndar
     return ((scores[:, None] - np.concatenate(means)[sides]) / np.concatenate(deviations)[sides]).mean(1)
 
 
-def trial_figures(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[str, Any]:
+def trial_metrics(scores: np.ndarray, trials: Trials, corpus: Corpus) -> dict[str, Any]:
     speakers = _speakers(trials, corpus)
     rates = error_rates(scores, trials.is_target)
     eer_interval, min_dcf_interval = error_intervals(scores, trials.is_target, speakers)

@@ -4,12 +4,27 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import zip_longest
 
+import numpy as np
+
 from wavesmith.audio.decode import SAMPLE_RATE, is_silent
-from wavesmith.data.cache import digest
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.recording import ReadOptions
+from wavesmith.data.splits import divide
+from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 
-_MOST_CLIPS, _MOST_CLIPS_A_SPEAKER, _LONGEST_SECONDS = 3000, 20, 10
+_MOST_CLIPS = 3000
+_MOST_CLIPS_A_SPEAKER = 20
+_LONGEST_SECONDS = 10
+
+
+def for_speakers(options: ReadOptions) -> ReadOptions:
+    """Here the label and the group are one thing, so either column names the speaker."""
+    columns = [column for column in (options.label_column, options.group_column) if column]
+    asked = {column for column in columns if column not in options.optional_columns}
+    if len(asked) > 1:
+        raise WavesmithError("For speakers, --label-column and --group-column both name the speaker. Give one.")
+    return replace(options, label_column=None, group_column=next(iter(asked or columns), None))
 
 
 def with_speakers(corpus: Corpus, required: bool = True) -> Corpus:
@@ -29,7 +44,7 @@ def speakers_to_hold_out(speakers: int) -> int:
     return min(max(round(0.05 * speakers), min(8, speakers // 4), 2), 150)
 
 
-def hold_out(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
+def hold_out_speakers(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
     """Split by speaker into training and validation. No seed has a say, so that runs can be compared."""
     groups = by_speaker(corpus)
     if count < 2 or len(groups) - count < 2:
@@ -44,8 +59,7 @@ def hold_out(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
     rest = sorted(shuffled, key=lambda speaker: (speaker in several, len(groups[speaker]) == 1))
     chosen = {*held, *[speaker for speaker in rest if speaker not in held][: count - len(held)]}
     is_held = [recording.speaker in chosen for recording in corpus.recordings]
-    training, validation = ([i for i, held in enumerate(is_held) if held == side] for side in (False, True))
-    return corpus.select(training), corpus.select(validation)
+    return divide(corpus, np.array(is_held))
 
 
 def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:
@@ -53,7 +67,9 @@ def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:
 
     A speaker's only recording gives two clips, its halves.
     """
-    groups, recordings, files = by_speaker(corpus), [], []
+    groups = by_speaker(corpus)
+    recordings = []
+    files = []
     for indices in groups.values():
         sessions = defaultdict(list)
         for index in indices:
@@ -66,6 +82,7 @@ def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:
             length = min(span, _LONGEST_SECONDS * SAMPLE_RATE)
             for part in range(parts):
                 clip = file._replace(offset=file.offset + part * span + (span - length) // 2, length=length)
+                # A start of its own, so that the two halves do not count as copies of each other.
                 recordings.append(corpus.recordings[index]._replace(start=corpus.recordings[index].start + part))
                 files.append(file if is_silent(corpus.cache.samples(clip)) else clip)
     return replace(corpus, recordings=recordings, files=files)

@@ -15,7 +15,8 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
 from wavesmith.tasks.speaker.split import by_speaker
 
-_MOST_TARGETS, _MOST_OTHERS = 30_000, 100_000
+_MOST_TARGETS = 30_000
+_MOST_OTHERS = 100_000
 _LABELS = {"1": True, "target": True, "true": True, "0": False, "nontarget": False, "false": False}
 _SEPARATOR = re.compile(r"\s*[,;\t]\s*| +")
 _LABEL = "|".join(_LABELS)
@@ -23,7 +24,8 @@ _FORMS = (
     re.compile(rf'"?(?P<label>{_LABEL})"?[\s,;]+(?P<pair>.+)', re.IGNORECASE),
     re.compile(rf'(?P<pair>.+?)[\s,;]+"?(?P<label>{_LABEL})"?', re.IGNORECASE),
 )
-_UNUSABLE, _AMBIGUOUS = -1, -2
+_UNUSABLE = -1
+_AMBIGUOUS = -2
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def read_trials(path: Path, corpus: Corpus) -> Trials:
     names: dict[str, int] = {}
     rows: list[tuple[int, int, int]] = []
     for number, line in enumerate(read_text(path).replace("\\", "/").splitlines(), 1):
-        if len(words := line.split()) == 3:  # the usual line needs none of the searching below
+        words = line.split()
+        if len(words) == 3:  # the usual line needs none of the searching below
             label, enrol, test = words if words[0] in _LABELS else (words[2], words[0], words[1])
             if label in _LABELS and enrol in ids and test in ids:
                 rows.append((ids[enrol], ids[test], _LABELS[label]))

@@ -1,0 +1,1 @@
+"""Data augmentation: one set of effects, behind both [augment] and [distortions]."""

@@ -1,0 +1,81 @@
+"""Drawing the noise and rooms for a batch, while it is prepared. `augment_waveforms` mixes them in on the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wavesmith.audio import synthetic
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.augment.effects import rms
+from wavesmith.augment.settings import AugmentSettings
+from wavesmith.data.corpus import Corpus, load_corpus
+
+_GENERATED_NOISES = 48
+_NOISE_SECONDS = 4
+_GENERATED_ROOMS = 256
+_ROOM_SAMPLES = 4096
+_LONGEST_IMPULSE = SAMPLE_RATE
+_BABBLE_VOICES = 4
+
+
+class Augmenter:
+    def __init__(self, settings: AugmentSettings, training: Corpus) -> None:
+        self.settings = settings
+        self.training = training
+        self.noises = load_corpus(settings.noise_folder) if settings.noise_folder else None
+        self.impulses = load_corpus(settings.impulse_folder, min_seconds=0) if settings.impulse_folder else None
+        random = np.random.default_rng(0)
+        self._noises = [synthetic.noise(_NOISE_SECONDS * SAMPLE_RATE, random) for _ in range(_GENERATED_NOISES)]
+        self._rooms = [synthetic.room(_ROOM_SAMPLES, random) for _ in range(_GENERATED_ROOMS)]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        corpora = {"noise recordings": self.noises, "impulse responses": self.impulses}
+        return {name: corpus.fingerprint for name, corpus in corpora.items() if corpus}
+
+    def draw(self, clips: int, length: int, random: np.random.Generator) -> dict[str, Tensor]:
+        """Keyword arguments for `augment_waveforms`, for a batch of (clips, length)."""
+        if self.settings.copies:
+            noise_rows = np.arange(2 * clips)
+            reverb_rows = np.arange(2 * clips)
+        else:
+            noise_rows = np.flatnonzero(random.random(clips) < self.settings.noise)
+            reverb_rows = np.flatnonzero(random.random(clips) < self.settings.reverb)
+        low, high = sorted(self.settings.snr_db)
+        sounds = {
+            "noise_rows": noise_rows,
+            "snr_db": random.uniform(low, high, (len(noise_rows), 1)).astype(np.float32),
+            "noises": self._draw_noises(len(noise_rows), length, random),
+            "reverb_rows": reverb_rows,
+            "impulses": self._draw_impulses(len(reverb_rows), random),
+        }
+        return {name: torch.from_numpy(array) for name, array in sounds.items()}
+
+    def _draw_noises(self, count: int, length: int, random: np.random.Generator) -> np.ndarray:
+        noises = np.empty((count, length), np.float32)
+        for row in noises:
+            if random.random() < self.settings.babble:
+                voices = _random_crops(self.training, _BABBLE_VOICES, length, random)
+                row[:] = (voices / (rms(voices))).sum(0).numpy()
+            elif self.noises:
+                row[:] = _random_crops(self.noises, 1, length, random)[0].numpy()
+            else:
+                source = self._noises[random.integers(len(self._noises))]
+                start = random.integers(max(len(source) - length, 0) + 1)
+                row[:] = source[start : start + length] if length <= len(source) else np.resize(source, length)
+        return noises
+
+    def _draw_impulses(self, count: int, random: np.random.Generator) -> np.ndarray:
+        if self.impulses:
+            whole = (self.impulses.samples(index) for index in random.integers(len(self.impulses), size=count))
+            chosen = [impulse[np.abs(impulse).argmax() :][:_LONGEST_IMPULSE] for impulse in whole]
+        else:
+            chosen = [self._rooms[index] for index in random.integers(len(self._rooms), size=count)]
+        impulses = np.zeros((count, max(map(len, chosen), default=0)), np.float32)
+        for row, impulse in zip(impulses, chosen, strict=True):
+            row[: len(impulse)] = impulse
+        return impulses
+
+
+def _random_crops(corpus: Corpus, count: int, length: int, random: np.random.Generator) -> Tensor:
+    return torch.from_numpy(corpus.random_crops(random.integers(len(corpus), size=count), length, random)).float()

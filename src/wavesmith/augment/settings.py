@@ -1,0 +1,67 @@
+"""The [augment] table."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+
+from wavesmith.nn.frontends.base import FrontEndSettings
+from wavesmith.settings import Section, Share
+
+Tempo = Annotated[float, Field(ge=0.5, le=2)]
+
+
+_SPECTRAL_KEYS = ("band_masks", "time_masks", "colour_db", "tempo", "time_warp", "band_shift")
+
+
+class AugmentSettings(Section):
+    copies: bool = False
+    """Join each batch with five altered copies: drops, speed and drops, noise, reverberation, and both.
+    Otherwise clips are altered in place, as often as `noise` and `reverb` say."""
+    noise: Share = 0.0
+    """The share of clips that get noise."""
+    reverb: Share = 0.0
+    """The share of clips that get reverberation."""
+    snr_db: tuple[float, float] = (0.0, 15.0)
+    """The range of signal-to-noise ratios (SNR), by energy."""
+    babble: Share = 0.0
+    """The share of noises that are a mix of other training clips."""
+    noise_folder: str | None = None
+    """Your own noise recordings, in place of generated noise."""
+    impulse_folder: str | None = None
+    """Your own room impulse responses (RIRs), in place of generated rooms."""
+    band_masks: NonNegativeInt = 0
+    """SpecAugment: masks across frequency."""
+    band_mask_width: NonNegativeInt = 8
+    """The widest, in bands."""
+    time_masks: NonNegativeInt = 0
+    """SpecAugment: masks across time."""
+    time_mask_width: NonNegativeInt = 10
+    """The widest, in frames."""
+    colour_db: NonNegativeFloat = 0.0
+    """Random EQ: the size of a smooth random change to each clip's frequency response."""
+    gain_db: tuple[float, float] = (0.0, 0.0)
+    """The range of changes in level."""
+    tempo: tuple[Tempo, Tempo] = (1.0, 1.0)
+    """The range of changes in tempo. Pitch stays as it is."""
+    time_warp: NonNegativeInt = 0
+    """SpecAugment: the most frames by which a point of the clip moves."""
+    band_shift: NonNegativeFloat = 0.0
+    """The most bands by which the spectrum moves up or down."""
+
+    def unused(self, features: FrontEndSettings) -> dict[str, str]:
+        """The keys that can have no effect, and why."""
+        unused: dict[str, str] = {}
+        if self.copies:
+            unused |= dict.fromkeys(("noise", "reverb"), "with augment.copies, every batch gets both")
+        if not features.is_logarithmic:
+            unused["colour_db"] = "it needs features in decibels"
+        if features.output_kind != "spectrum":
+            unused |= dict.fromkeys(_SPECTRAL_KEYS, "this encoder reads samples, so there is no spectrum to alter")
+        return {f"augment.{key}": reason for key, reason in unused.items()}
+
+    @model_validator(mode="after")
+    def _folders_are_used(self) -> Self:
+        for folder, share in (("noise_folder", "noise"), ("impulse_folder", "reverb")):
+            if getattr(self, folder) and not (self.copies or getattr(self, share)):
+                raise ValueError(f"{folder} would go unused; set augment.{share} above 0")
+        return self

@@ -1,0 +1,64 @@
+"""embed, verify, classify and features: an audio model at work."""
+
+from dataclasses import asdict
+from typing import Any
+
+from wavesmith.cli.grammar import INPUT, Commands, add_command, load_for, show
+from wavesmith.console import note
+from wavesmith.text import aligned
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "embed", embed, "Write a voice embedding for each recording.", model=True)
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
+    parser.add_argument("--out", metavar="FILE.npz", required=True, help="gets the arrays ids and embeddings")
+
+    parser = add_command(
+        commands, "verify", verify, "Say whether one person speaks in both recordings.", model=True, json=True
+    )
+    parser.add_argument("first", metavar="A", help="an audio or video file")
+    parser.add_argument("second", metavar="B", help="another")
+
+    parser = add_command(
+        commands, "classify", classify, "Write a label and a confidence for each recording.", model=True
+    )
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
+    parser.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, label and confidence")
+    parser.add_argument("--window", type=float, metavar="SECONDS", help="label each window, with start and end")
+    parser.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
+    parser.add_argument(
+        "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
+    )
+
+    parser = add_command(commands, "features", features, "Write frame features for each recording.", model=True)
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
+    parser.add_argument("--out", metavar="FILE.npz", required=True, help="gets a frames x size array for each id")
+
+
+def embed(model: str, inputs: list[str], out: str, device: str) -> None:
+    from wavesmith.workflows.predict import write_embeddings
+
+    write_embeddings(load_for("embed", "speaker", model, device), inputs, out)
+
+
+def verify(model: str, first: str, second: str, device: str, as_json: bool) -> None:
+    show(asdict(load_for("verify", "speaker", model, device).verify(first, second)), _verdict_text, as_json)
+
+
+def classify(
+    model: str, inputs: list[str], out: str, window: float | None, hop: float | None, verbatim: bool, device: str
+) -> None:
+    from wavesmith.workflows.predict import write_labels
+
+    write_labels(load_for("classify", "classifier", model, device), inputs, out, window, hop, verbatim)
+
+
+def features(model: str, inputs: list[str], out: str, device: str) -> None:
+    counts = load_for("give frame features", "pretrain", model, device).write_features(*inputs, out=out)
+    note(f"Wrote {sum(counts.values()):,} frames of {len(counts):,} recordings to {out}")
+
+
+def _verdict_text(verdict: dict[str, Any]) -> str:
+    probability = "unknown" if verdict["probability"] is None else f"{verdict['probability']:.3f}"
+    same = {True: "yes", False: "no", None: "unknown"}[verdict["same"]]
+    return aligned({"score": f"{verdict['score']:.3f}", "probability": probability, "same": same})

@@ -1,0 +1,77 @@
+"""evaluate, import and export: commands for a model of any task."""
+
+from typing import Any
+
+from wavesmith import api
+from wavesmith.cli.grammar import (
+    DATA,
+    MODEL,
+    Commands,
+    add_columns,
+    add_command,
+    add_decoder,
+    given,
+    metrics_text,
+    show,
+)
+from wavesmith.text import text_table
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "evaluate", evaluate, "Measure a model on test data.", model=True, json=True)
+    parser.add_argument("data", metavar="DATA", help=f"{DATA}; or nanopore reads or chunks")
+    add_columns(parser)
+    parser.add_argument("--reference", metavar="FASTA", help="the genome that nanopore reads are aligned to")
+    add_decoder(parser)
+    parser.add_argument("--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated")
+    parser.add_argument(
+        "--norm", choices=("none", "z", "t", "s"), help="score normalisation, s for AS-norm; default: none"
+    )
+    parser.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
+    parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
+    parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
+
+    parser = add_command(commands, "import", import_model, "Turn another tool's checkpoint into a model.", json=True)
+    parser.add_argument("path", metavar="PATH", help="a checkpoint, or the folder that holds it")
+    parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    parser.add_argument("--config", metavar="FILE", help="PaddleSpeech's YAML, PASE's JSON or Bonito's TOML")
+
+    parser = add_command(
+        commands, "export", export, "Write a model as one ONNX file, checked against its source.", json=True
+    )
+    parser.add_argument("model", metavar="MODEL", help=MODEL)
+    parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    parser.add_argument("--int8", action="store_true", help="eight bits, in the layers that bear it")
+    parser.add_argument("--data", metavar="DATA", help="for the check and for calibration; default: the run's own")
+
+
+def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
+    show(api.evaluate(model, data, **given(options)), metrics_text, as_json)
+
+
+def import_model(path: str, out: str, config: str | None, as_json: bool) -> None:
+    show(api.import_model(path, out=out, config=config), _import_text, as_json)
+
+
+def export(model: str, out: str, int8: bool, data: str | None, as_json: bool) -> None:
+    show(api.export_model(model, out=out, int8=int8, data=data), _export_text, as_json)
+
+
+def _import_text(result: dict[str, Any]) -> str:
+    licence = f"\nLicence: {result['licence']}" if result["licence"] else ""
+    return f"Imported {result['format']} as a {result['task']} model of {result['parameters']:,} parameters.{licence}"
+
+
+def _export_text(result: dict[str, Any]) -> str:
+    rows = [["", "size", "time", result["metric"]]]
+    for name, stage in result["stages"].items():
+        metric = "not measured" if stage["metric"] is None else f"{stage['metric']:.2%}"
+        rows.append([name, f"{stage['megabytes']:.2f} MB", f"{stage['seconds']:.2f} s", metric])
+    lines = [
+        text_table(rows, "right"),
+        f"On {result['inputs']:,} inputs. Outputs differ by {result['relative_error']:.3%}.",
+    ]
+    if result["int8"]:
+        kept = [layer for layer, form in result["layers"].items() if form == "float"]
+        lines.append(f"Of {len(result['layers'])} layers, kept in float: {', '.join(kept) or 'none'}")
+    return "\n".join(lines)

@@ -1,0 +1,69 @@
+"""What the commands share."""
+
+import argparse
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from wavesmith import api
+from wavesmith.errors import WavesmithError
+from wavesmith.tasks.registry import find_task
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+DATA = "a folder of recordings, a manifest or a Kaldi data folder"
+MODEL = "a run folder, a model folder or an exported folder"
+INPUT = "a file, a folder or a manifest"
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    handler: Callable[..., None],
+    summary: str,
+    *,
+    model: bool = False,
+    json: bool = False,
+) -> argparse.ArgumentParser:
+    """The handler gets the command's arguments by their names."""
+    # An abbreviated flag that works today would break when a similar one is added.
+    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(handler=handler)
+    if model:
+        parser.add_argument("model", metavar="MODEL", help=MODEL)
+        add_device(parser)
+    if json:
+        parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: %(default)s")
+
+
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label-column", metavar="NAME", help="the manifest's column of labels, or of speakers")
+    parser.add_argument("--group-column", metavar="NAME", help="its column of groups, such as subjects")
+
+
+def add_decoder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--decoder", choices=("greedy", "viterbi", "beam"), help="basecaller; default: the model's")
+
+
+def load_for(action: str, task: str, model: str, device: str) -> Any:
+    loaded = api.load(model, device=device)
+    if loaded.task != task:
+        raise WavesmithError(f"{model}: is a {loaded.task} model, which cannot {action}.")
+    return loaded
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def show(result: Any, describe: Callable[[Any], str], as_json: bool) -> None:
+    print(json.dumps(result) if as_json else describe(result))
+
+
+def metrics_text(metrics: dict[str, Any]) -> str:
+    return find_task(metrics["task"]).presenter().text(metrics)

@@ -1,0 +1,1 @@
+"""The CTC-CRF of a basecaller: its lattice, loss, decoders and kernels."""

@@ -1,0 +1,1 @@
+"""Readers of the folders and lists that name recordings."""

@@ -1,0 +1,85 @@
+"""The labels and groups of a corpus."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from wavesmith.data.accents import composed
+from wavesmith.data.corpus import Corpus
+from wavesmith.errors import WavesmithError, some_of
+
+_FEW_GROUPS = 5
+
+
+def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True) -> Corpus:
+    """Keep the clips that have a label, and put each one's group in `speaker`.
+
+    The group comes from the pattern, else the manifest, else a folder between the label's and the file.
+    """
+    corpus = corpus.labelled("label")
+    groups = [
+        recording.speaker or (recording.session if corpus.from_folders else "") for recording in corpus.recordings
+    ]
+    if pattern:
+        matches = [re.search(pattern, r.path.replace("\\", "/").rpartition("/")[2]) for r in corpus.recordings]
+        found = [(match[min(1, match.re.groups)] or "") if match else "" for match in matches]
+        if strict and (missed := [r.id for r, group in zip(corpus.recordings, found, strict=True) if not group]):
+            raise WavesmithError(f"The group pattern {pattern} finds nothing in the names of {some_of(missed, 3)}")
+        groups = [first or second for first, second in zip(found, groups, strict=True)]
+    return replace(corpus, recordings=[r._replace(speaker=g) for r, g in zip(corpus.recordings, groups, strict=True)])
+
+
+def label_warnings(corpus: Corpus) -> list[str]:
+    """What a user should know of a training set's labels. A single class is an error."""
+    counts = Counter(recording.label for recording in corpus.recordings)
+    if len(counts) < 2:
+        raise WavesmithError(
+            f"{corpus.source}: every clip has the label {next(iter(counts))}, and a classifier needs two classes. "
+            "DATA must be the folder that holds the LABEL folders."
+        )
+    messages = []
+    spellings = defaultdict(list)
+    for label in counts:
+        spellings[label.casefold()].append(label)
+    if twins := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+        messages.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
+    if single := [label for label, count in counts.items() if count == 1]:
+        messages.append(f"Only one clip has the label {some_of(single)}: too few to learn and check it. Add more.")
+    ungrouped = sum(not recording.speaker for recording in corpus.recordings)
+    if 0 < ungrouped < len(corpus):
+        messages.append(f"{ungrouped} clips have no group, so each counts as a group of its own.")
+    return messages
+
+
+def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> list[str]:
+    """Why figures on this corpus may mislead, for want of groups."""
+    groups = {recording.speaker for recording in corpus.recordings} - {""}
+    if not groups or not training_groups:
+        return [
+            f"The {role if training_groups else 'training'} clips have no groups, so one speaker or source may sit on "
+            "both sides of a split, and flatter the figures. Give a group column, --group-column or --group-pattern."
+        ]
+    if len(groups) < _FEW_GROUPS:
+        return [f"The {role} clips come from only {len(groups)} group(s), so even the interval is a rough guide."]
+    return []
+
+
+def number_labels(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each clip's class, the names with unknown labels added at the end, and a warning if there are any."""
+    classes = {label: index for index, label in enumerate(known)}
+    for simplify in (composed, lambda label: composed(label).casefold()):
+        counts = Counter(map(simplify, known))
+        unambiguous = {simplify(label): index for index, label in enumerate(known) if counts[simplify(label)] == 1}
+        for label in {recording.label for recording in corpus.recordings} - classes.keys():
+            if simplify(label) in unambiguous:
+                classes[label] = unambiguous[simplify(label)]
+    unknown = sorted({recording.label for recording in corpus.recordings} - classes.keys())
+    classes |= {label: len(known) + index for index, label in enumerate(unknown)}
+    truth = np.array([classes[recording.label] for recording in corpus.recordings])
+    strangers = int((truth >= len(known)).sum())
+    fault = f"{corpus.source}: the model was not trained on the label {some_of(unknown)}; it knows {some_of(known)}."
+    if strangers == len(truth):
+        raise WavesmithError(fault)
+    return truth, known + unknown, [f"{fault} Those {strangers} clips count as mistakes."] if unknown else []

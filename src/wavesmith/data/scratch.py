@@ -1,0 +1,44 @@
+"""A cache that lasts for one command, so that testing a model leaves no copy of the recordings behind."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wavesmith.data.cache import AudioCache, cache_root
+from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.recording import ReadOptions
+from wavesmith.errors import WavesmithError
+
+_HELD = ".held"
+
+
+@contextmanager
+def scratch_corpus(source: str | Path, options: ReadOptions | None = None, reuse: bool = False) -> Iterator[Corpus]:
+    """With `reuse`, data that training has decoded already is taken from there."""
+    if reuse and AudioCache(Path(source)).folder.is_dir():
+        yield load_corpus(source, options)
+        return
+    remove_abandoned_scratch()
+    folder = cache_root() / "scratch" / uuid.uuid4().hex
+    lock = FileLock(folder / _HELD)
+    try:
+        folder.mkdir(parents=True)
+        lock.acquire()
+    except OSError as error:
+        raise WavesmithError(f"{folder}: cannot be written: {error.strerror}. Set WAVESMITH_CACHE.") from error
+    try:
+        yield load_corpus(source, options, cache=lambda path: AudioCache(path, folder / "audio"))
+    finally:
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_abandoned_scratch() -> None:
+    """A command that was killed no longer holds its lock."""
+    for audio in (cache_root() / "scratch").glob("*/audio"):
+        with suppress(Timeout, OSError), FileLock(audio.parent / _HELD, blocking=False):
+            shutil.rmtree(audio.parent, ignore_errors=True)

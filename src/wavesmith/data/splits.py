@@ -1,0 +1,92 @@
+"""Splits that keep a group on one side. No seed has a say in them, so that runs can be compared."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from wavesmith.data.corpus import Corpus
+from wavesmith.errors import WavesmithError
+
+
+def group_ids(corpus: Corpus) -> np.ndarray:
+    """A number for each clip, shared by clips of one group, of one file, or with identical audio."""
+    digests = [file.digest for file in corpus.files]
+    groups = [r.speaker or f"\0{digest}" for r, digest in zip(corpus.recordings, digests, strict=True)]
+    by_group, by_audio = (np.unique(np.array(keys, object), return_inverse=True)[1] for keys in (groups, digests))
+    links = coo_array((np.ones(len(corpus)), (by_group, len(corpus) + by_audio)), shape=(2 * len(corpus),) * 2)
+    return np.unique(connected_components(links, directed=False)[1][by_group], return_inverse=True)[1]
+
+
+def assign_folds(corpus: Corpus, folds: int) -> np.ndarray:
+    """Each clip's fold. Groups stay whole, and classes are spread as evenly as that allows."""
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+    units = group_ids(corpus)
+    labels = [recording.label for recording in corpus.recordings]
+    if not 2 <= folds <= units.max() + 1:
+        raise WavesmithError(
+            f"{corpus.source}: its {units.max() + 1} groups cannot be split {folds} ways. "
+            "There must be at least two parts, and a group for each. Add groups, lower --folds, or give --valid."
+        )
+    splitters = [GroupKFold(folds)]
+    if folds <= max(Counter(labels).values()):
+        splitters.insert(0, StratifiedGroupKFold(folds, shuffle=True, random_state=0))
+    assigned = np.zeros(len(corpus), int)
+    for splitter in splitters:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes get our own message
+            for fold, (_, members) in enumerate(splitter.split(labels, labels, units)):
+                assigned[members] = fold
+        if len(set(assigned)) == folds:  # stratifying few groups can leave a fold empty
+            break
+    return assigned
+
+
+def hold_out_by_class(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
+    """Split into training and validation. Every class stays in training."""
+    units = group_ids(corpus)
+    labels = np.array([recording.label for recording in corpus.recordings])
+    folds = assign_folds(corpus, max(2, min(round(1 / share), units.max() + 1)))
+
+    def leaves_every_class(held: np.ndarray) -> bool:
+        return len(set(labels[~held])) == len(set(labels))
+
+    candidates = []
+    for fold in np.unique(folds):
+        lost = np.setdiff1d(labels, labels[folds != fold])
+        candidates.append((folds == fold) & ~np.isin(units, units[np.isin(labels, lost)]))
+    held = max(candidates, key=lambda held: (len(set(labels[held])), -abs(held.mean() - share)))
+    # With one label for each subject, a fold may hold one class, and would reward a model that favours it.
+    for label in np.setdiff1d(labels, labels[held]):
+        smallest = min(np.unique(units[labels == label]), key=lambda unit: (units == unit).sum())
+        if label not in labels[held] and leaves_every_class(held | (units == smallest)):
+            held |= units == smallest
+    if not held.any():
+        raise WavesmithError(
+            f"{corpus.source}: no clip can be held out without losing a class, as each class comes from one group "
+            "or clip. A model could then only learn to tell the groups apart. Add groups, or give --valid."
+        )
+    return divide(corpus, held)
+
+
+def hold_out_groups(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
+    """Split into training and validation, where labels are not classes."""
+    groups = group_ids(corpus)
+    count = groups.max() + 1
+    if count < 2:
+        raise WavesmithError(f"{corpus.source}: all its clips are of one group. Add groups, or give --valid.")
+    return divide(corpus, held_groups(groups, max(1, round(share * count))))
+
+
+def held_groups(groups: np.ndarray, enough: int, by_size: bool = False) -> np.ndarray:
+    """Which rows to hold out: whole groups, until there are `enough` groups or, `by_size`, rows. One always stays."""
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    count = np.searchsorted(np.cumsum(sizes[order]), enough) + 1 if by_size else enough
+    return np.isin(numbers, order[: min(count, len(sizes) - 1)])
+
+
+def divide(corpus: Corpus, is_held: np.ndarray) -> tuple[Corpus, Corpus]:
+    return corpus.select(np.flatnonzero(~is_held)), corpus.select(np.flatnonzero(is_held))

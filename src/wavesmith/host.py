@@ -1,0 +1,70 @@
+"""Leaving the calling program as it was, and leaving no process behind."""
+
+import ctypes
+import os
+import platform
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_PARENT_POLL_SECONDS = 0.25
+# mallopt's parameters, from malloc.h
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
+_USUAL_MMAP_MAX = 65_536
+_SETTLED_MMAP_BYTES = 32 << 20
+"""Where glibc's own threshold ends up once large blocks have been freed. Any mallopt call stops it adapting."""
+
+
+@contextmanager
+def host_state_kept() -> Iterator[None]:
+    """Libraries set environment variables as they load, and draw on the global generators."""
+    import numpy as np
+
+    environment = dict(os.environ)
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update({name: value for name, value in environment.items() if os.environ.get(name) != value})
+
+
+def exit_with_parent(parent: int) -> None:
+    """End this process once that one is gone, even if it was killed and could not say so."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def is_first_process() -> bool:
+    """False in all but one of the processes that torchrun starts."""
+    return int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def freed_memory_kept() -> Iterator[None]:
+    """Stop glibc from returning each large tensor to the kernel, to be faulted in again on the next step."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    mallopt(_M_MMAP_MAX, 0)
+    try:
+        yield
+    finally:
+        mallopt(_M_TRIM_THRESHOLD, 2 * _SETTLED_MMAP_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, _SETTLED_MMAP_BYTES)
+        mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)

@@ -1,0 +1,62 @@
+"""What every model that `wavesmith.load` returns has in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, TypedDict
+
+from wavesmith.data.corpus import Corpus
+from wavesmith.data.recording import ReadOptions
+from wavesmith.data.scratch import scratch_corpus
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.card import Card
+from wavesmith.models.store import CARD, SavedModel
+
+
+class LoadedModel:
+    """Audio is a file's path, its bytes or a file object; or an array, tensor or list of samples at `sample_rate`."""
+
+    _required_numbers: ClassVar[tuple[str, ...]] = ()
+    """What it reads from the card's preprocessing and thresholds."""
+    evaluate: Callable[..., Any]
+
+    def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
+        numbers = saved.card.preprocessing | saved.card.thresholds
+        if missing := [name for name in self._required_numbers if not isinstance(numbers.get(name), int | float)]:
+            raise WavesmithError(f"{saved.folder / CARD}: is damaged: it gives no {some_of(missing)}.")
+        self.task = saved.card.task
+        self._saved = saved
+        self._runtime = runtime
+
+
+class ProblemEntry(TypedDict):
+    id: str
+    kind: str
+    cause: str
+
+
+def problem_entries(corpus: Corpus) -> list[ProblemEntry]:
+    return [ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause in corpus.problems]
+
+
+def options_for_test(card: Card, label_column: str | None = None, group_column: str | None = None) -> ReadOptions:
+    """The columns that are asked for or else, where the data has them, those that the model was trained with."""
+    trained = card.settings.get("data", {})
+    usual = tuple(trained.get(key) for key in ("label_column", "group_column"))
+    return ReadOptions(
+        part="test",
+        label_column=label_column or usual[0],
+        group_column=group_column or usual[1],
+        optional_columns=tuple(column for column in usual if column not in (label_column, group_column)),
+    )
+
+
+@contextmanager
+def parity_corpus(card: Card, data: Path | None) -> Iterator[Corpus | None]:
+    if data is None:
+        yield None
+        return
+    with scratch_corpus(data, replace(options_for_test(card), part=None), reuse=True) as corpus:
+        yield corpus

@@ -1,0 +1,65 @@
+"""Voice activity detection (VAD), with Silero's model."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import distribution
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.windows import sliding_windows
+
+# In samples, as Silero's model takes them.
+_FRAME = 512
+_CONTEXT = 64
+_WINDOW_SAMPLES = 940 * _FRAME
+"""About 30 s, each brought to one level."""
+_PROBABLE = 0.5
+_LEAST_CONFIDENT_FRAMES = 3
+_TARGET_RMS = 0.05
+_CONFIDENT = 0.9
+"""Machine noise passes the usual 0.5 for a few frames at a time."""
+
+
+@cache
+def _session() -> onnxruntime.InferenceSession:
+    # Importing the package would import torch and set it to one thread, so only its file is used.
+    model = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+
+
+class Segment(NamedTuple):
+    """In seconds from the start of the recording."""
+
+    start: float
+    end: float
+
+
+def speech_probabilities(samples: np.ndarray) -> np.ndarray:
+    """One for each frame, whatever the level of the audio."""
+    if len(samples) < _FRAME:
+        return np.empty(0, np.float32)
+    samples = samples.astype(np.float32)
+    padded = np.pad(samples * np.float32(_TARGET_RMS / (samples.std() + 1e-9)), (_CONTEXT, 0))
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME]
+    state = np.zeros((1, 1, 128), np.float32)
+    (probabilities,) = _session().run(["speech_probs"], {"input": frames.copy(), "h": state, "c": state})
+    return probabilities.ravel()
+
+
+def speech_segments(blocks: Iterable[np.ndarray]) -> list[Segment]:
+    """The stretches that are probably speech, and in which some of it clearly is."""
+    windows = sliding_windows(blocks, _WINDOW_SAMPLES, _WINDOW_SAMPLES, least_rest=_WINDOW_SAMPLES // 2)
+    probabilities = np.concatenate([[], *(speech_probabilities(window.samples) for window in windows)])
+    if (probabilities > _CONFIDENT).sum() < _LEAST_CONFIDENT_FRAMES:
+        return []
+    stretches = np.flatnonzero(np.diff(probabilities > _PROBABLE, prepend=0, append=0)).reshape(-1, 2).tolist()
+    return [
+        Segment(first * _FRAME / SAMPLE_RATE, end * _FRAME / SAMPLE_RATE)
+        for first, end in stretches
+        if (probabilities[first:end] > _CONFIDENT).any()
+    ]

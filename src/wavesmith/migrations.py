@@ -1,0 +1,59 @@
+"""Bringing what an earlier release stored to today's format. Files are changed only when they are next written.
+
+Each function takes the JSON of one format to the next. To change a format, raise FORMAT and add one to each list.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from wavesmith.errors import WavesmithError
+
+FORMAT = 2
+
+Stored = dict[str, Any]
+Migration = Callable[[Stored], Stored]
+
+
+def _model_from_1(card: Stored) -> Stored:
+    if isinstance(card.get("export"), dict):
+        return card | {"export": card["export"] | {"front_ends": ["features"]}}
+    return card
+
+
+def _run_from_1(run: Stored) -> Stored:
+    """Serves a study too. Settings that came later get the values that stand for what format 1 did."""
+    legacy: Stored = {}
+    if run["task"] != "basecaller":
+        legacy["data.layout"] = "folders"
+    if run["task"] == "speaker":
+        legacy["adapter.size"] = 0
+    if run["settings"]["schedule"]["kind"] == "triangular":
+        legacy["schedule.divide_among_processes"] = False
+    return run | {"basis": {"preset": None, "preset_values": None, "is_default": False, "legacy_settings": legacy}}
+
+
+def _corpus_from_1(index: Stored) -> Stored:
+    count = len(index["recordings"]["id"])
+    recordings = index["recordings"] | {"channel": [None] * count, "part": [""] * count}
+    return index | {"recordings": recordings, "files": index["files"] | {"warning": [""] * count}, "warnings": []}
+
+
+MODEL_MIGRATIONS = [_model_from_1]
+RUN_MIGRATIONS = [_run_from_1]
+STUDY_MIGRATIONS = [_run_from_1]
+CORPUS_MIGRATIONS = [_corpus_from_1]
+
+
+def migrated(content: object, migrations: Sequence[Migration], path: Path) -> Stored:
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int) or content["format"] < 1:
+        raise WavesmithError(f"{path}: is damaged: it states no format.")
+    if content["format"] > FORMAT:
+        raise WavesmithError(f"{path}: was made by a newer Wavesmith. Upgrade to open it.")
+    stored: Stored = content
+    for migrate in migrations[content["format"] - 1 :]:
+        try:
+            stored = migrate(stored)
+        except (KeyError, TypeError) as error:
+            raise WavesmithError(f"{path}: is damaged: {error} is missing or of the wrong form.") from error
+    return stored | {"format": FORMAT}

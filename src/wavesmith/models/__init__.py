@@ -1,0 +1,1 @@
+"""The MODEL folder: its card, its weights and what it has seen."""

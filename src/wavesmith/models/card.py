@@ -1,0 +1,49 @@
+"""model.json: what a model is, and what is known of it."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.files import read_json
+from wavesmith.migrations import FORMAT, MODEL_MIGRATIONS, migrated
+from wavesmith.settings import Section, check
+
+S = TypeVar("S", bound=Section)
+
+
+class Card(BaseModel):
+    format: int = FORMAT
+    task: str
+    settings: dict[str, Any]
+    labels: list[str] = []
+    """The training classes, in order."""
+    preprocessing: dict[str, Any]
+    thresholds: dict[str, float] = {}
+    figures: dict[str, Any] = {}
+    """The metrics on validation data. Empty if nothing was ever fitted here."""
+    seen_speakers: dict[str, list[str]] = {}
+    """The speakers in `training` and in `validation`, those of any --init model included."""
+    imported: str | None = None
+    """The format that these weights, or those that they were trained from, came in."""
+    licence: str | None = None
+    """The terms of those weights, where they are known."""
+    export: dict[str, Any] | None = None
+    """How an exported graph compared with its source."""
+    weights_digest: str | None = None
+    """Of the file of weights, or of the graph, that this card describes."""
+
+    def tables(self, kind: type[S], source: object) -> S:
+        """Only the settings that `kind` names, so that a model opens whatever has become of those of training."""
+        if missing := {"encoder"} & kind.model_fields.keys() - self.settings.keys():
+            raise WavesmithError(f"{source}: is damaged: its settings lack {some_of(missing)}.")
+        return check(kind, {name: table for name, table in self.settings.items() if name in kind.model_fields}, source)
+
+
+def read_card(path: Path) -> Card:
+    try:
+        return Card.model_validate(migrated(read_json(path), MODEL_MIGRATIONS, path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise WavesmithError(f"{path}: is not a model description: {fault['loc']}: {fault['msg']}.") from None

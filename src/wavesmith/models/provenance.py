@@ -1,0 +1,83 @@
+"""Where a model came from and what it has seen, so that no evaluation passes that off as new."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavesmith.data.accents import composed
+from wavesmith.data.corpus import Corpus
+from wavesmith.digests import digest
+from wavesmith.errors import some_of
+from wavesmith.models.card import Card
+from wavesmith.models.store import SavedModel
+
+_USES = {"training": "trained on", "validation": "used to choose and calibrate the model"}
+_READS = "seen_reads"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Speakers by name and files by content, for each of `training` and `validation`; and nanopore reads by id."""
+
+    speakers: dict[str, list[str]]
+    digests: dict[str, np.ndarray]
+    reads: np.ndarray
+    imported: str | None
+    licence: str | None
+
+    @classmethod
+    def of(cls, model: SavedModel | None) -> "Provenance":
+        card = model.card if model else Card(task="", settings={}, preprocessing={})
+        extras = model.extras if model else {}
+        nothing = np.empty(0, np.uint64)
+        return cls(
+            {use: card.seen_speakers.get(use, []) for use in _USES},
+            {use: extras.get(f"{use}_digests", nothing) for use in _USES},
+            extras.get(_READS, nothing),
+            card.imported,
+            card.licence,
+        )
+
+    def adding(self, use: str, corpus: Corpus) -> "Provenance":
+        speakers = sorted({*self.speakers[use], *(r.speaker for r in corpus.recordings if r.speaker)})
+        digests = np.union1d(self.digests[use], corpus.file_digests())
+        return replace(self, speakers=self.speakers | {use: speakers}, digests=self.digests | {use: digests})
+
+    def adding_reads(self, ids: Iterable[str]) -> "Provenance":
+        return replace(self, reads=np.union1d(self.reads, _read_digests(ids)))
+
+    @property
+    def extras(self) -> dict[str, np.ndarray]:
+        arrays = {f"{use}_digests": digests for use, digests in self.digests.items()} | {_READS: self.reads}
+        return {name: array for name, array in arrays.items() if len(array)}
+
+    def leaks(self, corpus: Corpus, role: str, uses: tuple[str, ...] = tuple(_USES)) -> list[str]:
+        """A warning for each way in which the corpus is not new to the model."""
+        warnings = []
+        speakers = {composed(recording.speaker) for recording in corpus.recordings}
+        for use in uses:
+            known = np.flatnonzero(np.isin(corpus.file_digests(), self.digests[use]))
+            overlaps = {
+                "speakers": (sorted(speakers.intersection(map(composed, self.speakers[use]))), len(speakers)),
+                "recordings": ([corpus.recordings[index].id for index in known], len(corpus)),
+            }
+            warnings += [
+                f"{len(names)} of {total} {role} {what} were {_USES[use]} ({some_of(names, 3)}), "
+                "so the figures flatter it."
+                for what, (names, total) in overlaps.items()
+                if names
+            ]
+        return warnings
+
+    def read_leaks(self, ids: Iterable[str]) -> list[str]:
+        seen = np.isin(_read_digests(ids), self.reads)
+        if not seen.any():
+            return []
+        return [
+            f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model, so the figures flatter it."
+        ]
+
+
+def _read_digests(ids: Iterable[str]) -> np.ndarray:
+    return np.array(sorted(int(digest(name.encode()), 16) for name in ids), np.uint64)

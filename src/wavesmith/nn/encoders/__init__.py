@@ -1,0 +1,1 @@
+"""Encoders, from a front end's output to frames."""

@@ -1,0 +1,63 @@
+"""A small convolutional encoder of nanopore current, shaped to learn soon."""
+
+from typing import Annotated, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from wavesmith.nn.encoders.base import EncoderSettings, FrameEncoder, Frames
+from wavesmith.nn.frontends.base import InputKind
+from wavesmith.nn.layers import NormedConv, TimeConv
+from wavesmith.settings import AUTO, Auto
+
+
+class LevelNetSettings(EncoderSettings):
+    input_kinds: ClassVar[tuple[InputKind, ...]] = ("current",)
+    kind: Literal["levels"] = "levels"
+    """Residual convolutions over a fine description of the current's level. Other kinds have other keys."""
+    channels: Annotated[int, Field(ge=2, le=4096)] | Auto = AUTO
+    """The width of each block."""
+    blocks: Annotated[int, Field(ge=0, le=64)] | Auto = AUTO
+    """Residual blocks."""
+    samples_a_frame: Annotated[int, Field(ge=1, le=32)] | Auto = AUTO
+    """auto gives a base nearly two frames."""
+    waves: int = Field(4, ge=0, le=16)
+    """Each sample is also given as sines and cosines of this many periods, in which close levels differ more."""
+
+    @property
+    def frame_stride(self) -> int:
+        return int(self.samples_a_frame)
+
+    @property
+    def frame_size(self) -> int:
+        return int(self.channels)
+
+    def build(self, inputs: int) -> FrameEncoder:
+        return LevelNet(self)
+
+
+class Block(nn.Module):
+    def __init__(self, channels: int, dilation: int) -> None:
+        super().__init__()
+        self.conv = NormedConv(TimeConv(channels, channels, 3, dilation=dilation, bias=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + F.silu(self.conv(x))
+
+
+class LevelNet(FrameEncoder):
+    frequencies: Tensor
+
+    def __init__(self, settings: LevelNetSettings) -> None:
+        super().__init__()
+        channels = settings.frame_size
+        stride = settings.frame_stride
+        self.register_buffer("frequencies", torch.arange(1.0, settings.waves + 1), persistent=False)
+        self.stem = NormedConv(TimeConv(1 + 2 * settings.waves, channels, 2 * stride + 1, stride=stride, bias=False))
+        self.blocks = nn.Sequential(*(Block(channels, 2 ** (index % 3)) for index in range(int(settings.blocks))))
+
+    def forward(self, signal: Tensor, lengths: Tensor | None = None) -> Frames:
+        angles = signal * self.frequencies
+        return self.blocks(F.silu(self.stem(torch.cat([signal, angles.sin(), angles.cos()], 2)))), None

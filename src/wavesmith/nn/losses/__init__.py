@@ -1,0 +1,1 @@
+"""Losses, with the layers that only they need."""

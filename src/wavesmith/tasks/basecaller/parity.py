@@ -1,0 +1,36 @@
+"""The work on which an exported basecaller is compared with its source."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.inference.runtime import ParityCheck, Runtime
+from wavesmith.models.store import SavedModel
+from wavesmith.nanopore.simulate import generate_levels, simulate
+from wavesmith.nanopore.training_folder import is_training_folder, open_chunks
+from wavesmith.tasks.basecaller.calling import Caller
+from wavesmith.tasks.basecaller.evaluation import chunk_metrics
+from wavesmith.tasks.basecaller.model import BasecallerModel
+
+_MOST_CHUNKS = 100
+_MOST_READS = 10
+
+
+@contextmanager
+def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
+    def run(runtime: Runtime) -> float | None:
+        caller = Caller(saved, runtime)
+        if data and is_training_folder(data):
+            chunks = open_chunks(data / "validation" if is_training_folder(data / "validation") else data)
+            return float(chunk_metrics(saved, runtime, caller.decoder, chunks.sample(_MOST_CHUNKS))["mean_accuracy"])
+        if data:
+            list(caller.call(islice(caller.open([data]), _MOST_READS)))
+        else:
+            random = np.random.default_rng(0)
+            BasecallerModel(saved, runtime).call(simulate(random.integers(1, 5, 2000), generate_levels(), random)[0])
+        return None
+
+    yield ParityCheck("mean_accuracy", True, run)

@@ -1,0 +1,135 @@
+"""The recipe and the objective of every task that gives one output for a whole clip."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Self, TypeVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from wavesmith.augment.augmenter import Augmenter
+from wavesmith.augment.pipeline import COPIES, augment_waveforms, augmented_features
+from wavesmith.augment.settings import AugmentSettings
+from wavesmith.data.corpus import Corpus
+from wavesmith.engine.recipe import Batch, BatchKey, Objective
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.inputs import clips_of
+from wavesmith.inference.pipeline import mean_pipeline
+from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.models.store import SavedModel
+from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
+from wavesmith.settings import Section
+from wavesmith.tasks.common.recipe import TaskRecipe
+from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.common.transfer import take_parts
+
+
+class TransferSettings(Section):
+    freeze: tuple[Literal["encoder", "convolutions", "recurrent"], ...] = ()
+    """What keeps its --init weights: the encoder, or deepspeech2's convolutions or recurrent layers, whose
+    batch-norm still learns."""
+
+
+class ClipTaskSettings(ClipNetworkSettings, EngineSettings):
+    augment: AugmentSettings = AugmentSettings()
+    transfer: TransferSettings = TransferSettings()
+
+    def unused(self) -> dict[str, str]:
+        return self.augment.unused(self.features)
+
+    @model_validator(mode="after")
+    def _frozen_parts_exist(self) -> Self:
+        if unknown := set(self.transfer.freeze) - {"encoder", *self.encoder.part_names}:
+            raise ValueError(f"transfer.freeze: {self.encoder.kind} has no {min(unknown)}. Use optimiser.groups")
+        return self
+
+
+S = TypeVar("S", bound=ClipTaskSettings)
+
+
+class ClipObjective(Objective):
+    """A task adds its loss, in `forward`."""
+
+    model: ClipNetwork
+
+    def __init__(self, model: ClipNetwork, augment: AugmentSettings, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.model = model
+        self.augment = augment
+        self.dropout = dropout
+
+    def output_layers(self) -> list[nn.Module]:
+        return self.model.encoder.output_layers()
+
+    def embed_augmented(self, crops: Tensor, lengths: Tensor | None, sounds: dict[str, Tensor]) -> Tensor:
+        """With augment.copies, there are several times as many embeddings as crops."""
+        with torch.autocast(crops.device.type, enabled=False):
+            waveforms = augment_waveforms(crops.float(), self.augment, **sounds)
+            lengths = None if lengths is None else lengths.repeat(len(waveforms) // len(crops))
+            features, frames = augmented_features(self.model.features, waveforms, lengths, self.augment)
+        return self.embed_features(features, frames)
+
+    def embed_features(self, features: Tensor, frames: Tensor | None) -> Tensor:
+        return F.dropout(self.model.embed_features(features, frames), self.dropout, self.training)
+
+
+@dataclass(frozen=True)
+class Crops:
+    """A batch before its augmentation."""
+
+    arrays: dict[str, np.ndarray]
+    """Keyword arguments for the objective."""
+    count: int
+    length: int
+    """In samples, when the noise is added."""
+    seconds: float
+    """Without padding."""
+
+
+class ClipRecipe(TaskRecipe[S]):
+    objective: ClipObjective
+
+    def __init__(self, task: str, job: Job[S], training: Corpus, validation: Corpus) -> None:
+        super().__init__(task, job)
+        if job.settings.transfer.freeze and not job.init:
+            raise WavesmithError("transfer.freeze would freeze random weights. Name a model with --init.")
+        self.training = training
+        self.validation = validation
+        self.augmenter = Augmenter(job.settings.augment, training)
+        self.provenance = self.provenance.adding("training", training).adding("validation", validation)
+        self.warnings = self.provenance.leaks(validation, "validation", uses=("training",))
+
+    @abstractmethod
+    def draw_crops(self, key: BatchKey, random: np.random.Generator) -> Crops: ...
+
+    @abstractmethod
+    def start_head(self, init: SavedModel) -> None:
+        """Once the shared parts of the --init model are in place."""
+
+    def ready(self, objective: ClipObjective, init: SavedModel | None) -> None:
+        """The last step of a task's constructor."""
+        self.objective = objective.to(self.world.device)
+        if init:
+            take_parts(objective.model, init, self.settings.transfer.freeze)
+            with torch.no_grad():
+                self.start_head(init)
+
+    def setup(self) -> TrainingSetup:
+        return TrainingSetup.of(self, self.settings, [self.training], [self.validation], self.augmenter.inputs)
+
+    def batch(self, key: BatchKey) -> Batch:
+        random = key.random()
+        crops = self.draw_crops(key, random)
+        tensors = {name: torch.from_numpy(array) for name, array in crops.arrays.items()}
+        sounds = self.augmenter.draw(crops.count, crops.length, random)
+        return Batch(tensors | sounds, crops.seconds * (COPIES if self.settings.augment.copies else 1))
+
+    def mean_outputs(self, network: Callable[..., Tensor], corpus: Corpus, window_seconds: float) -> np.ndarray:
+        """For each clip, with the work divided among the processes."""
+        pipeline = mean_pipeline(TorchRuntime(network, self.world.device), window_seconds)
+        return np.nan_to_num(self.world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))

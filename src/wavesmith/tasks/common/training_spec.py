@@ -1,0 +1,101 @@
+"""What a task declares for training, and what it is given."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from wavesmith.data.cache import AudioCache
+from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.recording import ReadOptions
+from wavesmith.data.streaming import StreamedAudio
+from wavesmith.data.summary import amounts
+from wavesmith.engine.recipe import Metrics, Monitor, Recipe
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
+from wavesmith.models.card import Card
+from wavesmith.models.store import SavedModel
+from wavesmith.settings import Table, read_toml
+
+S = TypeVar("S", bound=EngineSettings)
+
+OPTIMISER_SPACE = {"optimiser.rate": "1e-4:5e-2:log", "optimiser.weight_decay": "1e-3:0.3:log"}
+
+
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    """One run, on one process. Its settings may lack a budget, and may hold "auto"."""
+
+    settings: S
+    data: Path
+    valid: Path | None
+    init: SavedModel | None
+    run: Path
+    world: World
+    stream: bool = False
+    corpus: Corpus | None = None
+    """The part of `data` to use, if not all of it."""
+
+    def load(self, source: str | Path, options: ReadOptions) -> Corpus:
+        return load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
+
+    def validation_source(self, training: Corpus) -> Path | None:
+        """--valid, or DATA itself if it has a validation part."""
+        return self.valid or (self.data if training.parts >= {"train", "valid"} else None)
+
+
+class TrainingSetup(NamedTuple):
+    recipe: Recipe
+    settings: EngineSettings
+    """With a budget, and with the task's own "auto" values decided."""
+    inputs: dict[str, str]
+    """Fingerprints of the data. A resume must match them."""
+    summary: dict[str, dict[str, float]]
+    """For each of training and validation, amounts by their unit."""
+    files: dict[str, str]
+    """Digests by id, where the data is many files."""
+
+    @classmethod
+    def of(
+        cls,
+        recipe: Recipe,
+        settings: EngineSettings,
+        training: list[Corpus],
+        validation: list[Corpus],
+        sounds: dict[str, str],
+    ) -> "TrainingSetup":
+        parts = {"Training": training, "Validation": validation}
+        inputs = {f"{role.lower()} data": "+".join(c.fingerprint for c in part) for role, part in parts.items()}
+        files = {r.id: f.digest for c in training + validation for r, f in zip(c.recordings, c.files, strict=True)}
+        return cls(recipe, settings, inputs | sounds, {role: amounts(part) for role, part in parts.items()}, files)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSpec(Generic[S]):
+    settings: type[S]
+    presets: Mapping[str, Table]
+    """`fast` is the default."""
+    format_1_presets: Mapping[str, Table] = field(default_factory=dict)
+    """The values that changed presets had in format 1, whose runs did not store them."""
+    set_up: Callable[[Job[S]], TrainingSetup]
+    monitor: Monitor
+    read_config: Callable[[Path], Table] = read_toml
+    """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
+    cross_validate: Callable[[Job[S], int, Callable[[Job[S]], Any]], Metrics] | None = None
+    """Takes the job, the number of folds, and a function that trains a job and returns its model and runtime."""
+    network_tables: tuple[str, ...] = ("features", "encoder", "adapter")
+    """The settings that an --init model dictates."""
+    preset_for_init: Callable[[Card], str] = lambda init: "fast"
+    search_space: Mapping[str, str] = field(default_factory=lambda: OPTIMISER_SPACE)
+    """What `tune` searches unless it is told otherwise."""
+
+    def preset(self, name: str) -> Table:
+        if name not in self.presets:
+            raise WavesmithError(f"This task has no preset {name!r}. Choose from {', '.join(self.presets)}.")
+        return copy.deepcopy(self.presets[name])
+
+
+def read_presets(folder: Path) -> dict[str, Table]:
+    return {path.stem: read_toml(path) for path in sorted(folder.glob("*.toml"))}

@@ -1,0 +1,40 @@
+"""Taking over the encoder of another model, with whatever it has of adapter, pooling and projection."""
+
+from collections.abc import Collection
+
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.dropout import _DropoutNd
+
+from wavesmith.inference.torch_runtime import fill, weights_under
+from wavesmith.models.store import SavedModel
+from wavesmith.nn.networks import AudioNetwork, part_prefixes, rename_prefixes
+
+
+def take_parts(network: AudioNetwork, init: SavedModel, freeze: Collection[str] = ()) -> None:
+    """A part that the model lacks starts afresh, and is never frozen."""
+    weights = dict(init.weights)
+    rename_prefixes(weights, part_prefixes(network))
+    for prefix, part in network.transferable_parts().items():
+        given = weights_under(prefix, weights)
+        if part is network.encoder:
+            given = network.encoder.adapted(given)
+        elif not given:
+            continue
+        fill(part, given, init.folder)
+        if "encoder" in freeze:
+            _freeze(part)
+    for name, parameters in network.encoder.named_parts().items():
+        for parameter in parameters if name in freeze else ():
+            parameter.requires_grad_(False)
+
+
+def _freeze(part: nn.Module) -> None:
+    part.requires_grad_(False)
+    for layer in part.modules():
+        if isinstance(layer, _BatchNorm | _DropoutNd):
+            layer.register_forward_pre_hook(_in_eval_mode)
+
+
+def _in_eval_mode(layer: nn.Module, _: object) -> None:
+    layer.eval()  # on every call, since train() on the whole network undoes it

@@ -1,0 +1,15 @@
+"""The deployable network of a user's own task."""
+
+from torch import Tensor, nn
+
+from wavesmith import plugins
+from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
+
+
+class CustomNetwork(ClipNetwork):
+    def __init__(self, settings: ClipNetworkSettings, task: str) -> None:
+        super().__init__(settings)
+        self.head = nn.Linear(self.size, plugins.TASKS[task].outputs)
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self.head(self.embed(waveforms, lengths))

@@ -1,0 +1,39 @@
+"""`cache`: what the training cache holds, and pruning it."""
+
+from typing import Any
+
+from wavesmith.data.cache import cache_root
+from wavesmith.data.cache_contents import cache_entries
+from wavesmith.data.scratch import remove_abandoned_scratch
+from wavesmith.errors import WavesmithError
+
+
+def manage_cache(prune: bool, older_than_days: float | None, arrays: bool) -> dict[str, Any]:
+    if not prune and (older_than_days is not None or arrays):
+        raise WavesmithError("--older-than and --arrays need --prune.")
+    remove_abandoned_scratch()
+    kept = []
+    freed = 0
+    for entry in cache_entries():
+        is_wanted = entry.is_in_use or entry.days_unused < (older_than_days or 0) or (entry.holds_arrays and not arrays)
+        if prune and not is_wanted:
+            entry.remove()
+            freed += entry.bytes
+        else:
+            kept.append(entry)
+    entries = [
+        {
+            "folder": str(entry.folder),
+            "source": "from_arrays" if entry.holds_arrays else entry.source,
+            "bytes": entry.bytes,
+            "days_unused": entry.days_unused,
+            "in_use": entry.is_in_use,
+        }
+        for entry in kept
+    ]
+    return {
+        "folder": str(cache_root()),
+        "bytes": sum(entry.bytes for entry in kept),
+        "freed_bytes": freed,
+        "entries": entries,
+    }

@@ -1,0 +1,21 @@
+"""`evaluate`: a model's metrics on test data, which also go into its run's report."""
+
+from pathlib import Path
+from typing import Any
+
+from wavesmith.errors import WavesmithError
+from wavesmith.models.store import read_model
+from wavesmith.tasks.registry import find_task
+from wavesmith.workflows.load import open_model
+
+
+def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
+    saved = read_model(model)
+    if foreign := options.keys() - set(find_task(saved.card.task).evaluate_options):
+        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
+    metrics: dict[str, Any] = open_model(saved, device).evaluate(data, **options)
+    if not saved.graph:
+        from wavesmith.workflows.report import keep_evaluation
+
+        keep_evaluation(saved, str(data), options, metrics)
+    return metrics

@@ -1,0 +1,138 @@
+"""From what a user asks for to checked settings: the preset, an --init model, files, overrides and flags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wavesmith.console import note, warn
+from wavesmith.engine.settings import EngineSettings
+from wavesmith.errors import WavesmithError
+from wavesmith.models.card import Card, read_card
+from wavesmith.models.store import CARD, find_model
+from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, nest
+from wavesmith.tasks.common.training_spec import TrainingSpec
+from wavesmith.tasks.registry import find_task
+from wavesmith.tasks.spec import TaskSpec
+
+_TABLES_OF_A_WHOLE_CONFIG = {*EngineSettings.model_fields, "encoder", "batch"}
+"""A file with all of these is such as a run's config.toml, where unset means unset."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest:
+    """The arguments of `train` or `tune`, as plain data."""
+
+    task: str
+    data: Path
+    out: Path
+    preset: str | None = None
+    configs: tuple[Path, ...] = ()
+    overrides: tuple[Mapping[str, Any], ...] = ()
+    """Each by dotted keys, and laid over the one before."""
+    valid: Path | None = None
+    init: Path | None = None
+    device: str = "auto"
+    processes: int = 1
+    stream: bool = False
+    restart: bool = False
+    folds: int | None = None
+
+
+class Basis(NamedTuple):
+    """What a run's settings rest on, besides the request. It is stored, so that a preset can change under old runs."""
+
+    preset: str | None
+    """None, like the values, in a run of format 1."""
+    preset_values: Table | None
+    is_default: bool
+    """Whether the user left the choice of preset to us."""
+    legacy_settings: Mapping[str, Any]
+    """For settings that came after the run began, the values under which it goes on as before."""
+
+
+@dataclass(frozen=True)
+class ResolvedRequest:
+    request: TrainRequest
+    settings: EngineSettings
+    """They may lack a budget, and may hold "auto"."""
+    basis: Basis
+
+
+def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedRequest:
+    """`stored` is the basis of the run or study that is being resumed."""
+    task = find_task(request.task)
+    training = task.training()
+    init = _init_card(request.init, task) if request.init else None
+    files = [in_british(training.read_config(path)) for path in request.configs]
+    overrides = [in_british(nest(layer)) for layer in request.overrides]
+    named = [layer.pop("preset", None) for layer in (*files, *overrides)]
+    basis = _basis(training, next(filter(None, [request.preset, *named]), None), init, stored)
+    table = dict(basis.preset_values or {})
+    if init is None and "encoder" not in table:
+        raise WavesmithError(f"The preset {basis.preset} fine-tunes a model. Name one with --init.")
+    network = _network_of(init, training) if init else {}
+    table |= network
+    for layer in (*files, nest(basis.legacy_settings), *overrides):
+        table = _laid_over(table, layer)
+    if changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]:
+        note(f"Changed from the --init model: {', '.join(changed)}")
+    if "transfer" in table and "transfer" not in training.settings.model_fields:
+        raise WavesmithError(
+            f"--freeze and transfer.freeze do not apply to {task.name}. optimiser.groups can freeze parts."
+        )
+    settings = check(training.settings, table, ", ".join(map(str, request.configs)) or "train")
+    _warn_of_unused(
+        settings, [layer for layer in (*files, *overrides) if not layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG]
+    )
+    return ResolvedRequest(request, settings, basis)
+
+
+def _init_card(path: Path, task: TaskSpec) -> Card:
+    folder = find_model(path)
+    card = read_card(folder / CARD)
+    if card.export:
+        raise WavesmithError(f"{folder}: is exported, and cannot be trained. Use the model that it came from.")
+    if find_task(card.task, must_be_registered=False).reads_audio != task.reads_audio:
+        raise WavesmithError(f"{folder}: is a {card.task} model, and cannot start a {task.name} run.")
+    if "kind" not in card.settings.get("encoder", {}):
+        raise WavesmithError(f"{folder / CARD}: is damaged: its settings lack the encoder.")
+    return card
+
+
+def _basis(training: TrainingSpec[Any], asked: object, init: Card | None, stored: Basis | None) -> Basis:
+    default = training.preset_for_init(init) if init else "fast"
+    name = str(asked or default)
+    if stored is None:
+        return Basis(name, training.preset(name), not asked, {})
+    if name == stored.preset or (not asked and stored.is_default):
+        return stored
+    values = training.format_1_presets.get(name) if stored.preset is None else None
+    return Basis(name, values or training.preset(name), not asked, stored.legacy_settings)
+
+
+def _network_of(init: Card, training: TrainingSpec[Any]) -> Table:
+    network = {name: table for name, table in init.settings.items() if name in training.network_tables}
+    if network.get("adapter", {}).get("size") in (0, AUTO):  # the model has none, and the run may add one
+        del network["adapter"]
+    return network
+
+
+def _laid_over(table: Table, layer: Table) -> Table:
+    if layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG:
+        return layer
+    if layer.get("budget"):  # a budget has one unit
+        table = table | {"budget": {}}
+    return merge(table, layer)
+
+
+def _warn_of_unused(settings: EngineSettings, layers: list[Table]) -> None:
+    given = {key: value for layer in layers for key, value in flatten(layer).items()}
+    for key, value in given.items():
+        if value and (reason := why_unused(settings, key)):
+            warn(f"{key} has no effect: {reason}.")
+
+
+def why_unused(settings: EngineSettings, key: str) -> str | None:
+    unused = settings.unused()
+    return unused.get(key) or unused.get(key.partition(".")[0])

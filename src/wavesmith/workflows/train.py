@@ -1,0 +1,137 @@
+"""`train`: from a request to a finished run."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from wavesmith import plugins
+from wavesmith.console import note, silenced
+from wavesmith.engine.launch import launch_processes
+from wavesmith.engine.loop import Trainer
+from wavesmith.engine.observer import Observer
+from wavesmith.engine.recipe import Metrics
+from wavesmith.engine.run_folder import RUN, RunFolder
+from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
+from wavesmith.host import is_first_process
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.counts import for_callers
+from wavesmith.models.store import SavedModel, read_model
+from wavesmith.nn.devices import denormals_flushed, memory_explained, seed_torch, size_limited, torch_random_state_kept
+from wavesmith.outputs import refuse_inside
+from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.registry import find_task
+from wavesmith.tasks.spec import TaskSpec
+from wavesmith.tracking.trackers import tracking
+from wavesmith.workflows.load import open_runtime
+from wavesmith.workflows.report import refresh_report
+from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve
+
+_LESS_MEMORY = (
+    "Lower batch.size, and raise optimiser.accumulate to make up for it. A run that has begun needs --restart."
+)
+
+
+def train(request: TrainRequest) -> Metrics:
+    """Returns the best model's validation metrics or, with `folds`, those of cross-validation."""
+    with silenced(not is_first_process()):
+        resolved = resolve(request, _stored_basis(request))
+        refuse_inside(request.out, [request.data, request.valid])
+        return launch(resolved)
+
+
+def _stored_basis(request: TrainRequest) -> Basis | None:
+    folder = RunFolder(request.out)
+    if request.restart or not (RUN.recognises(request.out) and folder.has_work):
+        return None
+    return Basis(**folder.read_identity()["basis"])
+
+
+def launch(resolved: ResolvedRequest, observers: Sequence[Observer] = ()) -> Metrics:
+    """On this process, and on as many more as are asked for."""
+    request = resolved.request
+    assist = partial(_assist, resolved, dict(plugins.ENCODERS), dict(plugins.TASKS))
+    with (
+        denormals_flushed(),
+        launch_processes(assist, request.device, request.processes) as world,
+        torch_random_state_kept(world.device.type),
+        memory_explained(_LESS_MEMORY),
+    ):
+        return _run_request(resolved, world, observers)
+
+
+def _assist(resolved: ResolvedRequest, encoders: dict[str, Any], tasks: dict[str, Any], world: World) -> None:
+    plugins.ENCODERS.update(encoders)
+    plugins.TASKS.update(tasks)
+    _run_request(resolved, world, ())
+
+
+def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Observer]) -> Metrics:
+    request = resolved.request
+    init = read_model(request.init) if request.init else None
+    job = Job(resolved.settings, request.data, request.valid, init, request.out, world, request.stream)
+    task = find_task(request.task)
+    return run_job(task, job, resolved.basis, restart=request.restart, folds=request.folds, observers=observers)
+
+
+def run_job(
+    task: TaskSpec,
+    job: Job[Any],
+    basis: Basis,
+    *,
+    restart: bool = False,
+    folds: int | None = None,
+    observers: Sequence[Observer] = (),
+) -> Metrics:
+    training = task.training()
+    if folds is not None and training.cross_validate is None:
+        raise WavesmithError(f"--folds: the {task.name} task has no cross-validation.")
+    folder = RunFolder(job.run)
+    world = job.world
+
+    def fit_fold(fold: Job[Any]) -> tuple[SavedModel, Runtime]:
+        run_job(task, fold, basis)
+        saved = world.from_main(lambda: read_model(fold.run))
+        return saved, open_runtime(saved, world.device.type)
+
+    with ExitStack() as held:
+        world.from_main(lambda: held.enter_context(folder.claimed(restart)))
+        resumed = world.from_main(lambda: folder.resumed_settings(task.name, job.settings))
+        seed_torch(resumed.training.seed, world.device)
+        with size_limited("encoder"):
+            setup = training.set_up(replace(job, settings=resumed))
+        world.from_main(lambda: _record(task, job, basis, setup))
+        crossed = None
+        if folds is not None and training.cross_validate:
+            crossed = training.cross_validate(replace(job, settings=setup.settings), folds, fit_fold)
+            note("The run's own model, from the clips of every fold")
+        if world.is_main:
+            held.callback(refresh_report, folder.path)
+            observers = [*observers, *held.enter_context(tracking(folder, setup.settings, setup.recipe.objective))]
+        state = Trainer(setup.recipe, setup.settings, folder, world, observers).run()
+    metrics = for_callers(state.best or {})
+    if crossed:
+        metrics = {**crossed, "validation": metrics}
+    return {"task": task.name, **metrics, "best_step": state.best_step, "steps": state.step}
+
+
+def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -> None:
+    for role, amounts in setup.summary.items():
+        note(f"{role}: {', '.join(f'{amount:,} {unit}' for unit, amount in amounts.items())}")
+    parameters = sum(weight.numel() for weight in setup.recipe.objective.parameters())
+    device = f"{job.world.size} x {job.world.device.type}"
+    RunFolder(job.run).record(
+        setup.settings,
+        setup.inputs | ({"initial weights (--init)": job.init.fingerprint} if job.init else {}),
+        setup.files,
+        task=task.name,
+        data=str((job.valid or job.data).resolve()),
+        summary=setup.summary,
+        monitor=setup.recipe.monitor._asdict(),
+        parameters=parameters,
+        device=device,
+        basis=basis._asdict(),
+    )
+    note(f"{parameters:,} parameters, on {device}, for {setup.settings.budget}")

@@ -1,0 +1,89 @@
+"""Small settings and helpers that many tests share."""
+
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+
+
+SHARED = ROOT.parent / "shared/data"
+
+
+COMMAND = [sys.executable, "-m", "wavesmith"]
+
+
+TINY = {
+    "encoder.channels": 32,
+    "encoder.pooled": 64,
+    "loss.projection": 32,
+    "backend.dimensions": 32,
+    "batch.size": 24,
+    "batch.crop_seconds": 0.5,
+    "backend.crops": 200,
+    "backend.crop_seconds": 1.0,
+}
+
+
+SMALL_CLASSIFIER = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
+
+
+SMALL_PRETRAIN = SMALL_CLASSIFIER | {"data.validation_chunks": 32}
+
+
+SMALL_BASECALLER = {"encoder.channels": 32, "encoder.blocks": 3, "batch.size": 4, "data.validation_chunks": 20}
+
+
+SMALL_PASE = {
+    "encoder.channels": [4] * 8,
+    "encoder.size": 6,
+    "workers.cchunk.channels": [4] * 3,
+    "workers.cchunk.hidden": 4,
+    "batch.chunk_seconds": 0.5,
+    "data.validation_chunks": 4,
+}
+
+
+def set_flags(values):
+    return [part for key, value in values.items() for part in ("--set", f"{key}={value}")]
+
+
+def run_command(*arguments):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+
+
+def asked_settings(task, **request):
+    from wavesmith.workflows.request import TrainRequest, resolve
+
+    return resolve(TrainRequest(task=task, data=Path(), out=Path(), **request)).settings
+
+
+def weights_in(model):
+    from wavesmith.models.store import read_model
+
+    return read_model(model).weights
+
+
+def seeded_weights(shapes):
+    """The same weights for another tool's network when its output is recorded, and when we are tested against that."""
+    weights = {}
+    for number, (name, shape) in enumerate(sorted(shapes.items())):
+        random = np.random.RandomState(number)  # unlike a Generator's, its stream is frozen
+        if len(shape) > 1:
+            weights[name] = random.standard_normal(shape) * (2 / math.prod(shape[1:])) ** 0.5
+        elif name.endswith(("running_var", "weight")):
+            weights[name] = random.uniform(0.5, 1.5, shape)
+        else:
+            weights[name] = random.uniform(-0.2, 0.2, shape)
+    return {name: np.asarray(array, np.float32) for name, array in weights.items()}
+
+
+def sweeps(seconds=1.3):
+    """A fixed signal with sound in every band, exact in float16."""
+    times = np.arange(round(16_000 * seconds))
+    noise = np.random.RandomState(0).standard_normal(len(times))
+    signal = 0.2 * np.sin(times**1.3 / 40) * np.sin(times / 900) + 0.1 * np.sin(times**1.7 / 1200) + 0.01 * noise
+    return signal.astype(np.float16).astype(np.float32)
