@@ -1,12 +1,14 @@
-"""Drawing the noise and rooms for a batch, while it is prepared. `augment_waveforms` mixes them in on the device."""
+"""Drawing a batch's noise, rooms and channels while it is prepared. `augment_waveforms` applies them on the device."""
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from wavesmith.audio import synthetic
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.effects import rms
+from wavesmith.augment.pipeline import COPIES
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.data.corpus import Corpus, load_corpus
 
@@ -16,6 +18,11 @@ _GENERATED_ROOMS = 256
 _ROOM_SAMPLES = 4096
 _LONGEST_IMPULSE = SAMPLE_RATE
 _BABBLE_VOICES = 4
+# Each is the least and the most, for the lower edge and for the upper.
+_TELEPHONE_EDGES_HZ = ((150, 3000), (450, 4000))
+_BANDPASS_EDGES_HZ = ((30, 2500), (600, 8000))
+_FILTER_ORDERS = ((1.5, 3), (8, 30))
+_CODEC_SNR_DB = (8, 25)
 
 
 class Augmenter:
@@ -49,7 +56,28 @@ class Augmenter:
             "reverb_rows": reverb_rows,
             "impulses": self._draw_impulses(len(reverb_rows), random),
         }
+        rows = np.arange(clips, COPIES * clips) if self.settings.copies else np.arange(clips)
+        sounds |= self._draw_bands(rows, random) | self._draw_codecs(rows, random)
         return {name: torch.from_numpy(array) for name, array in sounds.items()}
+
+    def _draw_bands(self, rows: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+        settings = self.settings
+        if not (settings.telephone or settings.bandpass):  # runs from before these settings keep their random numbers
+            return {}
+        lots = random.random(len(rows))
+        chosen = lots < settings.telephone + settings.bandpass
+        count = int(chosen.sum())
+        telephone, other = (_log_uniform(edges, count, random) for edges in (_TELEPHONE_EDGES_HZ, _BANDPASS_EDGES_HZ))
+        edges = np.where(lots[chosen, None] < settings.telephone, telephone, other)
+        orders = _log_uniform(_FILTER_ORDERS, count, random)
+        return {"band_rows": rows[chosen], "band_edges_hz": edges, "band_orders": orders} if count else {}
+
+    def _draw_codecs(self, rows: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+        if not self.settings.codec:
+            return {}
+        rows = rows[random.random(len(rows)) < self.settings.codec]
+        snr_db = random.uniform(*_CODEC_SNR_DB, len(rows)).astype(np.float32)
+        return {"codec_rows": rows, "codec_snr_db": snr_db} if len(rows) else {}
 
     def _draw_noises(self, count: int, length: int, random: np.random.Generator) -> np.ndarray:
         noises = np.empty((count, length), np.float32)
@@ -75,6 +103,11 @@ class Augmenter:
         for row, impulse in zip(impulses, chosen, strict=True):
             row[: len(impulse)] = impulse
         return impulses
+
+
+def _log_uniform(bounds: ArrayLike, count: int, random: np.random.Generator) -> np.ndarray:
+    least, most = np.log(bounds)
+    return np.exp(random.uniform(least, most, (count, len(least)))).astype(np.float32)
 
 
 def _random_crops(corpus: Corpus, count: int, length: int, random: np.random.Generator) -> Tensor:

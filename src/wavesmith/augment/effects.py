@@ -24,6 +24,10 @@ _CODEC_WINDOW_SAMPLES = 512
 _CODEC_HOP_SAMPLES = 128
 _CODEC_STEP_DB = 6
 _CODEC_BANDWIDTH_HZ = 4000
+_RINGING_SAMPLES = 256
+_TRANSFORM_SAMPLES = 320
+_CODED_BANDS = 16
+_MASKING_EXPONENT = 0.8
 
 
 def change_speed(waveforms: Tensor, speed: float, length: int) -> Tensor:
@@ -76,10 +80,43 @@ def add_noise(waveforms: Tensor, noise: Tensor, snr_db: Tensor) -> Tensor:
 def convolve(waveforms: Tensor, filters: Tensor, delay: int = 0) -> Tensor:
     """Filter each row with its own taps, keeping its length and dropping the first `delay` samples."""
     length = waveforms.shape[1]
-    needed = length + filters.shape[1] - 1
-    size = min(base << max(0, math.ceil(math.log2(needed / base))) for base in (2, 3, 5))
+    size = _fast_fft_size(length + filters.shape[1] - 1)
     spectrum = torch.fft.rfft(waveforms, size) * torch.fft.rfft(filters, size)
     return torch.fft.irfft(spectrum, size)[:, delay : delay + length]
+
+
+def _fast_fft_size(least: int) -> int:
+    return min(base << max(0, math.ceil(math.log2(least / base))) for base in (2, 3, 5))
+
+
+def band_pass(waveforms: Tensor, edges_hz: Tensor, orders: Tensor) -> Tensor:
+    """Butterworth's magnitude, with no delay. Both arguments are (batch, 2): for the lower edge, then the upper."""
+    size = _fast_fft_size(waveforms.shape[1] + _RINGING_SAMPLES)
+    log_hertz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE, device=waveforms.device).clamp(min=1).log()
+    low, high = edges_hz.log().split(1, 1)
+    rise, fall = (2 * orders).split(1, 1)
+    # Limited, since denormal numbers are slow.
+    above = (rise * (log_hertz - low)).clamp_(-40, 40).sigmoid_()
+    below = (fall * (high - log_hertz)).clamp_(-40, 40).sigmoid_()
+    return torch.fft.irfft(torch.fft.rfft(waveforms, size) * (above * below).sqrt_(), size)[:, : waveforms.shape[1]]
+
+
+def quantise_spectrum(waveforms: Tensor, snr_db: Tensor) -> Tensor:
+    """As a transform codec does: round each band of each frame in steps that follow its level.
+
+    A band of average level keeps about `snr_db`, (batch,). Weaker ones keep less, and the weakest become holes.
+    """
+    hop = _TRANSFORM_SAMPLES // 2
+    length = waveforms.shape[1]
+    window = torch.hann_window(_TRANSFORM_SAMPLES, device=waveforms.device).sqrt()
+    frames = F.pad(waveforms, (hop, hop + -length % hop)).unfold(1, _TRANSFORM_SAMPLES, hop)
+    bands = torch.view_as_real(torch.fft.rfft(frames * window))[:, :, :hop].flatten(2).unflatten(2, (_CODED_BANDS, -1))
+    power = bands.square().mean(3, keepdim=True) + 1e-12
+    masking = power**_MASKING_EXPONENT * power.mean((1, 2), keepdim=True) ** (1 - _MASKING_EXPONENT)
+    step = (12 * masking * 10 ** (-snr_db.view(-1, 1, 1, 1) / 10)).sqrt()  # rounding adds step ** 2 / 12
+    coded = torch.view_as_complex((bands / step).round_().mul_(step).flatten(2).unflatten(2, (hop, 2)))
+    heads, tails = (torch.fft.irfft(coded, _TRANSFORM_SAMPLES) * window).chunk(2, 2)
+    return (heads[:, 1:] + tails[:, :-1]).flatten(1)[:, :length]
 
 
 def apply_filters(waveforms: Tensor, taps: Tensor, delays: Tensor | None = None) -> Tensor:

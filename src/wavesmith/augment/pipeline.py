@@ -12,17 +12,29 @@ COPIES = 6
 _COPY_SPEEDS = (0.95, 1.0, 1.05)
 
 
-def augment_waveforms(
+def augment_waveforms(waveforms: Tensor, settings: AugmentSettings, **drawn: Tensor) -> Tensor:
+    """A room, noise, a pass band and a codec, in that order, as `Augmenter.draw` chose them.
+
+    With `copies`, the result has six times the rows: the batch, then each copy in the same order.
+    """
+    sounds = (drawn[name] for name in ("noise_rows", "noises", "snr_db", "reverb_rows", "impulses"))
+    waveforms = _in_surroundings(waveforms, settings, *sounds)
+    if (rows := drawn.get("band_rows")) is not None:
+        waveforms[rows] = effects.band_pass(waveforms[rows], drawn["band_edges_hz"], drawn["band_orders"])
+    if (rows := drawn.get("codec_rows")) is not None:
+        waveforms[rows] = effects.quantise_spectrum(waveforms[rows], drawn["codec_snr_db"])
+    return waveforms
+
+
+def _in_surroundings(
     waveforms: Tensor,
     settings: AugmentSettings,
-    *,
     noise_rows: Tensor,
     noises: Tensor,
     snr_db: Tensor,
     reverb_rows: Tensor,
     impulses: Tensor,
 ) -> Tensor:
-    """With `copies`, the result has six times the rows: the batch, then each copy in the same order."""
     if settings.copies:
         speed = _COPY_SPEEDS[int(torch.randint(len(_COPY_SPEEDS), ()))]
         both_speeds = torch.cat([waveforms, effects.change_speed(waveforms, speed, waveforms.shape[1])])

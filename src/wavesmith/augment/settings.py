@@ -29,6 +29,12 @@ class AugmentSettings(Section):
     """Your own noise recordings, in place of generated noise."""
     impulse_folder: str | None = None
     """Your own room impulse responses (RIRs), in place of generated rooms."""
+    telephone: Share = 0.0
+    """The share of clips cut to a telephone's band: from between 150 and 450 Hz, to between 3 and 4 kHz."""
+    bandpass: Share = 0.0
+    """The share of clips cut to a random band: from between 30 and 600 Hz, to between 2.5 and 8 kHz."""
+    codec: Share = 0.0
+    """The share of clips that get the noise and the spectral holes of a lossy codec."""
     band_masks: NonNegativeInt = 0
     """SpecAugment: masks across frequency."""
     band_mask_width: NonNegativeInt = 8
@@ -48,6 +54,10 @@ class AugmentSettings(Section):
     band_shift: NonNegativeFloat = 0.0
     """The most bands by which the spectrum moves up or down."""
 
+    @property
+    def alters_waveforms(self) -> bool:
+        return any((self.copies, self.noise, self.reverb, self.telephone, self.bandpass, self.codec))
+
     def unused(self, features: FrontEndSettings) -> dict[str, str]:
         """The keys that can have no effect, and why."""
         unused: dict[str, str] = {}
@@ -64,4 +74,10 @@ class AugmentSettings(Section):
         for folder, share in (("noise_folder", "noise"), ("impulse_folder", "reverb")):
             if getattr(self, folder) and not (self.copies or getattr(self, share)):
                 raise ValueError(f"{folder} would go unused; set augment.{share} above 0")
+        return self
+
+    @model_validator(mode="after")
+    def _one_band_a_clip(self) -> Self:
+        if self.telephone + self.bandpass > 1:
+            raise ValueError("a clip gets one band, so telephone and bandpass may add up to 1 at most")
         return self
