@@ -42,7 +42,10 @@ class Trainer:
         folder: RunFolder,
         world: World,
         observers: Sequence[Observer] = (),
+        starts_trained: bool = False,
     ) -> None:
+        """A model that `starts_trained` is validated at step 0, and is kept unless it is beaten."""
+        self.starts_trained = starts_trained
         self.recipe = recipe
         self.settings = settings
         self.folder = folder
@@ -69,6 +72,8 @@ class Trainer:
         batches = prefetch(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
         with freed_memory_kept(), _caught_signals() as caught, self.recorder, closing(batches):
             self._origin = time.monotonic() - state.seconds
+            if self.starts_trained and state.step == 0 and state.best is None and not plan.is_over(state):
+                self._validate(is_start=True)
             while not plan.is_over(state):
                 if plan.validation_due(state):
                     self._validate()
@@ -152,7 +157,7 @@ class Trainer:
         self._read_outcomes()
         self.recorder.flush()
 
-    def _validate(self, is_last: bool = False) -> None:
+    def _validate(self, is_last: bool = False, is_start: bool = False) -> None:
         state = self.state
         objective = self.recipe.objective
         monitor = self.recipe.monitor
@@ -173,10 +178,12 @@ class Trainer:
         state.validated_seconds = state.seconds
         state.validation_cost = state.seconds - started
 
+        if is_start:
+            state.start = metrics
         improved = monitor.improves(metrics, state.best)
         state.validations_since_best = 0 if improved else state.validations_since_best + 1
-        # On a tie, which small validation sets make common, the longer-trained model is the better bet.
-        is_best = improved or monitor.ties(metrics, state.best)
+        # On a tie, which small validation sets make common, the longer-trained model is the better bet, bar the start.
+        is_best = improved or (monitor.ties(metrics, state.best) and not (state.start and state.best_step == 0))
         if is_best:
             state.best = metrics
             state.best_details = whole.get("details")

@@ -29,6 +29,8 @@ class RunState:
     best: Metrics | None = None
     best_details: dict[str, Any] | None = None
     best_step: int = -1
+    start: Metrics | None = None
+    """The validation of an --init model before its first step."""
     validations_since_best: int = 0
     ended_budget: dict[str, float] | None = None
     """The budget under which the run came to its end, if it has."""

@@ -41,6 +41,11 @@ class History:
         return next((record for record in reversed(self.validations) if record["best"]), None)
 
     @property
+    def start(self) -> Record | None:
+        """The validation of an --init model, if steps followed it."""
+        return self.validations[0] if len(self.validations) > 1 and self.validations[0]["step"] == 0 else None
+
+    @property
     def last(self) -> Record:
         nothing = {"step": 0, "seconds": 0.0, "epoch": 0.0}
         return max([nothing, *self.training[-1:], *self.validations[-1:]], key=lambda record: record["seconds"])

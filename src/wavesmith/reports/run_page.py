@@ -8,7 +8,7 @@ from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
 from wavesmith.reports.presenter import Presenter
-from wavesmith.reports.verdicts import verdicts
+from wavesmith.reports.verdicts import gain_over_start, verdicts
 from wavesmith.settings import flatten
 
 _MOST_POINTS = 250
@@ -19,6 +19,9 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
     metrics, where = judged_by(history)
     result = presenter.headline(metrics) if metrics else None
     said = verdicts(history) + ([result.doubt] if result and result.doubt else [])
+    if history.start and history.best:
+        start, best = map(presenter.headline, (history.start, history.best))
+        said.insert(0, gain_over_start(start, best, history.best["step"]))
     top = opening(result, f"{where}: {result.basis}" if result else "", said, (metrics or {}).get("warnings", []))
     identity = history.identity
     last = history.last

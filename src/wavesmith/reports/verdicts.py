@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from wavesmith.reports.history import PHASES, History
+from wavesmith.reports.page import Result
 
 _NOTICEABLE = 0.02
 _WORSE = 0.05
@@ -12,7 +13,8 @@ _MANY_PASSES = 10
 
 def verdicts(history: History) -> list[tuple[str, str]]:
     found = [] if history.is_finished else [("Not finished", f"This is the run at step {history.last['step']:,}.")]
-    if history.validations:
+    is_start_kept = history.start is not None and history.best is history.start
+    if history.validations and not is_start_kept:
         found.append(_trend(history))
     times = history.seconds_by_phase
     waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)
@@ -28,10 +30,9 @@ def _trend(history: History) -> tuple[str, str]:
     monitor = history.identity["monitor"]
     best = history.best or history.validations[-1]
     name = monitor["name"].replace("_", " ")
+    trained = history.validations[1:] if history.start else history.validations
     # Whatever rises with quality here is a share, so its distance from 1 is an error like the others.
-    errors = [
-        1 - r[monitor["name"]] if monitor["higher_is_better"] else r[monitor["name"]] for r in history.validations
-    ]
+    errors = [1 - r[monitor["name"]] if monitor["higher_is_better"] else r[monitor["name"]] for r in trained]
     if len(errors) < 2:
         return "Too short to judge", "One validation shows no trend."
     if errors[-1] > min(errors) + _WORSE * abs(min(errors)):
@@ -49,3 +50,17 @@ def _trend(history: History) -> tuple[str, str]:
         )
     advice = " More data is likelier to help than more time." if history.last["epoch"] > _MANY_PASSES else ""
     return "Levelled off", f"Validation {name} has nearly stopped moving.{advice}"
+
+
+def gain_over_start(start: Result, best: Result, best_step: int) -> tuple[str, str]:
+    """What training bought, on validation data."""
+    before = start.show(start.value)
+    if best_step == 0:
+        return (
+            "No gain",
+            f"Training did not beat the starting model (validation {start.name} {before}), so that is kept.",
+        )
+    change = f"Validation {start.name} went from {before} at step 0 to {best.show(best.value)} at step {best_step:,}"
+    if best.interval and best.interval[0] <= start.value <= best.interval[1]:
+        return "What training bought", f"{change}, which is within its 95% interval."
+    return "What training bought", f"{change}."

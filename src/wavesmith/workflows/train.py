@@ -110,8 +110,10 @@ def run_job(
         if world.is_main:
             held.callback(refresh_report, folder.path)
             observers = [*observers, *held.enter_context(tracking(folder, setup.settings, setup.recipe.objective))]
-        state = Trainer(setup.recipe, setup.settings, folder, world, observers).run()
+        state = Trainer(setup.recipe, setup.settings, folder, world, observers, starts_trained=bool(job.init)).run()
     metrics = for_callers(state.best or {})
+    if state.start:
+        metrics = {**metrics, "start": for_callers(state.start)}
     if crossed:
         metrics = {**crossed, "validation": metrics}
     return {"task": task.name, **metrics, "best_step": state.best_step, "steps": state.step}

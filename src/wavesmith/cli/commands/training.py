@@ -57,6 +57,7 @@ def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None
         source = f"Out of fold (see {Path(out, 'predictions.csv')})" if options["folds"] else "On validation data"
         note(f"The best model is from step {metrics['best_step']:,} of {metrics['steps']:,}. {source}:")
         show(metrics, metrics_text, as_json)
+        _note_gain(task, metrics.get("validation", metrics), metrics["best_step"])
         note(f"Report: {Path(out, 'report.html')}\nNext: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 
 
@@ -80,6 +81,14 @@ def config(task: str, preset: str | None) -> None:
 
     training = find_task(task).training()
     print(to_toml(check(training.settings, training.preset(preset or "fast"), preset)), end="")
+
+
+def _note_gain(task: str, validation: dict[str, Any], best_step: int) -> None:
+    from wavesmith.reports.verdicts import gain_over_start
+
+    if "start" in validation:
+        start, best = map(find_task(task).presenter().headline, (validation["start"], validation))
+        note(": ".join(gain_over_start(start, best, best_step)))
 
 
 def _study_text(result: dict[str, Any]) -> str:
