@@ -22,7 +22,7 @@ def test_a_start_that_training_ruins_is_kept(basecaller_run, chunks, cli, tmp_pa
     result = json.loads(output)
     assert code == 0 and (result["best_step"], result["steps"]) == (0, 4)
     assert (
-        result["median_identity"] == result["start"]["median_identity"] > validations(tmp_path)[-1]["median_identity"]
+        result["median_accuracy"] == result["start"]["median_accuracy"] > validations(tmp_path)[-1]["median_accuracy"]
     )
     kept = weights_in(tmp_path)
     assert all(np.array_equal(kept[name], array) for name, array in weights_in(basecaller_run).items())

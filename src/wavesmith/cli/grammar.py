@@ -66,4 +66,7 @@ def show(result: Any, describe: Callable[[Any], str], as_json: bool) -> None:
 
 
 def metrics_text(metrics: dict[str, Any]) -> str:
-    return find_task(metrics["task"]).presenter().text(metrics)
+    from wavesmith.reports.robustness import robustness_text
+
+    presenter = find_task(metrics["task"]).presenter()
+    return presenter.text(metrics) + robustness_text(metrics, presenter)

@@ -8,7 +8,12 @@ from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
 from wavesmith.reports.presenter import Presenter
+<<<<<<< ours
 from wavesmith.reports.verdicts import gain_over_start, verdicts
+=======
+from wavesmith.reports.robustness import robustness_panels
+from wavesmith.reports.verdicts import verdicts
+>>>>>>> theirs
 from wavesmith.settings import flatten
 
 _MOST_POINTS = 250
@@ -33,7 +38,11 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
     shares = {name: seconds / (sum(times.values()) or 1) for name, seconds in times.items()}
     sections = {
         "Learning": _curves(history, presenter),
-        "The model": [*(presenter.panels(history, audio) if history.best else []), *_evaluations(history, presenter)],
+        "The model": [
+            *(presenter.panels(history, audio) if history.best else []),
+            *_evaluations(history, presenter),
+            *robustness_panels(history, presenter),
+        ],
         "The run": [
             Panel("Where the time went", bars(shares, {n: f"{shares[n]:.1%} · {s:,.1f} s" for n, s in times.items()})),
             Panel("Data", data, f"{last['epoch']:,.1f} passes over the training data."),

@@ -28,6 +28,11 @@ def add_commands(commands: Commands) -> None:
         "--norm", choices=("none", "z", "t", "s"), help="score normalisation, s for AS-norm; default: none"
     )
     parser.add_argument("--cohort-size", type=int, metavar="N", help="closest speakers for --norm; default: 300")
+    parser.add_argument(
+        "--robustness", action="store_const", const=True, help="also by telephone band, codec, noise and room"
+    )
+    parser.add_argument("--noise", metavar="FOLDER", help="noise recordings for --robustness; default: synthetic")
+    parser.add_argument("--rooms", metavar="FOLDER", help="impulse responses for --robustness; default: synthetic")
     parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
     parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
 

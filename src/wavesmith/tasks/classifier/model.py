@@ -1,12 +1,12 @@
 """A trained classifier: classifying and evaluating."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -21,6 +21,7 @@ from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, sounding_windows
+from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.classification import ClassificationMetrics, classification_metrics
 from wavesmith.models.card import Card
@@ -48,7 +49,7 @@ class LabelledWindow:
     """None where the window is silent."""
 
 
-class ClassifierEvaluation(ClassificationMetrics):
+class ClassifierEvaluation(ClassificationMetrics, WithRobustness):
     task: str
     warnings: list[str]
     problems: list[ProblemEntry]
@@ -96,19 +97,37 @@ class ClassifierModel(LoadedModel):
         return run_inputs(inputs, Pipeline(self._runtime, cut, self._label_windows))
 
     def evaluate(
-        self, data: str | Path, *, label_column: str | None = None, group_column: str | None = None
+        self,
+        data: str | Path,
+        *,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        robustness: bool = False,
+        noise: str | Path | None = None,
+        rooms: str | Path | None = None,
     ) -> ClassifierEvaluation:
-        """Accuracy with a 95% interval, macro F1, metrics for each class, and the confusion matrix."""
+        """Accuracy with a 95% interval, macro F1, metrics for each class, and the confusion matrix.
+
+        `robustness` adds the first two by channel; `noise` and `rooms` are folders of your own sounds for it.
+        """
+        channels = Robustness.if_asked(robustness, noise, rooms)
         card = self._saved.card
         pattern = None if group_column else card.settings.get("data", {}).get("group_pattern")
         with scratch_corpus(data, options_for_test(card, label_column, group_column)) as corpus:
             corpus = with_groups(corpus, pattern, strict=False)
             truth, names, warnings = number_labels(corpus, self.labels)
-            probabilities = np.array(self._probabilities.run(clips_of(corpus)))
+
+            def judge(clips: Iterable[Clip]) -> dict[str, Any]:
+                return classification_metrics(np.array(self._probabilities.run(clips)), truth, names, group_ids(corpus))
+
+            metrics = judge(clips_of(corpus))
+            if channels:
+                metrics["robustness"] = channels.measure(
+                    corpus, judge, metrics, ("accuracy", "accuracy_interval", "macro_f1")
+                )
         warnings += Provenance.of(self._saved).leaks(corpus, "test")
         warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))
         warn(*warnings)
-        metrics = classification_metrics(probabilities, truth, names, group_ids(corpus))
         result = {"task": "classifier", **metrics, "warnings": warnings, "problems": problem_entries(corpus)}
         return cast(ClassifierEvaluation, result)
 
