@@ -8,12 +8,8 @@ from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
 from wavesmith.reports.presenter import Presenter
-<<<<<<< ours
-from wavesmith.reports.verdicts import gain_over_start, verdicts
-=======
 from wavesmith.reports.robustness import robustness_panels
-from wavesmith.reports.verdicts import verdicts
->>>>>>> theirs
+from wavesmith.reports.verdicts import gain_over_start, verdicts
 from wavesmith.settings import flatten
 
 _MOST_POINTS = 250
