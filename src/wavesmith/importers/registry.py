@@ -4,11 +4,19 @@ from pathlib import Path
 
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.importers import bonito, deepspeech, ecapa, ge2e, pase
+from wavesmith.importers import bonito, campplus, deepspeech, ecapa, ge2e, pase, resnet
 from wavesmith.importers.source import Source
 from wavesmith.models.store import SavedModel
 
-IMPORTERS = [ge2e.IMPORTER, ecapa.IMPORTER, bonito.IMPORTER, pase.IMPORTER, deepspeech.IMPORTER]
+IMPORTERS = [
+    ge2e.IMPORTER,
+    ecapa.IMPORTER,
+    campplus.IMPORTER,
+    resnet.IMPORTER,
+    bonito.IMPORTER,
+    pase.IMPORTER,
+    deepspeech.IMPORTER,
+]
 
 
 def convert(path: Path, config: Path | None) -> SavedModel:

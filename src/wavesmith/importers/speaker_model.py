@@ -12,7 +12,13 @@ from wavesmith.tasks.speaker.settings import SpeakerSettings
 
 
 def speaker_model(
-    path: Path, origin: str, table: Table, weights: dict[str, np.ndarray], size: int, thresholds: dict[str, float]
+    path: Path,
+    origin: str,
+    table: Table,
+    weights: dict[str, np.ndarray],
+    size: int,
+    thresholds: dict[str, float],
+    licence: str | None = None,
 ) -> SavedModel:
     """With a back end that changes nothing. `size` is that of the embedding."""
     settings = check(SpeakerSettings, table, path)
@@ -22,6 +28,7 @@ def speaker_model(
         preprocessing=preprocessing(settings.speech.trim),
         thresholds=thresholds,
         imported=origin,
+        licence=licence,
     )
     backend = {"backend.mean": np.zeros(size, np.float32), "backend.projection": np.eye(size, dtype=np.float32)}
     return SavedModel(path, card, weights | backend, {})

@@ -84,6 +84,13 @@ class ChannelNorm(nn.BatchNorm1d):
             return x * constant(scale) + constant(shift)
         return super().forward(x.flatten(0, -2)).view(x.shape)
 
+    def rectified(self, x: Tensor) -> Tensor:
+        """With a ReLU after it. In eval mode, a slice of wider frames is not copied first."""
+        if self.training or exporting():
+            return self(x).relu()
+        scale, shift = self.as_line()
+        return torch.addcmul(shift, x, scale).relu_()
+
     def as_line(self) -> tuple[Tensor, Tensor]:
         """The scale and the shift that it amounts to in eval mode."""
         assert self.running_mean is not None and self.running_var is not None
@@ -109,7 +116,7 @@ class NormedConv(nn.Module):
         self.norm = ChannelNorm(conv.out_channels, epsilon)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training:
+        if self.norm.training:
             return self.norm(self.conv(x))
         conv = self.conv
         (scale, shift) = self.norm.as_line()

@@ -62,13 +62,16 @@ def _joined(mean: Tensor, variance: Tensor, min_variance: float) -> Tensor:
     return torch.cat([mean, variance.clamp(min=min_variance).sqrt()], 2).squeeze(1)
 
 
-def statistics_pooling(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
-    """(batch, time, channels) to (batch, 2 * channels)."""
+def _moments(x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
     if exporting():
         mean = x.mean(1, keepdim=True)
-        return _joined(mean, ((x - mean) * (x - mean)).mean(1, keepdim=True), min_variance)
-    mean, variance = _Moments.apply(_at_least_float32(x), mask)
-    return _joined(mean, variance, min_variance)
+        return mean, ((x - mean) * (x - mean)).mean(1, keepdim=True)
+    return _Moments.apply(_at_least_float32(x), mask)
+
+
+def statistics_pooling(x: Tensor, mask: Tensor | None, min_variance: float) -> Tensor:
+    """(batch, time, channels) to (batch, 2 * channels)."""
+    return _joined(*_moments(x, mask), min_variance)
 
 
 class Pooling(nn.Module):
@@ -82,6 +85,18 @@ class StatisticsPooling(Pooling):
 
     def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
         return statistics_pooling(frames, frame_mask(frames, lengths), self.MIN_VARIANCE)
+
+
+class SampleStatisticsPooling(Pooling):
+    """The mean, and the deviation with Bessel's correction, as WeSpeaker's and 3D-Speaker's networks pool."""
+
+    ADDED_VARIANCE = 1e-7
+
+    def forward(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        mask = frame_mask(frames, lengths)
+        mean, variance = _moments(frames, mask)
+        count = masked(torch.ones_like(frames[:, :, :1], dtype=mean.dtype), mask).sum(1, keepdim=True)
+        return _joined(mean, variance * count / (count - 1).clamp(min=1) + self.ADDED_VARIANCE, 0)
 
 
 class MeanPooling(Pooling):

@@ -1,5 +1,6 @@
 """The encoders that settings can name, and the front ends that feed those of audio."""
 
+from wavesmith.nn.encoders.campplus import CamPlusSettings
 from wavesmith.nn.encoders.custom import CustomSettings
 from wavesmith.nn.encoders.deepspeech2 import DeepSpeech2Settings
 from wavesmith.nn.encoders.ecapa import EcapaSettings
@@ -7,12 +8,23 @@ from wavesmith.nn.encoders.ge2e import Ge2eSettings
 from wavesmith.nn.encoders.level_net import LevelNetSettings
 from wavesmith.nn.encoders.pase import PaseSettings
 from wavesmith.nn.encoders.quartznet import QuartzNetSettings
+from wavesmith.nn.encoders.resnet import ResNetSettings
 from wavesmith.nn.encoders.serial import SerialSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
+from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.frontends.spectrogram import SpectrogramSettings
 from wavesmith.nn.frontends.waveform import WaveformSettings
 
-AnyFrontEnd = MelSettings | SpectrogramSettings | WaveformSettings
-AnyAudioEncoder = TdnnSettings | EcapaSettings | Ge2eSettings | DeepSpeech2Settings | PaseSettings | CustomSettings
+AnyFrontEnd = MelSettings | KaldiFbankSettings | SpectrogramSettings | WaveformSettings
+AnyAudioEncoder = (
+    TdnnSettings
+    | EcapaSettings
+    | CamPlusSettings
+    | ResNetSettings
+    | Ge2eSettings
+    | DeepSpeech2Settings
+    | PaseSettings
+    | CustomSettings
+)
 AnyCurrentEncoder = LevelNetSettings | QuartzNetSettings | SerialSettings
