@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import cast
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.vad import Segment, speech_segments
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
+from wavesmith.tasks.speaker.robustness import against_clean_enrolment
 from wavesmith.tasks.speaker.scoring import NORMS, normalised_scores, trial_metrics
 from wavesmith.tasks.speaker.split import for_speakers, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials, read_trials
@@ -36,7 +39,7 @@ class Verdict:
     warnings: tuple[str, ...] = ()
 
 
-class SpeakerEvaluation(TypedDict):
+class SpeakerEvaluation(WithRobustness):
     task: str
     eer: float
     """The equal error rate, as a fraction."""
@@ -98,16 +101,22 @@ class SpeakerModel(LoadedModel):
         cohort_size: int = 300,
         label_column: str | None = None,
         group_column: str | None = None,
+        robustness: bool = False,
+        noise: str | Path | None = None,
+        rooms: str | Path | None = None,
     ) -> SpeakerEvaluation:
         """EER and minDCF with 95% intervals, on a trial list or on generated trials.
 
         `norm` is none, z, t or s (AS-norm). It uses each side's `cohort_size` closest training speakers.
+        `robustness` adds them with the test side altered; `noise` and `rooms` are folders of your own sounds for it.
         """
         if norm not in NORMS or cohort_size < 2:
             raise WavesmithError(f"The norm must be one of {', '.join(NORMS)}, and the cohort size at least 2.")
         cohort = self._saved.extras.get("cohort", np.empty(0))
         if norm != "none" and not len(cohort):
             raise WavesmithError(f"{self._saved.folder}: has no cohort for --norm. Training with --init makes one.")
+        channels = Robustness.if_asked(robustness, noise, rooms)
+        score = partial(normalised_scores, cohort=cohort, norm=norm, top=cohort_size)
         options = for_speakers(options_for_test(self._saved.card, label_column, group_column))
         # A trial list names its own recordings, in whichever part they are.
         with scratch_corpus(data, replace(options, part=None) if trials else options) as corpus:
@@ -117,8 +126,11 @@ class SpeakerModel(LoadedModel):
             corpus = corpus.select(used)
             chosen = replace(chosen, pairs=pairs.reshape(-1, 2))
             embeddings = np.array(self._pipeline.run(clips_of(corpus)))
-        scores = normalised_scores(embeddings, chosen.pairs, cohort, norm, cohort_size)
-        metrics = trial_metrics(scores, chosen, corpus)
+            metrics = trial_metrics(score(embeddings, chosen.pairs), chosen, corpus)
+            if channels:
+                metrics["robustness"] = against_clean_enrolment(
+                    channels, self._pipeline, corpus, chosen, embeddings, score, metrics
+                )
         metrics["warnings"] = Provenance.of(self._saved).leaks(corpus, "test") + metrics["warnings"]
         warn(*metrics["warnings"])
         metrics |= {"norm": norm, "recordings": len(corpus), "problems": problem_entries(corpus)}

@@ -59,7 +59,7 @@ def _demo(folder: Path, levels: Path | None) -> DemoData:
 SPEAKER = TaskSpec(
     name="speaker",
     model=_model,
-    evaluate_options=("trials", "norm", "cohort_size", "label_column", "group_column"),
+    evaluate_options=("trials", "norm", "cohort_size", "label_column", "group_column", "robustness", "noise", "rooms"),
     network=_network,
     parity_check=_parity_check,
     training=_training,
