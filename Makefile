@@ -1,16 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: install demo test lint
 
-install: .venv/installed
+install: .venv/with-extras
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[all,dev]"
+# Named after the interpreter, so that another PYTHON gets a new environment.
+CREATED := .venv/created-by-$(subst /,_,$(PYTHON))
+
+$(CREATED):
+	$(PYTHON) -m venv --clear .venv
 	touch $@
 
-demo: install
+.venv/with-core: $(CREATED) pyproject.toml constraints.txt
+	$(INSTALL) .
+	touch $@
+
+.venv/with-extras: $(CREATED) pyproject.toml constraints.txt
+	$(INSTALL) ".[all,dev]"
+	touch .venv/with-core $@
+
+demo: .venv/with-core
 	$(BIN)/wavesmith demo
 
 test: install

@@ -1,10 +1,9 @@
 """Write a tiny run of every preset and encoder from synthetic data, with what this release makes of each.
 
-usage: store_runs.py tests/stored/format-N/presets
-
-Run it once for each stored format, with the release that introduced it. tests/stored/test_presets.py reads the result.
+Run it once for each stored format, with the release that introduces it. tests/stored/test_presets.py finds the result.
 """
 
+import argparse
 import json
 import runpy
 import shutil
@@ -17,9 +16,12 @@ import torch
 
 import wavesmith
 from wavesmith.audio.synthetic import Voice
+from wavesmith.migrations import FORMAT
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
+NEUTRAL_FOLDER = "/synthetic"
+"""Stands in the stored files for the folder that they were made in."""
 STEPS = 3
 BASECALLER_STEPS = 400  # before that it calls next to nothing
 FURTHER_STEPS = 2
@@ -164,13 +166,13 @@ def write_run(out, name, task, preset, settings, init=None):
     }
 
 
-def main(out):
+def write_all(out):
     runpy.run_path(str(ROOT / "examples/own_parts.py"))
     write_data(out)
     runs = {name: write_run(out, name, *entry) for name, entry in RUNS.items()}
     # Wide enough for both forms of int8: integer products, and weights that are only stored in eight bits.
     wide = {"encoder.channels": 120, "encoder.pooled": 20, "encoder.blocks": 1, "encoder.patterns": 0}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         source = Path(scratch, "source")
         settings = COMMON | CLASSIFIER | wide | {"features.bands": 8, "output.spectrum_model": False}
         wavesmith.train("classifier", out / "clips", out=source, steps=10, settings=settings)
@@ -183,5 +185,25 @@ def main(out):
     (out / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
+def remove_local_paths(folder):
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".json", ".jsonl", ".toml"):
+            path.write_bytes(path.read_bytes().replace(bytes(folder), NEUTRAL_FOLDER.encode()))
+        if path.is_file() and any(bytes(local) in path.read_bytes() for local in (folder, ROOT, Path(sys.prefix))):
+            raise SystemExit(f"{path.relative_to(folder)}: holds a path of this machine.")
+
+
+def main(out):
+    if out.exists():
+        raise SystemExit(f"{out}: exists. What a release has stored is never written again.")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve()
+        write_all(folder / "presets")
+        remove_local_paths(folder)
+        shutil.copytree(folder / "presets", out)
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, nargs="?", default=ROOT / f"tests/stored/format-{FORMAT}/presets")
+    main(parser.parse_args().out)

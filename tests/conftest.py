@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import wavesmith
-from support import SHARED, SMALL_BASECALLER, SMALL_PRETRAIN, TINY
+from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_PRETRAIN, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
@@ -16,6 +16,16 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["WAVESMITH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stored_files_untouched():
+    def listing():
+        return {(path, path.stat().st_mtime_ns) for path in ROOT.glob("tests/stored/format-*/**/*") if path.is_file()}
+
+    before = listing()
+    yield
+    assert not listing() ^ before, "a test wrote into tests/stored: let it work on a copy"
 
 
 @pytest.fixture(scope="session")

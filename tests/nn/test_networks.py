@@ -14,6 +14,7 @@ from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.frontends.mel import LogMel, MelSettings
 from wavesmith.nn.layers import TdnnBlock, TimeConv
 from wavesmith.nn.losses.aam_softmax import AamSoftmax
+from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.nn.pooling import AttentiveStatisticsPooling, statistics_pooling
 
 
@@ -42,7 +43,8 @@ def test_the_front_end_ignores_level_and_autocast():
 
 @pytest.mark.parametrize(("channels", "parameters"), [(1024, 20_767_552), (512, 6_194_048)])
 def test_ecapa_has_the_published_size(channels, parameters):
-    assert sum(p.numel() for p in EcapaSettings(channels=channels).build(80).parameters()) == parameters
+    network = ClipNetwork(ClipNetworkSettings(encoder=EcapaSettings(channels=channels)))
+    assert sum(p.numel() for p in network.parameters()) == parameters
 
 
 @given(width=st.sampled_from([1, 3, 5]), dilation=st.integers(1, 3), stride=st.integers(1, 3), reflect=st.booleans())
@@ -89,14 +91,13 @@ def test_a_constant_channel_has_a_finite_gradient():
 @pytest.mark.parametrize("unit_level", [True, False])
 @given(lengths=st.lists(st.integers(1600, 6000), min_size=2, max_size=4))
 def test_a_clip_is_the_same_alone_and_in_a_batch(encoder, unit_level, lengths):
-    front_end = LogMel(MelSettings(unit_level=unit_level))
-    network = encoder.build(80)
-    network(*front_end(torch.randn(4, 4000)))  # moves batch-norm away from the identity
+    network = ClipNetwork(ClipNetworkSettings(features=MelSettings(unit_level=unit_level), encoder=encoder))
+    network.embed(torch.randn(4, 4000))  # moves batch-norm away from the identity
     network.eval()
     waveforms = torch.randn(len(lengths), max(lengths))  # the padding is noise, not zeros
-    together = network(*front_end(waveforms, torch.tensor(lengths)))
+    together = network.embed(waveforms, torch.tensor(lengths))
     for row, length, output in zip(waveforms, lengths, together, strict=True):
-        torch.testing.assert_close(network(*front_end(row[None, :length]))[0], output, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(network.embed(row[None, :length])[0], output, atol=1e-4, rtol=1e-4)
 
 
 def test_the_margin_loss_matches_angles_worked_out_one_by_one():
@@ -118,8 +119,9 @@ def test_the_margin_loss_matches_angles_worked_out_one_by_one():
 def test_pooling_gradients_pass_gradcheck_with_padding():
     x = torch.randn(2, 6, 3, dtype=torch.float64, requires_grad=True)
     pool = AttentiveStatisticsPooling(3, 4).double().eval()
-    mask = (torch.arange(6) < torch.tensor([[6], [4]]))[:, :, None]
-    assert torch.autograd.gradcheck(lambda x: (statistics_pooling(x, mask, 1e-12), pool(x, mask)), x)
+    lengths = torch.tensor([6, 4])
+    mask = (torch.arange(6) < lengths[:, None])[:, :, None]
+    assert torch.autograd.gradcheck(lambda x: (statistics_pooling(x, mask, 1e-12), pool(x, lengths)), x)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,20 @@ import pytest
 import wavesmith
 
 ROOT = Path(__file__).parents[2]
-STORED = Path(__file__).parent / "format-1/presets"
-EXPECTED = json.loads((STORED / "expected.json").read_text())
-OUTPUTS = EXPECTED["models"] | {name: run["output"] for name, run in EXPECTED["runs"].items()}
+HERE = Path(__file__).parent
+
+
+def stored_by_folder(kind):
+    """What expected.json holds for the "runs" or "models" of every format."""
+    return {
+        f"{listing.parent.relative_to(HERE).as_posix()}/{name}": expected
+        for listing in sorted(HERE.glob("format-*/presets/expected.json"))
+        for name, expected in json.loads(listing.read_text())[kind].items()
+    }
+
+
+RUNS = stored_by_folder("runs")
+OUTPUTS = stored_by_folder("models") | {name: run["output"] for name, run in RUNS.items()}
 
 
 @pytest.fixture(scope="module")
@@ -32,17 +43,18 @@ def assert_same_output(found, expected):
 
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_a_stored_model_gives_its_old_output(name, output_of):
-    assert_same_output(output_of(STORED / name), OUTPUTS[name])
+    assert_same_output(output_of(HERE / name), OUTPUTS[name])
 
 
-@pytest.mark.parametrize("name", EXPECTED["runs"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_goes_on_as_its_release_would(name, output_of, tmp_path):
     """The last step's loss follows from the stored weights and from the optimiser's state for each of them."""
-    stored = EXPECTED["runs"][name]
-    run = shutil.copytree(STORED / name, tmp_path / name)
+    stored = RUNS[name]
+    original = HERE / name
+    run = shutil.copytree(original, tmp_path / original.name)
     assert "</html>" in wavesmith.report(run).read_text()
-    init = stored["init"] and STORED / stored["init"]
-    data = STORED / stored["data"]
+    init = stored["init"] and original.parent / stored["init"]
+    data = original.parent / stored["data"]
     wavesmith.train(**stored["command"], data=data, init=init, out=run, steps=stored["resumed_steps"], device="cpu")
     records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     losses = [record["loss"] for record in records if record["kind"] == "train"]

@@ -8,6 +8,7 @@ import inspect
 import io
 import json
 import runpy
+import shutil
 import tempfile
 import tomllib
 from pathlib import Path
@@ -170,7 +171,7 @@ def output_lines(home):
     run("classify", home / "classifier", words, "--out", home / "windows.csv", "--window", 0.3)
     yield from column_lines("classify --window", home / "windows.csv")
 
-    caller = STORED / "basecaller-fast"
+    caller = shutil.copytree(STORED / "basecaller-fast", home / "caller")  # `evaluate` adds to a run's report
     yield from keys("evaluate reads", "evaluate", caller, reads, "--reference", genome)
     yield from keys("basecall", "basecall", caller, reads, "--out", home / "calls.sam", "--reference", genome)
     header = (home / "calls_summary.tsv").read_text().splitlines()[0]

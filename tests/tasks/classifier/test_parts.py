@@ -14,6 +14,7 @@ from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.classification import accuracy_interval, classification_metrics
 from wavesmith.nn.encoders.deepspeech2 import ConvStage, DeepSpeech2Settings, RecurrentLayer
 from wavesmith.nn.frontends.spectrogram import LogSpectrogram, SpectrogramSettings
+from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.tasks.classifier.samplers import Sampler
 from wavesmith.tasks.classifier.settings import BatchSettings
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
@@ -33,9 +34,10 @@ def test_the_spectrogram_matches_scipy():
 
 
 def test_deepspeech2_has_the_published_size():
+    settings = DeepSpeech2Settings()
     with torch.device("meta"):
-        encoder = DeepSpeech2Settings().build(161)
-    assert sum(p.numel() for p in encoder.parameters()) + 2 * 1024 == 86_590_752
+        parts = torch.nn.ModuleList([settings.build(161), settings.build_readout().projection])
+    assert sum(p.numel() for p in parts.parameters()) + 2 * 1024 == 86_590_752
 
 
 def test_the_first_stage_is_a_plain_convolution():
@@ -60,16 +62,14 @@ def test_a_layer_equals_torchs_packed_bidirectional_one(cell):
 @pytest.mark.parametrize("readout", ["mean", "last"])
 def test_deepspeech2_is_the_same_alone_and_in_a_batch(bidirectional, readout):
     settings = DeepSpeech2Settings(conv_channels=2, hidden=8, layers=2, bidirectional=bidirectional, readout=readout)
-    front_end = LogSpectrogram(SpectrogramSettings())
-    network = settings.build(161)
+    network = ClipNetwork(ClipNetworkSettings(features=SpectrogramSettings(), encoder=settings))
     lengths = [6000, 1700, 3361]
-    network(*front_end(torch.randn(4, 4000)))
+    network.embed(torch.randn(4, 4000))
     network.eval()
     waveforms = torch.randn(3, 6000)
-    for row, length, output in zip(
-        waveforms, lengths, network(*front_end(waveforms, torch.tensor(lengths))), strict=True
-    ):
-        torch.testing.assert_close(network(*front_end(row[None, :length]))[0], output, atol=1e-5, rtol=1e-4)
+    together = network.embed(waveforms, torch.tensor(lengths))
+    for row, length, output in zip(waveforms, lengths, together, strict=True):
+        torch.testing.assert_close(network.embed(row[None, :length])[0], output, atol=1e-5, rtol=1e-4)
 
 
 def test_tempo_is_interpolation_and_warps_stay_near():
