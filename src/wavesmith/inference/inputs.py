@@ -1,5 +1,6 @@
 """The INPUT... of a command: files, folders and manifests."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -69,6 +70,11 @@ def _open_inputs(
 ) -> tuple[list[str], Iterable[Clip]]:
     """The ids in their order, and the clips in any."""
     for source in inputs:
+        if not isinstance(source, str | os.PathLike):
+            raise WavesmithError(
+                f"Expected a path, not {type(source).__name__}. Unpack a list of paths with *, "
+                "and turn samples or bytes into DATA with from_arrays."
+            )
         if not Path(source).exists():
             raise WavesmithError(f"{source}: no such file or folder.")
     recordings: list[Recording] = []

@@ -116,7 +116,8 @@ def _tags(called: CalledRead, group: str, method: str) -> list[str]:
         "st:Z": read.start_time,
         "du:f": f"{len(read.raw) / read.sample_rate:.5f}",
         "rn:i": read.number,
-        "f5:Z": _word(read.file),
+        "f5:Z": _word(read.file),  # Bonito's name for it
+        "fn:Z": _word(read.file),  # Dorado's
         "sm:f": f"{scaling.shift:.4f}",
         "sd:f": f"{scaling.scale:.4f}",
         "sv:Z": method,

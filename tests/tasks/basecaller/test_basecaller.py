@@ -94,6 +94,7 @@ def test_bam_fastq_and_summary_agree(cli, basecaller_run, reads, tmp_path):
         stride, *moves = record.get_tag("mv")
         assert record.get_forward_sequence() == entry.sequence and record.query_name == entry.name == row["read_id"]
         assert sum(moves) == len(entry.sequence) and len(moves) * stride == record.get_tag("ns") - record.get_tag("ts")
+        assert record.get_tag("fn") == record.get_tag("f5") == reads[0].name
         if record.is_mapped:
             assert record.get_reference_sequence().upper() == genome[record.reference_start : record.reference_end]
     assert {record.is_reverse for record in records} == {True, False}
