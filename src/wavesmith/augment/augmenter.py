@@ -7,15 +7,16 @@ from torch import Tensor
 
 from wavesmith.audio import synthetic
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.augment import varied
 from wavesmith.augment.effects import rms
 from wavesmith.augment.pipeline import COPIES
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.data.corpus import Corpus, load_corpus
 
-_GENERATED_NOISES = 48
+_GENERATORS = {"plain": (synthetic.noise, 48, synthetic.room, 4096), "varied": (varied.noise, 96, varied.room, 8192)}
+"""What makes a noise, and how many are made; what makes a room, and its length in samples."""
 _NOISE_SECONDS = 4
 _GENERATED_ROOMS = 256
-_ROOM_SAMPLES = 4096
 _LONGEST_IMPULSE = SAMPLE_RATE
 _BABBLE_VOICES = 4
 # Each is the least and the most, for the lower edge and for the upper.
@@ -32,8 +33,9 @@ class Augmenter:
         self.noises = load_corpus(settings.noise_folder) if settings.noise_folder else None
         self.impulses = load_corpus(settings.impulse_folder, min_seconds=0) if settings.impulse_folder else None
         random = np.random.default_rng(0)
-        self._noises = [synthetic.noise(_NOISE_SECONDS * SAMPLE_RATE, random) for _ in range(_GENERATED_NOISES)]
-        self._rooms = [synthetic.room(_ROOM_SAMPLES, random) for _ in range(_GENERATED_ROOMS)]
+        noise, noises, room, room_samples = _GENERATORS[settings.generated]
+        self._noises = [noise(_NOISE_SECONDS * SAMPLE_RATE, random).astype(np.float32) for _ in range(noises)]
+        self._rooms = [room(room_samples, random).astype(np.float32) for _ in range(_GENERATED_ROOMS)]
 
     @property
     def inputs(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The [augment] table."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
@@ -25,6 +25,8 @@ class AugmentSettings(Section):
     """The range of signal-to-noise ratios (SNR), by energy."""
     babble: Share = 0.0
     """The share of noises that are a mix of other training clips."""
+    generated: Literal["plain", "varied"] = "plain"
+    """plain is smooth noise and small rooms. varied adds hum, clatter, narrow bands, halls and distant voices."""
     noise_folder: str | None = None
     """Your own noise recordings, in place of generated noise."""
     impulse_folder: str | None = None

@@ -1,12 +1,13 @@
 """A model of a user's own task."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, cast
 
 import numpy as np
 
 from wavesmith import plugins
-from wavesmith.audio.clips import Audio, open_audio
+from wavesmith.audio.clips import Audio, Clip, open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
@@ -16,6 +17,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import mean_pipeline
+from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
@@ -37,7 +39,7 @@ def mean_loss(outputs: np.ndarray, targets: np.ndarray, task: str) -> float:
     return float(plugins.TASKS[task].loss(torch.from_numpy(outputs), torch.from_numpy(targets)))
 
 
-class CustomEvaluation(TypedDict):
+class CustomEvaluation(WithRobustness):
     task: str
     loss: float
     recordings: int
@@ -61,14 +63,28 @@ class CustomModel(LoadedModel):
         return run_inputs(inputs, self._pipeline)
 
     def evaluate(
-        self, data: str | Path, *, label_column: str | None = None, group_column: str | None = None
+        self,
+        data: str | Path,
+        *,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        robustness: bool = False,
+        noise: str | Path | None = None,
+        rooms: str | Path | None = None,
     ) -> CustomEvaluation:
+        """The task's loss. `robustness` adds it by channel; `noise` and `rooms` are folders of your own sounds."""
+        channels = Robustness.if_asked(robustness, noise, rooms)
         with scratch_corpus(data, options_for_test(self._saved.card, label_column, group_column)) as corpus:
             corpus = with_groups(corpus, None)
-            outputs = np.array(self._pipeline.run(clips_of(corpus)))
+            targets = targets_of(corpus, self.task)
+
+            def judge(clips: Iterable[Clip]) -> dict[str, Any]:
+                return {"loss": mean_loss(np.array(self._pipeline.run(clips)), targets, self.task)}
+
+            metrics = judge(clips_of(corpus))
+            if channels:
+                metrics["robustness"] = channels.measure(corpus, judge, metrics, ["loss"])
         warnings = Provenance.of(self._saved).leaks(corpus, "test")
         warn(*warnings)
-        loss = mean_loss(outputs, targets_of(corpus, self.task), self.task)
-        return CustomEvaluation(
-            task=self.task, loss=loss, recordings=len(corpus), warnings=warnings, problems=problem_entries(corpus)
-        )
+        metrics |= {"recordings": len(corpus), "warnings": warnings, "problems": problem_entries(corpus)}
+        return cast(CustomEvaluation, {"task": self.task, **metrics})

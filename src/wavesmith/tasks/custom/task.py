@@ -52,7 +52,7 @@ def custom_task(name: str) -> TaskSpec:
     return TaskSpec(
         name=name,
         model=_model,
-        evaluate_options=("label_column", "group_column"),
+        evaluate_options=("label_column", "group_column", "robustness", "noise", "rooms"),
         network=_network,
         parity_check=_parity_check,
         training=partial(_training, name),

@@ -4,17 +4,19 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio, open_audio
+from wavesmith.audio.clips import Audio, Clip, open_audio
 from wavesmith.audio.decode import AUDIO_SUFFIXES, SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.files import atomic_write
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.provenance import Provenance
@@ -29,7 +31,7 @@ _IN_MEMORY_BYTES = 1 << 25
 _ARCHIVE_COMMENT = b"wavesmith features"
 
 
-class ProbeEvaluation(ClassificationMetrics):
+class ProbeEvaluation(ClassificationMetrics, WithRobustness):
     task: str
     controls: dict[str, dict[str, Any]]
     """`accuracy`, `accuracy_interval` and `macro_f1`, for `untrained` and for `log_mel`."""
@@ -71,13 +73,19 @@ class PretrainedModel(LoadedModel):
         group_pattern: str | None = None,
         label_column: str | None = None,
         group_column: str | None = None,
+        robustness: bool = False,
+        noise: str | Path | None = None,
+        rooms: str | Path | None = None,
     ) -> ProbeEvaluation:
         """A linear probe's metrics on labelled data, with those of its `controls`.
 
         The probe is fitted to `train`, or to the folder train/ of `data` and judged on test/, or else cross-validated.
+        `robustness` also judges it on altered clips; `noise` and `rooms` are folders of your own sounds for that.
         """
         from wavesmith.tasks.pretrain.controls import controls
 
+        channels = Robustness.if_asked(robustness, noise, rooms)
+        kept = ("accuracy", "accuracy_interval", "macro_f1")
         options = options_for_test(self._saved.card, label_column, group_column)
         with Probe.on(Path(data), Path(train) if train else None, group_pattern, options) as probe:
             warnings = probe.warnings() + Provenance.of(self._saved).leaks(probe.test, "test", uses=("training",))
@@ -88,7 +96,9 @@ class PretrainedModel(LoadedModel):
                 test_rows = reader.statistics(clips_of(probe.test))
                 training_rows = test_rows if probe.is_crossed else reader.statistics(clips_of(probe.training))
                 results[name] = probe.metrics(training_rows, test_rows)
-        kept = ("accuracy", "accuracy_interval", "macro_f1")
+                if channels and reader is self._reader:
+                    judge = partial(self._probe_metrics, probe, training_rows)
+                    results[name]["robustness"] = channels.measure(probe.test, judge, results[name], kept)
         result = {
             "task": "pretrain",
             **results.pop("model"),
@@ -98,6 +108,9 @@ class PretrainedModel(LoadedModel):
             "problems": problem_entries(probe.test),
         }
         return cast(ProbeEvaluation, result)
+
+    def _probe_metrics(self, probe: Probe, training_rows: np.ndarray, clips: Iterable[Clip]) -> dict[str, Any]:
+        return probe.metrics(training_rows, self._reader.statistics(clips))
 
 
 def _holds_features(path: Path) -> bool:

@@ -59,7 +59,7 @@ def _demo(folder: Path, levels: Path | None) -> DemoData:
 PRETRAIN = TaskSpec(
     name="pretrain",
     model=_model,
-    evaluate_options=("train", "group_pattern", "label_column", "group_column"),
+    evaluate_options=("train", "group_pattern", "label_column", "group_column", "robustness", "noise", "rooms"),
     network=_network,
     parity_check=_parity_check,
     training=_training,
