@@ -13,9 +13,11 @@ _WEIGHT_INPUTS = {"MatMul": [1], "Gemm": [1], "Conv": [1], "LSTM": [1, 2], "GRU"
 _FEWEST_WEIGHTS = 2048
 # Below this, converting a layer's input costs more than integer products save.
 _FEWEST_FOR_INTEGERS = 40_000
+_FEWEST_INTEGER_CHANNELS = 16
 # Without VNNI, x86 adds pairs of products in 16 bits, which eight-bit weights would overflow.
 _INTEGER_LIMIT = 63
 _STORED_LIMIT = 127
+_BIAS_LIMIT = 2**30
 
 
 class Form(Enum):
@@ -37,22 +39,24 @@ class Quantiser:
         }
         self.sizes = {name: size for name, size in sizes.items() if size >= _FEWEST_WEIGHTS}
         """The count of weights in each layer that is worth rewriting. A front end never is."""
-        self._ranges = self._input_ranges(graph, examples)
+        self._ranges = self._value_ranges(graph, examples)
 
     def forms(self, layer: str) -> list[Form]:
         """From the cheapest to the most exact."""
-        can_multiply = self._nodes[layer].op_type in ("MatMul", "LSTM") and self.sizes[layer] >= _FEWEST_FOR_INTEGERS
-        return list(Form)[0 if can_multiply else 1 :]
+        node = self._nodes[layer]
+        is_large_product = node.op_type in ("MatMul", "LSTM") and self.sizes[layer] >= _FEWEST_FOR_INTEGERS
+        return list(Form)[0 if is_large_product or self._is_plane_convolution(node) else 1 :]
 
     def build(self, forms: Mapping[str, Form]) -> bytes:
         """Layers that are not named stay in float."""
         nodes = []
         arrays = dict(self._weights)
         source = self._model.graph
+        in_integers = {"MatMul": self._integer_product, "LSTM": self._integer_lstm, "Conv": self._integer_convolution}
         for node in source.node:
             form = forms.get(node.name, Form.FLOAT)
             if form is Form.INTEGER:
-                nodes += (self._integer_lstm if node.op_type == "LSTM" else self._integer_product)(node, arrays)
+                nodes += in_integers[node.op_type](node, arrays)
             else:
                 nodes += [node] if form is Form.FLOAT else self._stored(node, arrays)
         used = {name for node in nodes for name in node.input}
@@ -65,8 +69,15 @@ class Quantiser:
         names = [node.input[index] for index in _WEIGHT_INPUTS.get(node.op_type, [])]
         return sum(self._weights[name].size for name in names) if self._weights.keys() >= set(names) else 0
 
-    def _input_ranges(self, graph: bytes, examples: Sequence[np.ndarray]) -> dict[str, tuple[float, float]]:
-        names = sorted({self._nodes[layer].input[0] for layer in self.sizes if self._nodes[layer].op_type == "MatMul"})
+    def _is_plane_convolution(self, node: onnx.NodeProto) -> bool:
+        """Over time and bands, with enough channels to fill an integer kernel. Each weight is used at every band."""
+        shape = self._weights[node.input[1]].shape if node.op_type == "Conv" else ()
+        return len(shape) == 4 and shape[1] >= _FEWEST_INTEGER_CHANNELS and min(shape[2:]) > 1
+
+    def _value_ranges(self, graph: bytes, examples: Sequence[np.ndarray]) -> dict[str, tuple[float, float]]:
+        nodes = [self._nodes[layer] for layer in self.sizes if Form.INTEGER in self.forms(layer)]
+        inputs = {node.input[0] for node in nodes if node.op_type != "LSTM"}
+        names = sorted(inputs | {node.output[0] for node in nodes if node.op_type == "Conv"})
         if not names:
             return {}
         opened = onnx.load_from_string(graph)
@@ -94,17 +105,47 @@ class Quantiser:
 
     def _integer_product(self, node: onnx.NodeProto, arrays: dict[str, np.ndarray]) -> list[onnx.NodeProto]:
         """The input's scale is fixed by calibration, so a clip's result does not depend on its batch."""
-        (low, high) = self._ranges[node.input[0]]
         name = node.name
         weight, scale = _rounded(self._weights[node.input[1]], (0,), _INTEGER_LIMIT)
-        step = np.float32((high - low) / 255)
-        arrays |= {f"{name}.int8": weight, f"{name}.scale": scale[0] * step, f"{name}.step": np.array(step)}
-        arrays[f"{name}.zero"] = np.array(round(-low / step), np.uint8)
+        step, arrays[f"{name}.zero"] = _grid(*self._ranges[node.input[0]])
+        arrays |= {f"{name}.int8": weight, f"{name}.scale": scale[0] * step, f"{name}.step": step}
         return [
             helper.make_node("QuantizeLinear", [node.input[0], f"{name}.step", f"{name}.zero"], [f"{name}.input"]),
             helper.make_node("MatMulInteger", [f"{name}.input", f"{name}.int8", f"{name}.zero"], [f"{name}.sum"]),
             helper.make_node("Cast", [f"{name}.sum"], [f"{name}.wide"], to=onnx.TensorProto.FLOAT),
             helper.make_node("Mul", [f"{name}.wide", f"{name}.scale"], node.output),
+        ]
+
+    def _integer_convolution(self, node: onnx.NodeProto, arrays: dict[str, np.ndarray]) -> list[onnx.NodeProto]:
+        """onnxruntime's fast kernel puts out eight bits too. Before a ReLU, all of them go to the positive half."""
+        name = node.name
+        (output,) = node.output
+        low, high = self._ranges[output]
+        is_rectified = all(other.op_type == "Relu" for other in self._nodes.values() if output in other.input)
+        weight, scale = _rounded(self._weights[node.input[1]], (1, 2, 3), _INTEGER_LIMIT)
+        step, zero = _grid(*self._ranges[node.input[0]])
+        output_step, output_zero = _grid(0 if is_rectified else low, high)
+        operands = {
+            f"{name}.step": step,
+            f"{name}.zero": zero,
+            f"{name}.int8": weight,
+            f"{name}.scale": scale.ravel(),
+            f"{name}.weight_zero": np.zeros(len(weight), np.int8),
+            f"{name}.output_step": output_step,
+            f"{name}.output_zero": output_zero,
+        }
+        for bias in node.input[2:]:
+            counts = self._weights[bias].astype(np.float64) / scale.ravel() / step
+            operands[f"{name}.bias"] = counts.round().clip(-_BIAS_LIMIT, _BIAS_LIMIT).astype(np.int32)
+        arrays |= operands
+        convolution = helper.make_node("QLinearConv", [f"{name}.input", *operands], [f"{name}.sum"])
+        convolution.attribute.extend(node.attribute)
+        return [
+            helper.make_node("QuantizeLinear", [node.input[0], f"{name}.step", f"{name}.zero"], [f"{name}.input"]),
+            convolution,
+            helper.make_node(
+                "DequantizeLinear", [f"{name}.sum", f"{name}.output_step", f"{name}.output_zero"], [output]
+            ),
         ]
 
     def _integer_lstm(self, node: onnx.NodeProto, arrays: dict[str, np.ndarray]) -> list[onnx.NodeProto]:
@@ -117,6 +158,12 @@ class Quantiser:
         rewritten = helper.make_node("DynamicQuantizeLSTM", inputs, node.output, domain="com.microsoft")
         rewritten.attribute.extend(node.attribute)
         return [rewritten]
+
+
+def _grid(low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """The step and the zero of 256 levels over a range that holds 0."""
+    step = np.array((high - low) / 255, np.float32)
+    return step, np.array(round(-low / float(step)), np.uint8)
 
 
 def _rounded(weight: np.ndarray, over: tuple[int, ...], limit: int) -> tuple[np.ndarray, np.ndarray]:
