@@ -31,7 +31,7 @@ LAYERS = [
     {"data", "crf"},
     {"nn", "metrics"},
     {"audio", "nanopore"},
-    {"toml_writer", "outputs", "host"},
+    {"toml_writer", "outputs", "host", "released"},
     {"settings", "plugins", "migrations"},
     {"files", "console", "text", "digests", "windows"},
     {"errors"},

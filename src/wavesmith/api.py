@@ -127,7 +127,7 @@ def load(model: AnyPath, *, task: Literal["basecaller"], device: str = "auto") -
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any: ...
 @host_state_kept()
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any:
-    """Open a run's best model, a model folder or an exported folder. Its methods depend on its task.
+    """Open a run's best model, a model or exported folder, or a released model. Its methods depend on its task.
 
     Naming the `task` refuses a model of another, and tells a type checker what is returned.
 
@@ -152,6 +152,13 @@ def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bo
     from wavesmith.workflows.report import write_report
 
     return write_report(_paths([run, *others]), _path(out), audio)
+
+
+def released_models() -> dict[str, Any]:
+    """Under `models`, those that have a name, each with its licence and size. Nothing is fetched."""
+    from wavesmith.workflows.released import list_models
+
+    return list_models()
 
 
 @host_state_kept()

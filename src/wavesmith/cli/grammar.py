@@ -12,7 +12,7 @@ from wavesmith.tasks.registry import find_task
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 DATA = "a folder of recordings, a manifest or a Kaldi data folder"
-MODEL = "a run folder, a model folder or an exported folder"
+MODEL = "a run, model or exported folder; or a released model's NAME, or hf:OWNER/REPO"
 INPUT = "a file, a folder or a manifest"
 
 

@@ -8,6 +8,7 @@ import onnx
 import torch
 from torch import nn
 
+from wavesmith.export.onnx_encoders import with_encoders_inlined
 from wavesmith.inference.onnx_runtime import INPUT_NAME, OUTPUT_NAME
 from wavesmith.nn.frontends.base import FrontEnd
 
@@ -35,7 +36,7 @@ def trace(network: nn.Module, example: np.ndarray) -> bytes:
         )
     model = onnx.load_from_string(buffer.getvalue())
     _constants_to_initialisers(model.graph)
-    return model.SerializeToString()
+    return with_encoders_inlined(model).SerializeToString()
 
 
 def _constants_to_initialisers(graph: onnx.GraphProto) -> None:

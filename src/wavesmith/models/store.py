@@ -22,6 +22,7 @@ _EXPORTED_EXTRAS = "evaluation.safetensors"
 _NEXT_CARD = ".model.next.json"
 _EXTRA = "extra."
 _READ_ATTEMPTS = 3
+_NAMES = "`wavesmith models` lists the released models' names, and `wavesmith import` opens other tools' files."
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def find_model(path: Path) -> Path:
             return folder
     if (path / "run.json").is_file():
         raise WavesmithError(f"{path}: this run has no model until its first validation. Let it train, or resume it.")
-    raise WavesmithError(f"{path}: is not a run or model folder: it holds no {CARD}.")
+    raise WavesmithError(f"{path}: is not a run or model folder: it holds no {CARD}. {_NAMES}")
 
 
 def _card_and_weights(folder: Path) -> tuple[Card, bytes]:

@@ -7,10 +7,11 @@ from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import open_model
+from wavesmith.workflows.released import locate
 
 
 def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
-    saved = read_model(model)
+    saved = read_model(locate(model))
     if foreign := options.keys() - set(find_task(saved.card.task).evaluate_options):
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
     metrics: dict[str, Any] = open_model(saved, device).evaluate(data, **options)

@@ -13,12 +13,13 @@ from wavesmith.nn.devices import torch_random_state_kept
 from wavesmith.outputs import OutputKind, writing_folder
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import open_runtime
+from wavesmith.workflows.released import locate
 
 _EXPORTED = OutputKind("an exported model", lambda folder: bool(read_card(folder / CARD).export))
 
 
 def export_model(model: Path, out: Path, int8: bool, data: Path | None) -> dict[str, Any]:
-    saved = read_model(model)
+    saved = read_model(locate(model))
     if out.resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
     with torch_random_state_kept(), writing_folder(out, _EXPORTED, [data]) as folder:

@@ -1,16 +1,21 @@
 """`import`: another tool's checkpoint as a model folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wavesmith.console import note
+from wavesmith.errors import WavesmithError
 from wavesmith.importers.registry import convert
+from wavesmith.importers.transformers_folder import readme_licence
 from wavesmith.inference.torch_runtime import load_weights, weights_of
 from wavesmith.models.card import read_card
-from wavesmith.models.store import CARD
+from wavesmith.models.store import CARD, SavedModel
 from wavesmith.nn.devices import torch_random_state_kept
 from wavesmith.outputs import OutputKind, writing_folder
-from wavesmith.workflows.load import fresh_network
+from wavesmith.released.hub import HubModel, download, hub_model
+from wavesmith.workflows.network import fresh_network
 
 
 def _is_untouched_import(folder: Path) -> bool:
@@ -22,8 +27,31 @@ _IMPORTED = OutputKind("an imported model", _is_untouched_import)
 
 
 def import_model(source: Path, out: Path, config: Path | None) -> dict[str, Any]:
+    if on_hub := hub_model(source):
+        return import_from_hub(on_hub, out, config)
+    return _write(lambda: convert(source, config), out)
+
+
+def import_from_hub(model: HubModel, out: Path, config: Path | None) -> dict[str, Any]:
+    return _write(lambda: _fetch_and_convert(model, config), out)
+
+
+def _fetch_and_convert(model: HubModel, config: Path | None) -> SavedModel:
+    note(f"Fetching {model}" + (f", under the licence {model.known.licence}" if model.known else ""))
+    snapshot = download(model)
+    try:
+        saved = convert(snapshot, config)
+    except WavesmithError as error:
+        remedy = f"If its download is damaged, remove {snapshot.parents[1]} and run the same command again."
+        raise WavesmithError(f"{model}: {error}\n{remedy}") from error
+    origin = f"{saved.card.imported} from {model}@{snapshot.name}"
+    licence = model.known.licence if model.known else saved.card.licence or readme_licence(snapshot)
+    return replace(saved, card=saved.card.model_copy(update={"imported": origin, "licence": licence}))
+
+
+def _write(read: Callable[[], SavedModel], out: Path) -> dict[str, Any]:
     with torch_random_state_kept(), writing_folder(out, _IMPORTED) as folder:
-        saved = convert(source, config)
+        saved = read()
         network = fresh_network(saved)
         counters = {name: count for name, count in weights_of(network).items() if "num_batches" in name}
         load_weights(network, replace(saved, weights=saved.weights | counters))

@@ -1,20 +1,17 @@
 """Opening a saved model for use. An exported one never imports torch, and none imports the code that trains."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import GRAPH, SavedModel, read_model
 from wavesmith.tasks.registry import find_task
-
-if TYPE_CHECKING:
-    from torch import nn
+from wavesmith.workflows.released import locate
 
 
 def load(path: str | Path, task: str | None, device: str) -> LoadedModel:
-    saved = read_model(path)
+    saved = read_model(locate(path))
     if task not in (None, saved.card.task):
         raise WavesmithError(f"{path}: is a {saved.card.task} model, not a {task} model.")
     return open_model(saved, device)
@@ -33,15 +30,9 @@ def open_runtime(saved: SavedModel, device: str) -> Runtime:
         return OnnxRuntime(saved.graph, saved.folder / GRAPH)
     from wavesmith.inference.torch_runtime import TorchRuntime, load_weights
     from wavesmith.nn.devices import pick_device
+    from wavesmith.workflows.network import fresh_network
 
     chosen = pick_device(device)
     network = fresh_network(saved)
     load_weights(network, saved)
     return TorchRuntime(network.to(chosen).eval(), chosen)
-
-
-def fresh_network(saved: SavedModel) -> "nn.Module":
-    from wavesmith.nn.devices import size_limited, torch_random_state_kept
-
-    with size_limited(saved.folder), torch_random_state_kept():
-        return find_task(saved.card.task).network(saved)

@@ -1,7 +1,7 @@
 """From what a user asks for to checked settings: the preset, an --init model, files, overrides and flags."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, n
 from wavesmith.tasks.common.training_spec import TrainingSpec
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
+from wavesmith.workflows.released import locate
 
 _TABLES_OF_A_WHOLE_CONFIG = {*EngineSettings.model_fields, "encoder", "batch"}
 """A file with all of these is such as a run's config.toml, where unset means unset."""
@@ -57,6 +58,11 @@ class ResolvedRequest:
     settings: EngineSettings
     """They may lack a budget, and may hold "auto"."""
     basis: Basis
+
+
+def with_models_located(request: TrainRequest) -> TrainRequest:
+    """A released model's name gives way to its folder."""
+    return replace(request, init=request.init and locate(request.init))
 
 
 def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedRequest:

@@ -27,7 +27,7 @@ from wavesmith.tasks.spec import TaskSpec
 from wavesmith.tracking.trackers import tracking
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.report import refresh_report
-from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve
+from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 
 _LESS_MEMORY = (
     "Lower batch.size, and raise optimiser.accumulate to make up for it. A run that has begun needs --restart."
@@ -37,6 +37,7 @@ _LESS_MEMORY = (
 def train(request: TrainRequest) -> Metrics:
     """Returns the best model's validation metrics or, with `folds`, those of cross-validation."""
     with silenced(not is_first_process()):
+        request = with_models_located(request)
         resolved = resolve(request, _stored_basis(request))
         refuse_inside(request.out, [request.data, request.valid])
         return launch(resolved)

@@ -16,7 +16,7 @@ from wavesmith.settings import as_table, british_key, updated
 from wavesmith.tasks.registry import find_task
 from wavesmith.toml_writer import to_toml
 from wavesmith.tuning.space import Range, parse_space
-from wavesmith.workflows.request import Basis, TrainRequest, resolve, why_unused
+from wavesmith.workflows.request import Basis, TrainRequest, resolve, why_unused, with_models_located
 from wavesmith.workflows.train import launch
 
 _TRIAL_BUDGET = Budget(minutes=1)
@@ -34,6 +34,7 @@ def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> dict[s
 
     from wavesmith.tuning.study import Study, read_study
 
+    request = with_models_located(request)
     training = find_task(request.task).training()
     stored = read_study(request.out)
     resolved = resolve(request, Basis(**stored["basis"]) if stored else None)

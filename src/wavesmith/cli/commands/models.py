@@ -1,4 +1,4 @@
-"""evaluate, import and export: commands for a model of any task."""
+"""evaluate, models, import and export: commands for a model of any task."""
 
 from typing import Any
 
@@ -36,10 +36,12 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
     parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
 
+    add_command(commands, "models", models, "List the released models that a name can stand for.", json=True)
+
     parser = add_command(commands, "import", import_model, "Turn another tool's checkpoint into a model.", json=True)
-    parser.add_argument("path", metavar="PATH", help="a checkpoint, or the folder that holds it")
+    parser.add_argument("path", metavar="PATH", help="a checkpoint or its folder, a NAME, or hf:OWNER/REPO")
     parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
-    parser.add_argument("--config", metavar="FILE", help="PaddleSpeech's YAML, PASE's JSON or Bonito's TOML")
+    parser.add_argument("--config", metavar="FILE", help="the tool's own settings; for ONNX, a preset or TOML")
 
     parser = add_command(
         commands, "export", export, "Write a model as one ONNX file, checked against its source.", json=True
@@ -54,6 +56,10 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     show(api.evaluate(model, data, **given(options)), metrics_text, as_json)
 
 
+def models(as_json: bool) -> None:
+    show(api.released_models(), _models_text, as_json)
+
+
 def import_model(path: str, out: str, config: str | None, as_json: bool) -> None:
     show(api.import_model(path, out=out, config=config), _import_text, as_json)
 
@@ -62,9 +68,19 @@ def export(model: str, out: str, int8: bool, data: str | None, as_json: bool) ->
     show(api.export_model(model, out=out, int8=int8, data=data), _export_text, as_json)
 
 
+def _models_text(result: dict[str, Any]) -> str:
+    rows = [["name", "for", "licence", "size", "source", ""]]
+    for model in result["models"]:
+        state = "fetched" if model["fetched"] else "gated" if model["gated"] else ""
+        rows.append([model["name"], model["use"], model["licence"], f"{model['megabytes']} MB", model["source"], state])
+    use = f"A name, or any hf:OWNER/REPO, works wherever a MODEL does. Fetched models are in {result['folder']}."
+    return f"{text_table(rows)}\n{use}"
+
+
 def _import_text(result: dict[str, Any]) -> str:
     licence = f"\nLicence: {result['licence']}" if result["licence"] else ""
-    return f"Imported {result['format']} as a {result['task']} model of {result['parameters']:,} parameters.{licence}"
+    size = f" of {result['parameters']:,} parameters" if result["parameters"] else ", frozen"
+    return f"Imported {result['format']} as a {result['task']} model{size}.{licence}"
 
 
 def _export_text(result: dict[str, Any]) -> str:

@@ -30,6 +30,10 @@ class FrameEncoder(nn.Module):
         """The parts that transfer.freeze can name, besides the whole."""
         return {}
 
+    def top_layers(self, count: int) -> list[nn.Module]:
+        """The last `count` of its settings' `layer_count`."""
+        return []
+
     def adapted(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The weights of an encoder of this kind, in the form that these settings need."""
         return weights
@@ -71,10 +75,16 @@ class EncoderSettings(Section):
 
 
 class AudioEncoderSettings(EncoderSettings):
+    is_trainable: ClassVar[bool] = True
     part_names: ClassVar[tuple[str, ...]] = ()
     """The keys of `FrameEncoder.named_parts`."""
     stored_as: ClassVar[Mapping[str, str]] = {"projection.": "encoder.output."}
     """The names under which the readout's weights are stored, by their prefixes."""
+
+    @property
+    def layer_count(self) -> int:
+        """How many layers transfer.top_layers can count from."""
+        return 0
 
     def build_readout(self) -> Readout:
         """The pooling and the projection that were published with this encoder."""

@@ -6,17 +6,22 @@ from wavesmith.nn.encoders.deepspeech2 import DeepSpeech2Settings
 from wavesmith.nn.encoders.ecapa import EcapaSettings
 from wavesmith.nn.encoders.ge2e import Ge2eSettings
 from wavesmith.nn.encoders.level_net import LevelNetSettings
+from wavesmith.nn.encoders.onnx_encoder import OnnxSettings
 from wavesmith.nn.encoders.pase import PaseSettings
 from wavesmith.nn.encoders.quartznet import QuartzNetSettings
 from wavesmith.nn.encoders.resnet import ResNetSettings
 from wavesmith.nn.encoders.serial import SerialSettings
+from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
+from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
+from wavesmith.nn.encoders.whisper import WhisperSettings
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.frontends.spectrogram import SpectrogramSettings
+from wavesmith.nn.frontends.vggish import VggishSettings
 from wavesmith.nn.frontends.waveform import WaveformSettings
 
-AnyFrontEnd = MelSettings | KaldiFbankSettings | SpectrogramSettings | WaveformSettings
+AnyFrontEnd = MelSettings | KaldiFbankSettings | VggishSettings | SpectrogramSettings | WaveformSettings
 AnyAudioEncoder = (
     TdnnSettings
     | EcapaSettings
@@ -25,6 +30,10 @@ AnyAudioEncoder = (
     | Ge2eSettings
     | DeepSpeech2Settings
     | PaseSettings
+    | WhisperSettings
+    | Wav2Vec2Settings
+    | AstSettings
+    | OnnxSettings
     | CustomSettings
 )
 AnyCurrentEncoder = LevelNetSettings | QuartzNetSettings | SerialSettings

@@ -1,0 +1,89 @@
+"""What an ONNX file cannot say of itself: its front end, and which of its tensors is the embedding."""
+
+from pathlib import Path
+from typing import Literal
+
+import onnx
+from pydantic import Field, PositiveInt
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.errors import WavesmithError
+from wavesmith.importers import wespeaker
+from wavesmith.importers.onnx_graph import before_last_layer, shape_of, sole_input
+from wavesmith.nn.encoders.registry import AnyFrontEnd
+from wavesmith.settings import Section, Table, check, merge, read_toml
+
+_PRESETS = ("wespeaker", "sherpa-onnx", "yamnet")
+_YAMNET_STEP_FRAMES = 48
+_YAMNET_PATCH_SAMPLES = 15_600
+_SHERPA_TAPERS = {"wespeaker": "hamming", "3d-speaker": "povey"}
+
+
+class OnnxConfig(Section):
+    task: Literal["speaker", "features"]
+    """Whether its output is a voice embedding, or features for --init."""
+    features: AnyFrontEnd = Field(discriminator="kind")
+    output: str | None = None
+    """Any tensor of the graph. Unset is its only output."""
+    input_time_last: bool = False
+    """Whether it reads bands by frames, rather than frames by bands."""
+    output_time_last: bool = False
+    patch: PositiveInt | None = None
+    """The frames, or samples, that it is given at a time. Unset is its fixed length if it has one, or the clip."""
+    patch_step: PositiveInt | None = None
+    """Unset is half a patch."""
+    licence: str | None = None
+    name: str = "ONNX encoder"
+
+
+def read_config(given: Path | None, model: onnx.ModelProto, path: Path) -> OnnxConfig:
+    """`given` is a TOML file, which may name a `preset`, or is itself a preset's name."""
+    if given is None:
+        table: Table = {"preset": _evident_preset(model, path)}
+    elif str(given).lower() in _PRESETS and not given.is_file():
+        table = {"preset": str(given).lower()}
+    elif given.is_file():
+        table = read_toml(given)
+    else:
+        raise WavesmithError(f"--config {given}: is neither a file nor one of {', '.join(_PRESETS)}.")
+    preset = table.pop("preset", None)
+    return check(OnnxConfig, merge(_preset(preset, model, path), table) if preset else table, given or path)
+
+
+def _evident_preset(model: onnx.ModelProto, path: Path) -> str:
+    if any(entry.key == "framework" for entry in model.metadata_props):
+        return "sherpa-onnx"
+    if [value.name for value in (*model.graph.input, *model.graph.output)] == ["feats", "embs"]:
+        return "wespeaker"
+    raise WavesmithError(
+        f"{path}: does not say what features it reads. Give --config one of {', '.join(_PRESETS)}, or a TOML file "
+        "with `task` and a [features] table."
+    )
+
+
+def _preset(name: object, model: onnx.ModelProto, path: Path) -> Table:
+    shape = shape_of(sole_input(model, path))
+    bands = {"bands": shape[-1]} if shape and shape[-1] else {}
+    if name == "wespeaker":
+        return {"name": "WeSpeaker ONNX", "task": "speaker", "features": wespeaker.FEATURES | bands}
+    if name == "sherpa-onnx":
+        return {"name": "sherpa-onnx", "task": "speaker", "features": _sherpa_features(model, path) | bands}
+    if name != "yamnet":
+        raise WavesmithError(f"There is no ONNX preset {name!r}. Choose from {', '.join(_PRESETS)}.")
+    table = {"name": "YAMNet", "task": "features", "licence": "Apache-2.0", "output": before_last_layer(model, path)}
+    if len(shape) < 3:  # its front end is inside it
+        return table | {"features": {"kind": "waveform"}, "patch": _YAMNET_PATCH_SAMPLES}
+    return table | {"features": {"kind": "vggish"}, "patch_step": _YAMNET_STEP_FRAMES}
+
+
+def _sherpa_features(model: onnx.ModelProto, path: Path) -> Table:
+    """Those that the network was trained on, by the toolkit that its metadata names."""
+    stated = {entry.key: entry.value for entry in model.metadata_props}
+    framework = stated.get("framework")
+    if framework not in _SHERPA_TAPERS or stated.get("sample_rate", str(SAMPLE_RATE)) != str(SAMPLE_RATE):
+        raise WavesmithError(
+            f"{path}: its metadata gives the framework {framework} and the rate {stated.get('sample_rate')}. "
+            f"The sherpa-onnx preset knows {' and '.join(_SHERPA_TAPERS)} at {SAMPLE_RATE} Hz."
+        )
+    scale = 1.0 if stated.get("normalize_samples") == "1" else 32768.0
+    return {"kind": "kaldi_fbank", "taper": _SHERPA_TAPERS[framework], "sample_scale": scale}

@@ -1,0 +1,1 @@
+"""Other people's released models: which have names, and fetching them."""

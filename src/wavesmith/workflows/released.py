@@ -1,0 +1,52 @@
+"""`models`, and a NAME or hf:OWNER/REPO in place of a MODEL: fetched and imported once, then used offline."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from wavesmith.data.cache import cache_root
+from wavesmith.models.store import CARD
+from wavesmith.released.catalogue import RELEASED
+from wavesmith.released.hub import HubModel, hub_model
+
+
+def locate(model: str | Path) -> Path:
+    """The folder of whatever was given as a MODEL."""
+    on_hub = hub_model(model)
+    if on_hub is None:
+        return Path(model)
+    folder = _folder_of(on_hub)
+    if (folder / CARD).is_file():
+        return folder
+    from wavesmith.workflows.import_model import import_from_hub
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / f".{folder.name}.lock"):
+        if not (folder / CARD).is_file():
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed import left
+            import_from_hub(on_hub, folder, None)
+    return folder
+
+
+def list_models() -> dict[str, Any]:
+    entries = [
+        {
+            "name": model.name,
+            "task": model.task,
+            "use": model.use,
+            "licence": model.licence,
+            "megabytes": model.megabytes,
+            "source": f"hf:{model.repository}",
+            "revision": model.revision,
+            "gated": model.is_gated,
+            "fetched": (_folder_of(HubModel(model.repository, model.revision, model)) / CARD).is_file(),
+        }
+        for model in RELEASED.values()
+    ]
+    return {"models": entries, "folder": str(cache_root() / "models")}
+
+
+def _folder_of(model: HubModel) -> Path:
+    return cache_root() / "models" / f"{model.repository.replace('/', '--')}@{model.revision or 'main'}"

@@ -1,0 +1,94 @@
+"""Frozen ONNX encoders, against onnxruntime run by hand on the same file."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import wavesmith
+from support import sweeps
+from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
+from wavesmith.nn.frontends.vggish import VggishSettings
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+SIGNAL = sweeps(2.1)
+
+
+class Voice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv1d(80, 12, 3)
+
+    def forward(self, features):
+        return self.conv(features.transpose(1, 2)).relu().mean(2)
+
+
+def write(path, network, shape, names=("x", "y"), free=None, opset=14, **metadata):
+    axes = {names[0]: {free: "T"}} if free else None
+    options = {"input_names": names[:1], "output_names": names[1:], "dynamic_axes": axes, "opset_version": opset}
+    torch.onnx.export(network, (torch.zeros(shape),), path, dynamo=False, **options)
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
+
+
+def features_by(settings):
+    return settings.build()(torch.from_numpy(SIGNAL)[None])[0]
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize(
+    ("names", "metadata", "front_end"),
+    [
+        (("feats", "embs"), {}, {"taper": "hamming", "sample_scale": 32768}),
+        (("x", "embedding"), {"framework": "3d-speaker", "normalize_samples": "1", "sample_rate": "16000"}, {}),
+    ],
+)
+def test_a_speaker_graph_is_known_by_its_marks_and_exports(names, metadata, front_end, tmp_path):
+    path = write(tmp_path / "voice.onnx", Voice(), (1, 50, 80), names, 1, **metadata)
+    features = features_by(KaldiFbankSettings(**front_end)).numpy()
+    expected = onnxruntime.InferenceSession(path).run(None, {names[0]: features})[0][0]
+    assert wavesmith.import_model(path, out=tmp_path / "model")["task"] == "speaker"
+    path.unlink()
+    wavesmith.export_model(tmp_path / "model", out=tmp_path / "exported")
+    for folder in ("model", "exported"):
+        found = wavesmith.load(tmp_path / folder).embed(SIGNAL)
+        np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-3)
+
+
+def test_yamnets_form_gives_the_embedding_of_each_patch(tmp_path):
+    body = nn.Sequential(nn.Conv2d(1, 6, 5, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    path = write(tmp_path / "sounds.onnx", nn.Sequential(body, nn.Linear(6, 3)), (1, 1, 96, 64), opset=20)
+    wavesmith.import_model(path, out=tmp_path / "model", config="yamnet")
+    wavesmith.export_model(tmp_path / "model", out=tmp_path / "exported")
+    expected = body(features_by(VggishSettings()).unfold(1, 96, 48).permute(1, 0, 3, 2)).detach().numpy()
+    for folder in ("model", "exported"):
+        np.testing.assert_allclose(wavesmith.load(tmp_path / folder).features(SIGNAL), expected, atol=1e-3)
+
+
+def test_a_config_describes_any_other_graph(tmp_path):
+    network = nn.Conv1d(1, 5, 200, 200)
+    path = write(tmp_path / "samples.onnx", network, (1, 1, 4000), free=2)
+    with pytest.raises(wavesmith.WavesmithError, match="does not say what features it reads"):
+        wavesmith.import_model(path, out=tmp_path / "model")
+    with pytest.raises(wavesmith.WavesmithError, match="does not run on features"):
+        wavesmith.import_model(path, out=tmp_path / "model", config="wespeaker")
+    config = tmp_path / "samples.toml"
+    config.write_text('task = "features"\noutput_time_last = true\nlicence = "MIT"\nfeatures.kind = "waveform"')
+    assert wavesmith.import_model(path, out=tmp_path / "model", config=config)["licence"] == "MIT"
+    model = wavesmith.load(tmp_path / "model")
+    assert model.frame_seconds == 200 / 16_000
+    np.testing.assert_allclose(model.features(SIGNAL), network(torch.from_numpy(SIGNAL)[None]).T.detach(), atol=1e-4)
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "cut.onnx").write_bytes(b"not a graph")
+    with pytest.raises(wavesmith.WavesmithError, match=r"cut\.onnx: is damaged"):
+        wavesmith.import_model(tmp_path / "cut.onnx", out=tmp_path / "model")
