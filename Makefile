@@ -6,18 +6,14 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 install: .venv/with-extras
 
-# Named after the interpreter, so that another PYTHON gets a new environment.
-CREATED := .venv/created-by-$(subst /,_,$(PYTHON))
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
 
-$(CREATED):
-	$(PYTHON) -m venv --clear .venv
-	touch $@
-
-.venv/with-core: $(CREATED) pyproject.toml constraints.txt
+.venv/with-core: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-.venv/with-extras: $(CREATED) pyproject.toml constraints.txt
+.venv/with-extras: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[all,dev]"
 	touch .venv/with-core $@
 
