@@ -12,6 +12,7 @@ from wavesmith.importers import (
     ge2e,
     onnx_encoder,
     pase,
+    pyannote,
     resnet,
     spectrogram_transformer,
     wav2vec2,
@@ -32,6 +33,7 @@ IMPORTERS = [
     bonito.IMPORTER,
     pase.IMPORTER,
     deepspeech.IMPORTER,
+    pyannote.IMPORTER,
 ]
 
 

@@ -33,6 +33,18 @@ _NUMPY = {
 }
 _PLAIN = _NUMPY | {"collections.OrderedDict": OrderedDict, "builtins.tuple": tuple, "_codecs.encode": codecs.encode}
 
+_PYANNOTE_RECORDS = (
+    *(f"pyannote.audio.core.task.{name}" for name in ("Specifications", "Problem", "Resolution")),
+    "torch.torch_version.TorchVersion",
+)
+
+
+class _Record:
+    """Stands in for a class that only describes a model: it keeps the attributes, and has none of the code."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
 
 class Tensors(dict[str, np.ndarray]):
     """A checkpoint's weights. One that is missing or misshapen is the file's fault; any other error is ours."""
@@ -137,6 +149,7 @@ def _unpickle(path: Path) -> Any:
     # Training scripts often store their metrics as NumPy values.
     numbers = [type(np.dtype(code)) for code in "?bhilqBHILQefd"]
     allowed: list[Any] = [*numbers, *((value, name) for name, value in _NUMPY.items())]
+    allowed += [(_Record, name) for name in _PYANNOTE_RECORDS]
     with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
         return torch.load(path, map_location="cpu", weights_only=True)
 

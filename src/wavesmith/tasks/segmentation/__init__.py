@@ -1,0 +1,1 @@
+"""Local speaker segmentation, for diarization. Its models are imported, not trained."""
