@@ -4,6 +4,7 @@ The names here, and the methods of what `load` returns, are the public interface
 """
 
 from wavesmith.api import (
+    diarize,
     evaluate,
     export_model,
     from_arrays,
@@ -23,6 +24,7 @@ from wavesmith.errors import AudioError, WavesmithError
 __all__ = [
     "AudioError",
     "WavesmithError",
+    "diarize",
     "evaluate",
     "export_model",
     "from_arrays",

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from wavesmith.audio.clips import Audio
+    from wavesmith.inference.inputs import Results
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
+    from wavesmith.tasks.speaker.diarization.results import Diarization
     from wavesmith.tasks.speaker.model import SpeakerModel
 
 AnyPath = str | Path
@@ -140,10 +142,26 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 
 @host_state_kept()
 def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: Any) -> dict[str, Any]:
-    """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report."""
+    """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report.
+
+    A speaker model on a folder with RTTM files gives `evaluate_diarization` instead.
+    """
     from wavesmith.workflows import evaluate as workflow
 
     return workflow.evaluate(model, data, device, options)
+
+
+@host_state_kept()
+def diarize(
+    model: AnyPath, *inputs: AnyPath, out: AnyPath, device: str = "auto", verbatim: bool = False, **options: Any
+) -> "Results[Diarization]":
+    """Write who speaks when to `out`, an .rttm, .csv or .html file. The options are those of a model's `diarize`.
+
+    >>> wavesmith.diarize("campplus", "meetings", out="turns.rttm", segmentation="segmentation-3.0")
+    """
+    from wavesmith.workflows import diarize as workflow
+
+    return workflow.diarize(model, inputs, out, device, verbatim, options)
 
 
 @host_state_kept()

@@ -30,6 +30,7 @@ def commands(tmp_path, words):
     training = ["classifier", words, "--steps=1", *set_flags(SMALL_CLASSIFIER)]
     return {
         "embed": ([STORED / "speaker-fast", clips], "out.npz"),
+        "diarize": ([STORED / "speaker-fast", clips], "out.rttm"),
         "features": ([STORED / "pretrain-fast", clips], "out.npz"),
         "classify": ([STORED / "classifier-fast", clips], "out.csv"),
         "report": ([STORED / "classifier-fast"], "out.html"),
@@ -80,7 +81,7 @@ def test_what_is_not_a_commands_own_is_left_alone(command, commands, cli, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "command", ["embed", "features", "classify", "report", "basecall", "prepare", "import", "export"]
+    "command", ["embed", "diarize", "features", "classify", "report", "basecall", "prepare", "import", "export"]
 )
 def test_a_command_replaces_its_own_output_and_clears_its_partial_files(command, commands, cli, tmp_path):
     arguments, name = commands[command]

@@ -53,11 +53,18 @@ def speech_probabilities(samples: np.ndarray) -> np.ndarray:
 
 def speech_segments(blocks: Iterable[np.ndarray]) -> list[Segment]:
     """The stretches that are probably speech, and in which some of it clearly is."""
+    return probable_segments(stream_probabilities(blocks), _PROBABLE)
+
+
+def stream_probabilities(blocks: Iterable[np.ndarray]) -> np.ndarray:
     windows = sliding_windows(blocks, _WINDOW_SAMPLES, _WINDOW_SAMPLES, least_rest=_WINDOW_SAMPLES // 2)
-    probabilities = np.concatenate([[], *(speech_probabilities(window.samples) for window in windows)])
+    return np.concatenate([[], *(speech_probabilities(window.samples) for window in windows)])
+
+
+def probable_segments(probabilities: np.ndarray, least: float) -> list[Segment]:
     if (probabilities > _CONFIDENT).sum() < _LEAST_CONFIDENT_FRAMES:
         return []
-    stretches = np.flatnonzero(np.diff(probabilities > _PROBABLE, prepend=0, append=0)).reshape(-1, 2).tolist()
+    stretches = np.flatnonzero(np.diff(probabilities > least, prepend=0, append=0)).reshape(-1, 2).tolist()
     return [
         Segment(first * _FRAME / SAMPLE_RATE, end * _FRAME / SAMPLE_RATE)
         for first, end in stretches

@@ -12,6 +12,11 @@ from wavesmith.workflows.released import locate
 
 def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
     saved = read_model(locate(model))
+    if saved.card.task == "speaker":
+        from wavesmith.workflows import diarize
+
+        if diarize.is_diarization(data, options):
+            return diarize.evaluate(saved, data, device, options)
     if foreign := options.keys() - set(find_task(saved.card.task).evaluate_options):
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
     metrics: dict[str, Any] = open_model(saved, device).evaluate(data, **options)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from wavesmith import api
+from wavesmith.cli.commands import diarization
 from wavesmith.cli.grammar import (
     DATA,
     MODEL,
@@ -35,6 +36,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--rooms", metavar="FOLDER", help="impulse responses for --robustness; default: synthetic")
     parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
     parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
+    diarization.add_evaluation_options(parser)
 
     add_command(commands, "models", models, "List the released models that a name can stand for.", json=True)
 
@@ -53,7 +55,8 @@ def add_commands(commands: Commands) -> None:
 
 
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
-    show(api.evaluate(model, data, **given(options)), metrics_text, as_json)
+    metrics = api.evaluate(model, data, **given(options))
+    show(metrics, diarization.evaluation_text if "der" in metrics else metrics_text, as_json)
 
 
 def models(as_json: bool) -> None:

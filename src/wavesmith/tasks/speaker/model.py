@@ -14,12 +14,13 @@ from wavesmith.console import warn
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
-from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.vad import Segment, speech_segments
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.tasks.speaker.diarization.model import DiarizingModel
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
 from wavesmith.tasks.speaker.robustness import against_clean_enrolment
 from wavesmith.tasks.speaker.scoring import NORMS, normalised_scores, trial_metrics
@@ -56,7 +57,7 @@ class SpeakerEvaluation(WithRobustness):
     problems: list[ProblemEntry]
 
 
-class SpeakerModel(LoadedModel):
+class SpeakerModel(DiarizingModel):
     _required_numbers = ("window_seconds", "trim_pauses")
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:

@@ -1,0 +1,75 @@
+"""Telling whether channels carry different people, as in a call or with a microphone each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, bridged
+from wavesmith.tasks.speaker.diarization.tape import Tape
+
+_SMOOTHING_FRAMES = 15
+_FLOOR_POWER = 1e-12
+_LOUD_OVER_NOISE_DB = 10
+_APART_DB = 12
+"""Two microphones that hear one room differ by less."""
+_LEAST_SHARE_APART = 0.5
+_LEAST_FRAMES_APART = 50
+_OVER_CROSSTALK_DB = 8
+_PAUSE_FRAMES = 30
+_CANCELLED_DB = 15
+
+
+class Track(NamedTuple):
+    tape: Tape
+    channel: int | None = None
+    is_own: np.ndarray | None = None
+    """For each frame, whether it is more than the crosstalk of other channels."""
+
+
+def separate_tracks(tapes: Sequence[Tape], is_forced: bool) -> list[Track]:
+    """The channels that have a sound of their own. Empty if they share most of it, unless that `is_forced`."""
+    if tapes[0].frames < _LEAST_FRAMES_APART:
+        return []
+    levels = np.array([_levels(tape) for tape in tapes])
+    is_loud = levels > np.percentile(levels, 5, axis=1, keepdims=True) + _LOUD_OVER_NOISE_DB
+    is_apart = is_loud & (levels > np.sort(levels, axis=0)[-2] + _APART_DB)
+    used = np.flatnonzero(is_apart.sum(1) >= _LEAST_FRAMES_APART).tolist()
+    if is_forced:
+        used = list(range(len(tapes)))
+    elif len(used) < 2 or is_apart.sum() < _LEAST_SHARE_APART * is_loud.any(0).sum():
+        return []
+    is_own = np.ones(levels.shape, bool)
+    for here, other in permutations(used, 2):
+        lead = levels[other] - levels[here]
+        is_led = is_loud[other] & (lead > 0)
+        if is_led.any():
+            usual_lead = np.median(lead[is_led])
+            is_own[here] &= ~(is_loud[other] & (lead > max(0, usual_lead - _OVER_CROSSTALK_DB)))
+    return [Track(tapes[channel], channel, ~bridged(~is_own[channel], _PAUSE_FRAMES)) for channel in used]
+
+
+def mixed(tapes: Sequence[Tape]) -> Iterable[np.ndarray]:
+    """The mean of the channels or, if they cancel in it, the loudest."""
+    if len(tapes) == 1:
+        return tapes[0]
+    energies = [_energy(tape) for tape in tapes]
+    if _energy(_means(tapes)) * len(tapes) ** 2 < max(energies) * 10 ** (-_CANCELLED_DB / 10):
+        return tapes[int(np.argmax(energies))]
+    return _means(tapes)
+
+
+def _means(tapes: Sequence[Tape]) -> Iterator[np.ndarray]:
+    return (np.array(blocks, np.float32).mean(0) for blocks in zip(*tapes, strict=True))
+
+
+def _energy(blocks: Iterable[np.ndarray]) -> float:
+    return sum(float(np.square(block, dtype=np.float32).sum()) for block in blocks)
+
+
+def _levels(tape: Tape) -> np.ndarray:
+    """Of each frame, in decibels."""
+    whole = (block[: len(block) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES) for block in tape)
+    power = np.concatenate([frames.astype(np.float32).var(1) for frames in whole])
+    return 10 * np.log10(np.convolve(power, np.ones(_SMOOTHING_FRAMES) / _SMOOTHING_FRAMES, "same") + _FLOOR_POWER)

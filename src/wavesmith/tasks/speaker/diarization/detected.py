@@ -1,0 +1,76 @@
+"""Speech as the voice detector finds it: one speaker at a time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from wavesmith.inference.vad import probable_segments
+from wavesmith.tasks.speaker.diarization.frames import FRAMES_A_SECOND, bridged, even_pieces, runs
+from wavesmith.tasks.speaker.diarization.speech import WINDOW_FRAMES
+
+_PROBABLE = 0.3
+_LEAD_FRAMES = 4
+"""The detector is this late to hear a start."""
+_PAUSE_FRAMES = 10
+_SHORTEST_FRAMES = 15
+_NEIGHBOUR_LINK = 0.5
+_PURE_SHARE = 0.15
+"""A window that is this little like the other voice holds none of it."""
+
+
+class DetectedSpeech:
+    def __init__(self, probabilities: np.ndarray, frames: int, is_own: np.ndarray | None) -> None:
+        self._frames = frames
+        is_speech = np.zeros(frames, bool)
+        for start, end in probable_segments(probabilities, _PROBABLE):
+            is_speech[max(0, round(start * FRAMES_A_SECOND) - _LEAD_FRAMES) : round(end * FRAMES_A_SECOND)] = True
+        if is_own is not None:
+            is_speech &= is_own
+        stretches = [
+            (first, end) for first, end in runs(bridged(is_speech, _PAUSE_FRAMES)) if end - first >= _SHORTEST_FRAMES
+        ]
+        self._spans = [piece for stretch in stretches for piece in even_pieces(stretch, WINDOW_FRAMES)]
+        self.windows = [[span] for span in self._spans]
+        self.links = [
+            (index, index + 1, _NEIGHBOUR_LINK)
+            for index, (before, after) in enumerate(pairwise(self._spans))
+            if before[1] == after[0]
+        ]
+
+    def speaking(self, labels: np.ndarray, distances: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        speakers = np.full(self._frames, -1)
+        for (first, end), label in zip(self._spans, labels, strict=True):
+            speakers[first:end] = label
+        leanings = _usual_leanings(labels, distances)
+        for before, after, _ in self.links:
+            if labels[before] != labels[after]:
+                self._move_change(speakers, before, labels, distances, leanings)
+        for label in np.unique(labels).tolist():
+            yield label, speakers == label
+
+    def _move_change(
+        self, speakers: np.ndarray, before: int, labels: np.ndarray, distances: np.ndarray, leanings: np.ndarray
+    ) -> None:
+        """A window that holds a change lies between the two voices, by as much as it holds of each."""
+        pair = [before, before + 1]
+        old, new = labels[pair]
+        gap = max(leanings[old, new] + leanings[new, old], 1e-9)
+        stray = []
+        for window, own, other in zip(pair, (old, new), (new, old), strict=True):
+            share = (leanings[own, other] - distances[window, other] + distances[window, own]) / gap
+            first, end = self._spans[window]
+            stray.append((end - first) * min(share, 0.5) if share > _PURE_SHARE else 0)
+        edge = self._spans[before][1]
+        change = edge + round(stray[1] - stray[0])
+        speakers[edge:change] = old
+        speakers[change:edge] = new
+
+
+def _usual_leanings(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """(own, other): how much further a speaker's windows are from the other speaker than from their own."""
+    leanings = np.zeros((distances.shape[1],) * 2)
+    for label in np.unique(labels):
+        own = distances[labels == label]
+        leanings[label] = np.median(own - own[:, label, None], axis=0)
+    return leanings

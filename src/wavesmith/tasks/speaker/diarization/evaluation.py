@@ -1,0 +1,166 @@
+"""The diarization error rate on a folder of recordings with RTTM files."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TypedDict, TypeVar
+
+import numpy as np
+
+from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.console import note, warn
+from wavesmith.data.formats.rttm import as_field, read_rttm, read_uem
+from wavesmith.data.recording import Problem, Recording
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
+from wavesmith.tasks.speaker.diarization.diarizer import Diarizer
+from wavesmith.tasks.speaker.diarization.sources import listed
+
+T = TypeVar("T")
+
+_FEWEST_FOR_AN_INTERVAL = 5
+_RESAMPLES = 2000
+
+
+class RecordingErrors(TypedDict):
+    der: float
+    speech_seconds: float
+    speakers: int
+    speakers_found: int
+
+
+class DiarizationEvaluation(TypedDict):
+    task: str
+    der: float
+    """A fraction of `speech_seconds`, as its three parts are."""
+    der_interval: list[float] | None
+    """95%, by resampling recordings. None if they are too few."""
+    missed: float
+    false_alarm: float
+    confusion: float
+    collar: float
+    """The seconds left unscored on each side of a reference boundary."""
+    speech_seconds: float
+    recordings: int
+    right_counts: int
+    """The recordings in which the right number of speakers was found."""
+    by_recording: dict[str, RecordingErrors]
+    warnings: list[str]
+    problems: list[ProblemEntry]
+
+
+def recording_name(identifier: str) -> str:
+    """As an RTTM file has it: the id without its extension."""
+    suffix = PurePosixPath(identifier).suffix
+    return as_field(identifier.removesuffix(suffix) if suffix.lower() in AUDIO_SUFFIXES else identifier)
+
+
+def files_ending(suffix: str, folder: Path) -> list[Path]:
+    pattern = "[!.]*" + "".join(f"[{letter}{letter.upper()}]" for letter in suffix)
+    return sorted(path for path in folder.rglob(pattern) if path.is_file())
+
+
+def evaluate(diarizer: Diarizer, folder: Path, collar: float) -> DiarizationEvaluation:
+    if not 0 <= collar < math.inf:
+        raise WavesmithError(f"The collar is a number of seconds from 0 up, not {collar}.")
+    rttms = files_ending(".rttm", folder)
+    if not rttms:
+        raise WavesmithError(f"{folder}: is not a folder with RTTM files, which say who speaks when in its recordings.")
+    listing = listed([folder])
+    problems = list(listing.problems)
+    references = _by_recording(rttms, read_rttm, listing.recordings, problems)
+    regions = _by_recording(files_ending(".uem", folder), read_uem, listing.recordings, [])
+    chosen = [recording for recording in listing.recordings if recording.id in references]
+    if not chosen:
+        named = some_of(problem.id for problem in problems)
+        raise WavesmithError(f"{folder}: holds no audio file with a name that its RTTM files give: {named}.")
+    warnings = []
+    if left_out := [recording.id for recording in listing.recordings if recording.id not in references]:
+        warnings.append(f"No RTTM file speaks of {some_of(left_out)}: {len(left_out):,} recording(s) left out.")
+    if regions and (whole := [recording.id for recording in chosen if recording.id not in regions]):
+        warnings.append(f"No UEM file speaks of {some_of(whole)}: scored from start to end.")
+    note(f"Measuring diarization against {some_of((path.name for path in rttms), 3)}")
+    warn(*warnings)
+    results = diarizer.diarize_all(replace(listing, recordings=chosen, problems=problems))
+
+    errors = {}
+    entries = {}
+    for name, result in results.items():
+        reference = references[name]
+        if (last := max((turn.end for turn in reference), default=0)) > result.end + 1 and name not in regions:
+            warnings.append(f"{name}: ends at {result.end:.1f} s, and its reference at {last:.1f} s. Do they match?")
+            warn(warnings[-1])
+        errors[name] = diarization_errors(reference, result.turns, regions.get(name), collar)
+        scored = regions.get(name, [(0, math.inf)])
+        speakers, found = (
+            len({turn.speaker for turn in turns if any(turn.start < end and start < turn.end for start, end in scored)})
+            for turns in (reference, result.turns)
+        )
+        entries[name] = RecordingErrors(
+            der=errors[name].rate, speech_seconds=errors[name].speech, speakers=speakers, speakers_found=found
+        )
+    total = total_errors(errors.values())
+    if not total.speech:
+        raise WavesmithError(f"{folder}: its RTTM files have no speech in the regions that are scored.")
+    return DiarizationEvaluation(
+        task="diarization",
+        der=total.rate,
+        der_interval=_interval(list(errors.values())),
+        missed=total.missed / total.speech,
+        false_alarm=total.false_alarm / total.speech,
+        confusion=total.confusion / total.speech,
+        collar=collar,
+        speech_seconds=total.speech,
+        recordings=len(entries),
+        right_counts=sum(entry["speakers"] == entry["speakers_found"] for entry in entries.values()),
+        by_recording=entries,
+        warnings=warnings + results.warnings,
+        problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause in results.problems],
+    )
+
+
+def _by_recording(
+    files: Sequence[Path],
+    read: Callable[[Path], dict[str, list[T]]],
+    recordings: Sequence[Recording],
+    problems: list[Problem],
+) -> dict[str, list[T]]:
+    """A name is a recording's id, or its file's name, with or without the extension.
+
+    A file about one recording, or an empty one, may instead lie beside its audio under the same name.
+    """
+    named = defaultdict(list)
+    beside = defaultdict(list)
+    for recording in recordings:
+        forms = (recording.id, PurePosixPath(recording.id).name)
+        for name in {as_field(form) for form in forms} | {recording_name(form) for form in forms}:
+            named[name].append(recording.id)
+        beside[Path(recording.path).with_suffix("")].append(recording.id)
+    found: dict[str, list[T]] = {}
+    origins: dict[str, Path] = {}
+    for file in files:
+        content = read(file)
+        siblings = beside[file.parent.resolve() / file.stem] if len(content) <= 1 else []
+        for name, entries in (content or {file.stem: []}).items():
+            matches = [match for match in named[name] if match in siblings] or named[name] or siblings
+            if len(matches) > 1:
+                raise WavesmithError(f"{file}: {name} could be any of {some_of(matches)}. Keep one, or rename them.")
+            if not matches:
+                problems.append(Problem(name, "missing", f"is in {file.name}, and no audio file has that name"))
+            elif origins.setdefault(matches[0], file) != file:
+                raise WavesmithError(f"{origins[matches[0]]} and {file} both describe {matches[0]}. Move one away.")
+            else:
+                found.setdefault(matches[0], []).extend(entries)
+    return found
+
+
+def _interval(errors: Sequence[DiarizationErrors]) -> list[float] | None:
+    if len(errors) < _FEWEST_FOR_AN_INTERVAL:
+        return None
+    table = np.array(errors)
+    random = np.random.default_rng(0)
+    totals = (table[random.integers(len(table), size=len(table))].sum(0) for _ in range(_RESAMPLES))
+    return np.percentile([DiarizationErrors(*total).rate for total in totals], (2.5, 97.5)).tolist()

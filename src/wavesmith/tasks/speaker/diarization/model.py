@@ -1,0 +1,66 @@
+"""The methods by which a speaker model diarizes."""
+
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from wavesmith.audio.clips import Audio
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.console import warn
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.inference.inputs import Results
+from wavesmith.inference.loaded_model import LoadedModel
+from wavesmith.inference.segmentation import SegmentationModel
+from wavesmith.tasks.speaker.diarization.diarizer import Diarizer
+from wavesmith.tasks.speaker.diarization.evaluation import DiarizationEvaluation, evaluate
+from wavesmith.tasks.speaker.diarization.results import Diarization
+from wavesmith.tasks.speaker.diarization.sources import Channels, listed, opened
+
+
+class DiarizationOptions(TypedDict, total=False):
+    speakers: int | None
+    """How many there are. Without it, or the two bounds, the number is found."""
+    min_speakers: int | None
+    max_speakers: int | None
+    segmentation: SegmentationModel | None
+    """From `wavesmith.load`. With one, turns may overlap."""
+    channels: Channels
+    """auto takes them apart if they carry different people."""
+
+
+class DiarizingModel(LoadedModel):
+    def diarize(
+        self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DiarizationOptions]
+    ) -> Diarization:
+        """Who speaks when. A recording with no speech has no turns.
+
+        >>> for start, end, speaker in model.diarize("meeting.m4a", max_speakers=6).turns: ...
+        """
+        diarizer = self._diarizer(options)
+        with opened(audio, sample_rate, diarizer.channels) as source:
+            result = diarizer.diarize(source)
+        warn(*result.warnings)
+        return result
+
+    def diarize_all(self, *inputs: str | Path, **options: Unpack[DiarizationOptions]) -> Results[Diarization]:
+        """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
+        return self._diarizer(options).diarize_all(listed(inputs))
+
+    def evaluate_diarization(
+        self, data: str | Path, *, collar: float = 0.0, **options: Unpack[DiarizationOptions]
+    ) -> DiarizationEvaluation:
+        """DER on a folder of recordings with RTTM files, within the regions of any UEM files there."""
+        return evaluate(self._diarizer(options), Path(data), collar)
+
+    def _diarizer(self, options: DiarizationOptions) -> Diarizer:
+        if unknown := options.keys() - DiarizationOptions.__optional_keys__:
+            raise WavesmithError(f"Diarization has no option {some_of(sorted(unknown))}.")
+        least = options.get("min_speakers")
+        most = options.get("max_speakers")
+        if options.get("speakers") is not None:
+            if least is not None or most is not None:
+                raise WavesmithError("Give --speakers, or --min-speakers and --max-speakers, not both.")
+            least = most = options["speakers"]
+        segmentation = options.get("segmentation")
+        if segmentation is not None and not isinstance(segmentation, SegmentationModel):
+            raise WavesmithError("The segmentation must be a segmentation model, as wavesmith.load(FOLDER) opens it.")
+        return Diarizer(self._runtime, segmentation, least, most, options.get("channels", "auto"))

@@ -1,0 +1,31 @@
+"""What diarization gives."""
+
+from dataclasses import dataclass
+
+from wavesmith.metrics.diarization import Turn
+
+
+@dataclass(frozen=True)
+class Speaker:
+    label: str
+    """As in the turns: the gallery's name, or else speaker1, speaker2 and so on, in order of first speech."""
+    seconds: float
+    share: float
+    """Of all the speakers' seconds together."""
+    name: str | None = None
+    """None without a gallery, and for someone who is not in it."""
+    score: float | None = None
+    """The gallery's score for its nearest person."""
+    channel: int | None = None
+    """Counted from 0, if the channels were taken apart."""
+
+
+@dataclass(frozen=True)
+class Diarization:
+    turns: tuple[Turn, ...]
+    """In order of their starts."""
+    speakers: tuple[Speaker, ...]
+    start: float
+    end: float
+    """The stretch of the file that was heard, in seconds: all of it, unless a manifest named a part."""
+    warnings: tuple[str, ...] = ()

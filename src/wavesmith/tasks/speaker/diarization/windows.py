@@ -1,0 +1,35 @@
+"""Embedding the windows, which is most of the work."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wavesmith.audio.decode import SAMPLE_TYPE
+from wavesmith.inference.runtime import Runtime
+from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, Frames, frames_in
+from wavesmith.tasks.speaker.diarization.tape import Tape, levelled
+
+_STEP_FRAMES = 50
+_SHORTEST_FRAMES = 100
+_LONGEST_FRAMES = 200
+
+
+def embed_windows(tape: Tape, windows: Sequence[list[Frames]], runtime: Runtime) -> np.ndarray:
+    """Each is cropped, or repeated, to one of a few lengths, so that batches are full and need no padding."""
+    lengths = np.array([frames_in(window) for window in windows])
+    sizes = ((lengths / _STEP_FRAMES).round().astype(int) * _STEP_FRAMES).clip(_SHORTEST_FRAMES, _LONGEST_FRAMES)
+    batches = []
+    for size in (np.unique(sizes) * FRAME_SAMPLES).tolist():
+        rows = np.flatnonzero(sizes * FRAME_SAMPLES == size)
+        count = -(-len(rows) // max(1, runtime.batch_samples // size))
+        batches += [(size, batch) for batch in np.array_split(rows, count)]
+    vectors: dict[int, np.ndarray] = {}
+    for size, rows in batches:
+        waveforms = np.array([_fitted(tape.read(windows[row]), size) for row in rows.tolist()], SAMPLE_TYPE)
+        vectors.update(zip(rows.tolist(), runtime(waveforms, np.full(len(rows), size)), strict=True))
+    return np.array([vectors[row] for row in range(len(windows))])
+
+
+def _fitted(samples: np.ndarray, size: int) -> np.ndarray:
+    first = max(0, len(samples) - size) // 2
+    return np.resize(levelled(samples[first : first + size]), size)
