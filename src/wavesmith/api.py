@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
     from wavesmith.tasks.speaker.diarization.results import Diarization
+    from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
     from wavesmith.tasks.speaker.model import SpeakerModel
 
 AnyPath = str | Path
@@ -126,10 +127,12 @@ def load(model: AnyPath, *, task: Literal["pretrain"], device: str = "auto") -> 
 @overload
 def load(model: AnyPath, *, task: Literal["basecaller"], device: str = "auto") -> "BasecallerModel": ...
 @overload
+def load(model: AnyPath, *, task: Literal["gallery"], device: str = "auto") -> "Gallery": ...
+@overload
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any: ...
 @host_state_kept()
 def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> Any:
-    """Open a run's best model, a model or exported folder, or a released model. Its methods depend on its task.
+    """Open a run's best model, a model or exported folder, a released model, or a gallery. Methods depend on the task.
 
     Naming the `task` refuses a model of another, and tells a type checker what is returned.
 
@@ -137,6 +140,10 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
     """
     from wavesmith.workflows import load as workflow
 
+    if task == "gallery" or (task is None and workflow.is_gallery(model)):
+        from wavesmith.workflows.galleries import open_gallery
+
+        return open_gallery(model, device)
     return workflow.load(model, task, device)
 
 
@@ -149,6 +156,51 @@ def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: 
     from wavesmith.workflows import evaluate as workflow
 
     return workflow.evaluate(model, data, device, options)
+
+
+@host_state_kept()
+def enrol(
+    model: AnyPath,
+    data: AnyPath,
+    *,
+    out: AnyPath,
+    name: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    device: str = "auto",
+) -> "Enrolment":
+    """Add the people in `data` to the gallery `out`, which is made if it is new. With `name`, all clips are theirs.
+
+    >>> wavesmith.enrol("campplus", "people", out="gallery")
+    """
+    from wavesmith.workflows import galleries
+
+    return galleries.enrol(model, data, out, device, name, label_column, group_column)
+
+
+enroll = enrol
+
+
+@host_state_kept()
+def identify(
+    gallery: AnyPath,
+    *inputs: AnyPath,
+    out: AnyPath,
+    false_accept: float | None = None,
+    threshold: float | None = None,
+    segments: bool = False,
+    model: AnyPath | None = None,
+    verbatim: bool = False,
+    device: str = "auto",
+) -> "Results[Any]":
+    """Write a gallery's `identify_all`, or its `segments_all`, to the CSV file `out`. `model` is for one that moved.
+
+    >>> wavesmith.identify("gallery", "calls", out="names.csv", false_accept=0.01)
+    """
+    from wavesmith.workflows import galleries
+
+    opened = galleries.open_gallery(gallery, device, model)
+    return galleries.identify(opened, inputs, out, segments, verbatim, false_accept=false_accept, threshold=threshold)
 
 
 @host_state_kept()

@@ -19,8 +19,15 @@ from wavesmith.nanopore.simulate import generate_levels, write_reads
 STORED = ROOT / "tests/stored/format-1/presets"
 
 
+@pytest.fixture(scope="module")
+def gallery(tmp_path_factory, voices):
+    folder = tmp_path_factory.mktemp("gallery")
+    wavesmith.enrol(STORED / "speaker-fast", voices / "synthetic000", out=folder, name="Ada")
+    return folder
+
+
 @pytest.fixture
-def commands(tmp_path, words):
+def commands(tmp_path, voices, gallery, words):
     """For each command with --out: its arguments, and a name that its output may have."""
     clips = shutil.copytree(words / "word0", tmp_path / "clips")
     write_reads(tmp_path / "reads.slow5", tmp_path / "genome.fasta", generate_levels(), count=3, bases=900)
@@ -31,6 +38,9 @@ def commands(tmp_path, words):
     return {
         "embed": ([STORED / "speaker-fast", clips], "out.npz"),
         "diarize": ([STORED / "speaker-fast", clips], "out.rttm"),
+        "enrol": ([STORED / "speaker-fast", voices / "synthetic000", "--name=Ada"], "out"),
+        "enroll": ([STORED / "speaker-fast", voices / "synthetic000", "--name=Ada"], "out"),
+        "identify": ([gallery, clips, "--threshold=0.5"], "out.csv"),
         "features": ([STORED / "pretrain-fast", clips], "out.npz"),
         "classify": ([STORED / "classifier-fast", clips], "out.csv"),
         "report": ([STORED / "classifier-fast"], "out.html"),
@@ -81,7 +91,8 @@ def test_what_is_not_a_commands_own_is_left_alone(command, commands, cli, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "command", ["embed", "diarize", "features", "classify", "report", "basecall", "prepare", "import", "export"]
+    "command",
+    ["embed", "diarize", "features", "classify", "identify", "report", "basecall", "prepare", "import", "export"],
 )
 def test_a_command_replaces_its_own_output_and_clears_its_partial_files(command, commands, cli, tmp_path):
     arguments, name = commands[command]

@@ -52,6 +52,8 @@ def add_decoder(parser: argparse.ArgumentParser) -> None:
 
 def load_for(action: str, task: str, model: str, device: str) -> Any:
     loaded = api.load(model, device=device)
+    if loaded.task == "gallery":
+        raise WavesmithError(f"{model}: is a gallery, which cannot {action}. Name a model.")
     if loaded.task != task:
         raise WavesmithError(f"{model}: is a {loaded.task} model, which cannot {action}.")
     return loaded

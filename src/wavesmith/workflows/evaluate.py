@@ -6,11 +6,15 @@ from typing import Any
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.tasks.registry import find_task
-from wavesmith.workflows.load import open_model
+from wavesmith.workflows.load import is_gallery, open_model
 from wavesmith.workflows.released import locate
 
 
 def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
+    if is_gallery(model):
+        from wavesmith.workflows import galleries
+
+        return galleries.evaluate(model, data, device, options)
     saved = read_model(locate(model))
     if saved.card.task == "speaker":
         from wavesmith.workflows import diarize

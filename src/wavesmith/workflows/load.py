@@ -17,6 +17,10 @@ def load(path: str | Path, task: str | None, device: str) -> LoadedModel:
     return open_model(saved, device)
 
 
+def is_gallery(path: str | Path) -> bool:
+    return (Path(path) / "gallery.json").is_file()
+
+
 def open_model(saved: SavedModel, device: str) -> LoadedModel:
     return find_task(saved.card.task).model(saved, open_runtime(saved, device))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.commands import diarization
+from wavesmith.cli.commands import diarization, voices
 from wavesmith.cli.grammar import (
     DATA,
     MODEL,
@@ -37,6 +37,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
     parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
     diarization.add_evaluation_options(parser)
+    voices.add_operating_point(parser.add_argument_group("identification, with a GALLERY in place of the MODEL"))
 
     add_command(commands, "models", models, "List the released models that a name can stand for.", json=True)
 
@@ -56,7 +57,8 @@ def add_commands(commands: Commands) -> None:
 
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     metrics = api.evaluate(model, data, **given(options))
-    show(metrics, diarization.evaluation_text if "der" in metrics else metrics_text, as_json)
+    describe = voices.evaluation_text if metrics["task"] == "gallery" else metrics_text
+    show(metrics, diarization.evaluation_text if "der" in metrics else describe, as_json)
 
 
 def models(as_json: bool) -> None:

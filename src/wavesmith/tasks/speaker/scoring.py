@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.errors import WavesmithError
 from wavesmith.metrics.verification import error_intervals, error_rates
 from wavesmith.tasks.speaker.trials import Trials
 
@@ -18,6 +19,15 @@ _FEW_SPEAKERS = 10
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def check_operating_point(false_accept: float | None, threshold: float | None) -> None:
+    if false_accept is not None and threshold is not None:
+        raise WavesmithError("--false-accept and --threshold both set the operating point. Give one.")
+    if false_accept is not None and not 0 < false_accept <= 0.5:
+        raise WavesmithError(f"--false-accept {false_accept:g}: must be a fraction above 0, up to 0.5. 1% is 0.01.")
+    if threshold is not None and not -1 <= threshold <= 1:
+        raise WavesmithError(f"--threshold {threshold:g}: must be a cosine, from -1 to 1.")
 
 
 def cosine_scores(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:

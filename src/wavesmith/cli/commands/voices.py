@@ -1,0 +1,85 @@
+"""enrol, identify and gallery: knowing people by their voices."""
+
+import argparse
+from typing import Any
+
+from wavesmith import api
+from wavesmith.cli.grammar import INPUT, MODEL, Commands, add_columns, add_command, add_device, given, show
+from wavesmith.text import aligned, share_with_interval, text_table
+
+_GALLERY = "a folder that `enrol` made"
+
+
+def add_commands(commands: Commands) -> None:
+    for spelling, summary in (("enrol", "Add people's voices to a gallery."), ("enroll", "The same as enrol.")):
+        parser = add_command(commands, spelling, enrol, summary, model=True, json=True)
+        parser.add_argument("data", metavar="DATA", help="NAME/clip folders or a manifest")
+        parser.add_argument("--out", metavar="GALLERY", required=True, help="a new folder, or a gallery to add to")
+        parser.add_argument("--name", help="DATA is a file, or a folder, of this one person")
+        add_columns(parser)
+
+    parser = add_command(commands, "identify", identify, "Name the speaker of each recording, or say unknown.")
+    parser.add_argument("gallery", metavar="GALLERY", help=_GALLERY)
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
+    parser.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, name (empty if unknown) and score")
+    add_operating_point(parser)
+    parser.add_argument("--segments", action="store_true", help="find where each person speaks, with start and end")
+    parser.add_argument("--model", metavar="MODEL", help=f"the gallery's model, if it has moved: {MODEL}")
+    parser.add_argument(
+        "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
+    )
+    add_device(parser)
+
+    parser = add_command(commands, "gallery", gallery, "List a gallery's people, or remove some.", json=True)
+    parser.add_argument("path", metavar="GALLERY", help=_GALLERY)
+    parser.add_argument(
+        "--remove", metavar="NAME", nargs="+", action="extend", default=[], help="delete them and their vectors"
+    )
+
+
+def add_operating_point(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--false-accept", type=float, metavar="RATE", help="the share of strangers given a name; default: 0.01"
+    )
+    parser.add_argument("--threshold", type=float, metavar="SCORE", help="the least score for a name, set by hand")
+
+
+def enrol(model: str, data: str, out: str, as_json: bool, **options: Any) -> None:
+    show(api.enrol(model, data, out=out, **given(options)), _enrolment_text, as_json)
+
+
+def identify(gallery: str, inputs: list[str], out: str, **options: Any) -> None:
+    api.identify(gallery, *inputs, out=out, **given(options))
+
+
+def gallery(path: str, remove: list[str], as_json: bool) -> None:
+    opened = api.load(path, task="gallery")
+    if remove:
+        opened.remove(*remove)
+    show({"people": opened.people}, _people_text, as_json)
+
+
+def _enrolment_text(result: dict[str, Any]) -> str:
+    return aligned(
+        {"Clips added": f"{result['added']:,}", "People": f"{result['people']:,}", "Clips": f"{result['clips']:,}"}
+    )
+
+
+def _people_text(result: dict[str, Any]) -> str:
+    return text_table([("name", "clips"), *result["people"].items()]) if result["people"] else "Nobody is enrolled."
+
+
+def evaluation_text(metrics: dict[str, Any]) -> str:
+    rows = {}
+    if metrics["enrolled_clips"]:
+        rows["Named"] = share_with_interval(metrics["named"], metrics["named_interval"])
+        rows["Given a wrong name"] = f"{metrics['misnamed']:.2%}"
+        rows["Called unknown"] = f"{metrics['missed']:.2%}"
+        rows["Nearest is right"] = f"{metrics['accuracy']:.2%}"
+    if metrics["stranger_clips"]:
+        rows["Strangers accepted"] = share_with_interval(metrics["false_accept_rate"], metrics["false_accept_interval"])
+    rate = metrics["asked_false_accept"]
+    rows["Threshold"] = f"{metrics['threshold']:.3f}" + (f", for {100 * rate:g}% false accepts" if rate else "")
+    rows["Enrolled"] = f"{metrics['enrolled_clips']:,} clips of {metrics['enrolled_speakers']:,} people"
+    rows["Strangers"] = f"{metrics['stranger_clips']:,} clips of {metrics['strangers']:,} people"
+    return aligned(rows)

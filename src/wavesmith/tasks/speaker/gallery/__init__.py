@@ -1,0 +1,1 @@
+"""Galleries: enrolled people, and naming them in new recordings."""

@@ -1,0 +1,63 @@
+"""Open-set figures: how often the enrolled are named, and how often strangers are."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.metrics.classification import accuracy_interval
+
+
+class OpenSetFigures(TypedDict):
+    """Rates are fractions, and None where the data has nobody of that kind."""
+
+    named: float | None
+    """Of enrolled people's clips, those given the right name: the detection and identification rate."""
+    named_interval: list[float] | None
+    misnamed: float | None
+    missed: float | None
+    """Those called unknown."""
+    accuracy: float | None
+    """Those whose nearest person is the right one, with no threshold."""
+    false_accept_rate: float | None
+    """Of strangers' clips, those given any name."""
+    false_accept_interval: list[float] | None
+    enrolled_clips: int
+    enrolled_speakers: int
+    stranger_clips: int
+    strangers: int
+
+
+class GalleryEvaluation(OpenSetFigures):
+    task: str
+    people: int
+    threshold: float
+    asked_false_accept: float | None
+    warnings: list[str]
+    problems: list[ProblemEntry]
+
+
+def open_set_figures(
+    speakers: np.ndarray, is_enrolled: np.ndarray, is_nearest: np.ndarray, is_accepted: np.ndarray
+) -> OpenSetFigures:
+    """One entry a clip. `is_nearest` says that its own speaker scored highest."""
+
+    def share(outcome: np.ndarray, among: np.ndarray) -> float | None:
+        return float(outcome[among].mean()) if among.any() else None
+
+    def interval(outcome: np.ndarray, among: np.ndarray) -> list[float] | None:
+        return accuracy_interval(outcome[among], speakers[among]) if among.any() else None
+
+    return OpenSetFigures(
+        named=share(is_accepted & is_nearest, is_enrolled),
+        named_interval=interval(is_accepted & is_nearest, is_enrolled),
+        misnamed=share(is_accepted & ~is_nearest, is_enrolled),
+        missed=share(~is_accepted, is_enrolled),
+        accuracy=share(is_nearest, is_enrolled),
+        false_accept_rate=share(is_accepted, ~is_enrolled),
+        false_accept_interval=interval(is_accepted, ~is_enrolled),
+        enrolled_clips=int(is_enrolled.sum()),
+        enrolled_speakers=len(set(speakers[is_enrolled])),
+        stranger_clips=int((~is_enrolled).sum()),
+        strangers=len(set(speakers[~is_enrolled])),
+    )
