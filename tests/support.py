@@ -87,3 +87,19 @@ def sweeps(seconds=1.3):
     noise = np.random.RandomState(0).standard_normal(len(times))
     signal = 0.2 * np.sin(times**1.3 / 40) * np.sin(times / 900) + 0.1 * np.sin(times**1.7 / 1200) + 0.01 * noise
     return signal.astype(np.float16).astype(np.float32)
+
+
+def small_whisper(folder, seed=0, licence=None):
+    """As if it had been imported."""
+    import torch
+
+    from wavesmith.importers.frame_model import frame_model
+    from wavesmith.inference.torch_runtime import weights_of
+    from wavesmith.nn.networks import FrameNetwork, FrameNetworkSettings
+
+    encoder = {"kind": "whisper", "width": 32, "heads": 2, "feedforward": 32, "layers": 2, "positions": 100}
+    table = {"features": {"kind": "mel", "bands": 40}, "encoder": encoder}
+    torch.manual_seed(seed)
+    weights = weights_of(FrameNetwork(FrameNetworkSettings(**table)))
+    frame_model(folder, f"Whisper {seed}", table, weights, licence).write()
+    return folder

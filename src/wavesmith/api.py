@@ -37,7 +37,7 @@ def train(
     steps: int | None = None,
     epochs: int | None = None,
     valid: AnyPath | None = None,
-    init: AnyPath | None = None,
+    init: AnyPath | Sequence[AnyPath] | None = None,
     seed: int | None = None,
     device: str = "auto",
     processes: int = 1,
@@ -48,6 +48,7 @@ def train(
     """Train into the folder `out`, or resume the run there. Returns the best model's validation metrics.
 
     With `folds`, a classifier is also cross-validated, and those are the metrics returned.
+    With a classifier's `preset="auto"`, `init` may be several models, each of which is a candidate.
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
@@ -62,7 +63,7 @@ def train(
         configs=_paths(config),
         overrides=_overrides(settings, minutes, steps, epochs, seed),
         valid=_path(valid),
-        init=_path(init),
+        inits={str(model): model for model in _paths(init)},
         device=device,
         processes=processes,
         stream=stream,
@@ -87,7 +88,7 @@ def tune(
     steps: int | None = None,
     epochs: int | None = None,
     valid: AnyPath | None = None,
-    init: AnyPath | None = None,
+    init: AnyPath | Sequence[AnyPath] | None = None,
     seed: int | None = None,
     device: str = "auto",
     processes: int = 1,
@@ -110,7 +111,7 @@ def tune(
         configs=_paths(config),
         overrides=_overrides(settings, minutes, steps, epochs, seed),
         valid=_path(valid),
-        init=_path(init),
+        inits={str(model): model for model in _paths(init)},
         device=device,
         processes=processes,
         stream=stream,

@@ -12,7 +12,7 @@ from wavesmith.data.cache import SOURCE_NOTE, cache_root
 from wavesmith.files import may_be_running
 
 # The cache may be a folder that holds other things too.
-_ENTRY = re.compile(r"((audio|lengths)-[0-9]+|arrays)/[0-9a-f]{16}")
+_ENTRY = re.compile(r"((audio|lengths|features)-[0-9]+|arrays)/[0-9a-f]{16}")
 _DAY_SECONDS = 86_400
 
 

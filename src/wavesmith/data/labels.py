@@ -83,3 +83,8 @@ def number_labels(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[st
     if strangers == len(truth):
         raise WavesmithError(fault)
     return truth, known + unknown, [f"{fault} Those {strangers} clips count as mistakes."] if unknown else []
+
+
+def unchecked_warnings(labels: list[str], validation_classes: np.ndarray) -> list[str]:
+    unchecked = [label for index, label in enumerate(labels) if index not in validation_classes]
+    return [f"Validation holds no clip of {some_of(unchecked)}, so its figures leave that out."] if unchecked else []

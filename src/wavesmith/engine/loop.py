@@ -14,7 +14,7 @@ from wavesmith.console import note
 from wavesmith.engine.checkpoints import CheckpointWriter, load_newest_checkpoint
 from wavesmith.engine.observer import Observer
 from wavesmith.engine.prefetch import prefetch
-from wavesmith.engine.recipe import Metrics, Recipe
+from wavesmith.engine.recipe import FirstFit, Metrics, Recipe
 from wavesmith.engine.records import Recorder
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
@@ -72,9 +72,8 @@ class Trainer:
         batches = prefetch(self.recipe, settings.training.seed, state.step * settings.optimiser.accumulate, self.world)
         with freed_memory_kept(), _caught_signals() as caught, self.recorder, closing(batches):
             self._origin = time.monotonic() - state.seconds
-            if self.starts_trained and state.step == 0 and state.best is None and not plan.is_over(state):
-                self._validate(is_start=True)
-            while not plan.is_over(state):
+            self._begin()
+            while not self._is_over():
                 if plan.validation_due(state):
                     self._validate()
                     continue
@@ -107,6 +106,36 @@ class Trainer:
             if stop_signal := self._tick(max(caught, default=0))[0]:
                 raise Interrupted(stop_signal)
         return state
+
+    def _begin(self) -> None:
+        """What comes before the first gradient step. A resumed run has done some or all of it."""
+        state = self.state
+        fit = self.recipe.first_fit
+        if fit and fit.makes_start and state.fitted_seconds is None:
+            self._run_first_fit(fit)
+        if self.starts_trained and state.step == 0 and state.best is None and not self._is_over():
+            self._validate(is_start=True)
+        if fit and state.fitted_seconds is None and not self._is_over():
+            self._run_first_fit(fit)
+            state.step = 1
+            if not self._is_over():
+                self._validate()
+        if state.fitted_seconds is not None and not state.batches:
+            state.fitted_seconds = state.seconds
+
+    def _run_first_fit(self, fit: FirstFit) -> None:
+        self.recipe.objective.eval()
+        seed_torch(self.settings.training.seed, self.world.device)
+        with torch.no_grad():
+            fit.run()
+        self.recipe.objective.train()
+        self._tick()
+        self.state.fitted_seconds = self.state.seconds
+
+    def _is_over(self) -> bool:
+        fit = self.recipe.first_fit
+        is_fitted = self.state.fitted_seconds is not None
+        return self.plan.is_over(self.state) or bool(fit and fit.is_final and is_fitted)
 
     def _restore(self) -> RunState:
         checkpoint = self.world.from_main(lambda: load_newest_checkpoint(self.folder.checkpoints))
@@ -188,7 +217,7 @@ class Trainer:
             state.best = metrics
             state.best_details = whole.get("details")
             state.best_step = state.step
-        self.recorder.validation(metrics, is_best, is_last or self.plan.is_over(state))
+        self.recorder.validation(metrics, is_best, is_last or self._is_over())
         self._save()
         if is_best and self.world.is_main:
             self._publish(state)

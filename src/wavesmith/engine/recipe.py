@@ -1,5 +1,6 @@
 """All that the engine knows of a task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -64,6 +65,17 @@ class Objective(nn.Module):
         return []
 
 
+class FirstFit(NamedTuple):
+    """Work that is done at once on a frozen network, before any gradient step."""
+
+    run: Callable[[], None]
+    """Called on every process, in eval mode."""
+    makes_start: bool
+    """Whether the model is of no use without it. If it is of use, it is validated first, and the fit is step 1."""
+    is_final: bool
+    """Whether it leaves nothing for steps to do."""
+
+
 class Recipe(Protocol):
     @property
     def objective(self) -> Objective: ...
@@ -74,6 +86,9 @@ class Recipe(Protocol):
     @property
     def batches_per_epoch(self) -> int:
         """Over all processes together."""
+
+    @property
+    def first_fit(self) -> FirstFit | None: ...
 
     def batch(self, key: BatchKey) -> Batch: ...
 

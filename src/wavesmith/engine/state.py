@@ -9,6 +9,8 @@ from wavesmith.engine.schedules import Position
 from wavesmith.engine.settings import EngineSettings
 
 _MOST_TIME_VALIDATING = 0.06
+_LEAST_VALIDATIONS_LEFT = 2
+"""Steps after a first fit are worth making only if there is time for this many."""
 
 
 @dataclass
@@ -31,6 +33,8 @@ class RunState:
     best_step: int = -1
     start: Metrics | None = None
     """The validation of an --init model before its first step."""
+    fitted_seconds: float | None = None
+    """When the recipe's first fit ended, if it has. The schedule starts there."""
     validations_since_best: int = 0
     ended_budget: dict[str, float] | None = None
     """The budget under which the run came to its end, if it has."""
@@ -63,7 +67,11 @@ class Plan:
     def progress(self, state: RunState) -> float:
         """The share of the budget spent. Time is set aside for the last validation."""
         if self.seconds:
-            return min(1.0, state.seconds / max(self.seconds - state.validation_cost, self.seconds / 2))
+            origin = state.fitted_seconds or 0.0
+            span = self.seconds - origin
+            if origin and span <= _LEAST_VALIDATIONS_LEFT * state.validation_cost:
+                return 1.0
+            return min(1.0, (state.seconds - origin) / max(span - state.validation_cost, span / 2))
         return min(1.0, state.step / self.steps) if self.steps else 1.0
 
     def seconds_left(self, state: RunState) -> float:

@@ -29,21 +29,24 @@ def fit_logistic(scores: np.ndarray, is_target: np.ndarray) -> tuple[float, floa
     return float(fitted.x[0]), float(fitted.x[1]), float(fitted.fun / np.log(2))
 
 
-def fit_blend(logits: np.ndarray, truth: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def fit_blend(
+    logits: np.ndarray, truth: np.ndarray, usual: np.ndarray, spread: float = 0.4, counts: np.ndarray | None = None
+) -> np.ndarray:
     """Weights for (clips, models, classes) logits that make their sum calibrated. For one model: 1 / temperature.
 
     A prior around `usual` decides what a few clips cannot, and keeps the weights finite when all are right.
+    `counts` say how much each clip counts.
     """
     logits = logits.astype(np.float64)
     rows = np.arange(len(truth))
-    spread = 0.4
+    counts = np.ones(len(truth)) if counts is None else counts
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_probabilities = log_softmax(weights @ logits, axis=1)
         distance = (weights - usual) / spread
         error = np.exp(log_probabilities)
         error[rows, truth] -= 1
-        loss = distance @ distance / 2 - log_probabilities[rows, truth].sum()
-        return loss, distance / spread + np.einsum("nmc,nc->m", logits, error)
+        loss = distance @ distance / 2 - counts @ log_probabilities[rows, truth]
+        return loss, distance / spread + np.einsum("nmc,nc->m", logits, error * counts[:, None])
 
     return minimize(loss_and_gradient, usual, jac=True, bounds=[(1e-3, None)] * len(usual)).x

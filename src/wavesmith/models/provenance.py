@@ -39,6 +39,20 @@ class Provenance:
             card.licence,
         )
 
+    @classmethod
+    def of_all(cls, models: Iterable[SavedModel | None]) -> "Provenance":
+        """Of a model that is made of these. All their licences bind it, and an unknown one is said to be so."""
+        parts = [cls.of(model) for model in (None, *models)]
+        origins = dict.fromkeys(part.imported for part in parts if part.imported)
+        licences = list(dict.fromkeys(part.licence for part in parts if part.imported))
+        return cls(
+            {use: sorted({name for part in parts for name in part.speakers[use]}) for use in _USES},
+            {use: np.unique(np.concatenate([part.digests[use] for part in parts])) for use in _USES},
+            np.unique(np.concatenate([part.reads for part in parts])),
+            "; ".join(origins) or None,
+            " AND ".join(licence or "unknown terms" for licence in licences) if any(licences) else None,
+        )
+
     def adding(self, use: str, corpus: Corpus) -> "Provenance":
         speakers = sorted({*self.speakers[use], *(r.speaker for r in corpus.recordings if r.speaker)})
         digests = np.union1d(self.digests[use], corpus.file_digests())

@@ -73,9 +73,7 @@ _MODELS = (
         megabytes=345,
         gigaflops=20.5,
     ),
-    ReleasedModel(
-        "campplus", "Wespeaker/wespeaker-voxceleb-campplus-LM", None, "speaker", "speakers", "Apache-2.0", 29
-    ),
+    ReleasedModel("campplus", "Wespeaker/wespeaker-voxceleb-campplus-LM", None, "speaker", "speakers", "CC-BY-4.0", 29),
     ReleasedModel("resnet34", "Wespeaker/wespeaker-voxceleb-resnet34-LM", None, "speaker", "speakers", "CC-BY-4.0", 27),
     ReleasedModel("ecapa", "speechbrain/spkrec-ecapa-voxceleb", None, "speaker", "speakers", "Apache-2.0", 83),
     ReleasedModel(

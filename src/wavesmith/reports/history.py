@@ -51,6 +51,11 @@ class History:
         return max([nothing, *self.training[-1:], *self.validations[-1:]], key=lambda record: record["seconds"])
 
     @property
+    def is_selection(self) -> bool:
+        """Whether the run chose among models. Those that were trained have runs of their own."""
+        return bool(self.best and "candidates" in self.best)
+
+    @property
     def is_finished(self) -> bool:
         return bool(self.last.get("last"))
 
@@ -58,7 +63,8 @@ class History:
     def seconds_by_phase(self) -> dict[str, float]:
         times = {name: sum(record[f"{phase}_seconds"] for record in self.training) for phase, name in PHASES.items()}
         times["Validation"] = sum(record["validation_seconds"] for record in self.validations)
-        return times | {"Saving and other": max(0.0, self.last["seconds"] - sum(times.values()))}
+        rest = "Frozen features, saving and other" if self.start or not self.training else "Saving and other"
+        return times | {rest: max(0.0, self.last["seconds"] - sum(times.values()))}
 
 
 def read_history(path: Path) -> History:

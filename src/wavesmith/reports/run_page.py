@@ -46,6 +46,10 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
         ],
     }
     facts = [history.task, f"{identity['parameters']:,} parameters", f"{last['step']:,} steps"]
+    if history.is_selection:
+        facts.pop()
+        sections["Learning"] = []
+        sections["The run"][:2] = [Panel("Data", data)]
     facts += [f"{timedelta(seconds=round(last['seconds']))} on {identity['device']}"]
     return page(history.folder.resolve().name, " · ".join(facts), top, sections)
 
@@ -56,6 +60,8 @@ def judged_by(history: History) -> tuple[Record | None, str]:
         return history.evaluations[-1]["figures"], f"Evaluated on {history.evaluations[-1]['data']}"
     if history.cross_validation:
         return history.cross_validation, "Cross-validated"
+    if history.is_selection:
+        return history.best, "On held-out clips, which took no part in the choice"
     return history.best, "On validation data, which also chose the model"
 
 

@@ -14,7 +14,7 @@ _MANY_PASSES = 10
 def verdicts(history: History) -> list[tuple[str, str]]:
     found = [] if history.is_finished else [("Not finished", f"This is the run at step {history.last['step']:,}.")]
     is_start_kept = history.start is not None and history.best is history.start
-    if history.validations and not is_start_kept:
+    if history.validations and not (is_start_kept or history.is_selection):
         found.append(_trend(history))
     times = history.seconds_by_phase
     waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)

@@ -1,7 +1,8 @@
 """From what a user asks for to checked settings: the preset, an --init model, files, overrides and flags."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +33,8 @@ class TrainRequest:
     overrides: tuple[Mapping[str, Any], ...] = ()
     """Each by dotted keys, and laid over the one before."""
     valid: Path | None = None
-    init: Path | None = None
+    inits: Mapping[str, Path] = field(default_factory=dict)
+    """The --init models, by what the user called them."""
     device: str = "auto"
     processes: int = 1
     stream: bool = False
@@ -58,23 +60,31 @@ class ResolvedRequest:
     settings: EngineSettings
     """They may lack a budget, and may hold "auto"."""
     basis: Basis
+    selects: bool = False
+    """Whether the --init models are candidates, rather than the start."""
 
 
 def with_models_located(request: TrainRequest) -> TrainRequest:
     """A released model's name gives way to its folder."""
-    return replace(request, init=request.init and locate(request.init))
+    return replace(request, inits={name: locate(model) for name, model in request.inits.items()})
 
 
 def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedRequest:
     """`stored` is the basis of the run or study that is being resumed."""
     task = find_task(request.task)
     training = task.training()
-    init = _init_card(request.init, task) if request.init else None
+    cards = [_init_card(folder, task) for folder in request.inits.values()]
+    init = cards[-1] if cards else None
     files = [in_british(training.read_config(path)) for path in request.configs]
     overrides = [in_british(nest(layer)) for layer in request.overrides]
     named = [layer.pop("preset", None) for layer in (*files, *overrides)]
     basis = _basis(training, next(filter(None, [request.preset, *named]), None), init, stored)
     table = dict(basis.preset_values or {})
+    selects = bool(flatten(reduce(merge, (*files, *overrides), table)).get("selection.enabled"))
+    if selects:
+        init = None
+    elif len(cards) > 1:
+        warn(f"Only the last --init, {list(request.inits)[-1]}, is used. A classifier's --preset auto tries them all.")
     if init is None and "encoder" not in table:
         raise WavesmithError(f"The preset {basis.preset} fine-tunes a model. Name one with --init.")
     network = _network_of(init, training) if init else {}
@@ -91,7 +101,7 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     _warn_of_unused(
         settings, [layer for layer in (*files, *overrides) if not layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG]
     )
-    return ResolvedRequest(request, settings, basis)
+    return ResolvedRequest(request, settings, basis, selects)
 
 
 def _init_card(path: Path, task: TaskSpec) -> Card:

@@ -21,11 +21,12 @@ from wavesmith.metrics.counts import for_callers
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.nn.devices import denormals_flushed, memory_explained, seed_torch, size_limited, torch_random_state_kept
 from wavesmith.outputs import refuse_inside
-from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.common.training_spec import Job, Selection, TrainingSetup, Workshop
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
 from wavesmith.tracking.trackers import tracking
 from wavesmith.workflows.load import open_runtime
+from wavesmith.workflows.released import locate
 from wavesmith.workflows.report import refresh_report
 from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 
@@ -71,8 +72,10 @@ def _assist(resolved: ResolvedRequest, encoders: dict[str, Any], tasks: dict[str
 
 def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Observer]) -> Metrics:
     request = resolved.request
-    init = read_model(request.init) if request.init else None
+    models = {name: read_model(folder) for name, folder in request.inits.items()}
+    init = None if resolved.selects else next(reversed(models.values()), None)
     job = Job(resolved.settings, request.data, request.valid, init, request.out, world, request.stream)
+    job = replace(job, candidates=models) if resolved.selects else job
     task = find_task(request.task)
     return run_job(task, job, resolved.basis, restart=request.restart, folds=request.folds, observers=observers)
 
@@ -92,11 +95,12 @@ def run_job(
     folder = RunFolder(job.run)
     world = job.world
 
-    def fit_fold(fold: Job[Any]) -> tuple[SavedModel, Runtime]:
-        run_job(task, fold, basis)
-        saved = world.from_main(lambda: read_model(fold.run))
+    def fit_part(part: Job[Any]) -> tuple[SavedModel, Runtime]:
+        run_job(task, part, basis)
+        saved = world.from_main(lambda: read_model(part.run))
         return saved, open_runtime(saved, world.device.type)
 
+    workshop = Workshop(fit_part, lambda name: read_model(locate(name)))
     with ExitStack() as held:
         world.from_main(lambda: held.enter_context(folder.claimed(restart)))
         resumed = world.from_main(lambda: folder.resumed_settings(task.name, job.settings))
@@ -106,28 +110,35 @@ def run_job(
         world.from_main(lambda: _record(task, job, basis, setup))
         crossed = None
         if folds is not None and training.cross_validate:
-            crossed = training.cross_validate(replace(job, settings=setup.settings), folds, fit_fold)
+            crossed = training.cross_validate(replace(job, settings=setup.settings), folds, workshop)
             note("The run's own model, from the clips of every fold")
         if world.is_main:
             held.callback(refresh_report, folder.path)
-            observers = [*observers, *held.enter_context(tracking(folder, setup.settings, setup.recipe.objective))]
-        state = Trainer(setup.recipe, setup.settings, folder, world, observers, starts_trained=bool(job.init)).run()
-    metrics = for_callers(state.best or {})
-    if state.start:
-        metrics = {**metrics, "start": for_callers(state.start)}
+        if isinstance(setup.recipe, Selection):
+            metrics = for_callers(setup.recipe.run(workshop))
+            steps = {"best_step": 0, "steps": 0}
+        else:
+            if world.is_main:
+                observers = [*observers, *held.enter_context(tracking(folder, setup.settings, setup.recipe.objective))]
+            trainer = Trainer(setup.recipe, setup.settings, folder, world, observers, starts_trained=bool(job.init))
+            state = trainer.run()
+            metrics = {**for_callers(state.best or {}), **({"start": for_callers(state.start)} if state.start else {})}
+            steps = {"best_step": state.best_step, "steps": state.step}
     if crossed:
         metrics = {**crossed, "validation": metrics}
-    return {"task": task.name, **metrics, "best_step": state.best_step, "steps": state.step}
+    return {"task": task.name, **metrics, **steps}
 
 
 def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -> None:
     for role, amounts in setup.summary.items():
         note(f"{role}: {', '.join(f'{amount:,} {unit}' for unit, amount in amounts.items())}")
-    parameters = sum(weight.numel() for weight in setup.recipe.objective.parameters())
+    weights = () if isinstance(setup.recipe, Selection) else setup.recipe.objective.parameters()
+    parameters = sum(weight.numel() for weight in weights)
+    inits = "+".join(model.fingerprint for model in (job.init, *job.candidates.values()) if model)
     device = f"{job.world.size} x {job.world.device.type}"
     RunFolder(job.run).record(
         setup.settings,
-        setup.inputs | ({"initial weights (--init)": job.init.fingerprint} if job.init else {}),
+        setup.inputs | ({"initial weights (--init)": inits} if inits else {}),
         setup.files,
         task=task.name,
         data=str((job.valid or job.data).resolve()),
@@ -137,4 +148,5 @@ def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -
         device=device,
         basis=basis._asdict(),
     )
-    note(f"{parameters:,} parameters, on {device}, for {setup.settings.budget}")
+    work = f"{parameters:,} parameters" if parameters else "Choosing a model"
+    note(f"{work}, on {device}, for {setup.settings.budget}")

@@ -39,6 +39,8 @@ def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> dict[s
     stored = read_study(request.out)
     resolved = resolve(request, Basis(**stored["basis"]) if stored else None)
     refuse_inside(request.out, [request.data, request.valid])
+    if resolved.selects:
+        raise WavesmithError("The preset auto is itself a search. Use train, or tune another preset.")
     start = resolved.settings
     searched_before = stored["space"] if stored else {}
     usual = {k: v for k, v in training.search_space.items() if k in searched_before or not why_unused(start, k)}

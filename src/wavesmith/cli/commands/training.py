@@ -54,10 +54,15 @@ def demo(task: str, out: str, levels: str | None) -> None:
 def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None:
     metrics = api.train(task, data, out=out, **_with_settings(**options))
     if is_first_process():
-        source = f"Out of fold (see {Path(out, 'predictions.csv')})" if options["folds"] else "On validation data"
-        note(f"The best model is from step {metrics['best_step']:,} of {metrics['steps']:,}. {source}:")
+        own = metrics.get("validation", metrics)
+        choice = f"The best model is from step {metrics['best_step']:,} of {metrics['steps']:,}. "
+        source = f"{choice}On validation data"
+        if "candidates" in own:
+            choice = ""
+            source = "On held-out clips, which took no part in the choice"
+        note(f"{choice}Out of fold (see {Path(out, 'predictions.csv')}):" if options["folds"] else f"{source}:")
         show(metrics, metrics_text, as_json)
-        _note_gain(task, metrics.get("validation", metrics), metrics["best_step"])
+        _note_gain(task, own, metrics["best_step"])
         note(f"Report: {Path(out, 'report.html')}\nNext: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 
 
@@ -138,7 +143,9 @@ def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
     budget.add_argument("--steps", type=int, metavar="N", help="optimiser steps")
     budget.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
     parser.add_argument("--valid", metavar="DATA", help="validation data; default: held out from DATA")
-    parser.add_argument("--init", metavar="MODEL", help="start from this model's weights")
+    parser.add_argument(
+        "--init", metavar="MODEL", action="append", help="start from this model; repeatable with --preset auto"
+    )
     parser.add_argument("--freeze", action="store_true", help="keep the --init encoder as it is")
     parser.add_argument("--more", metavar="DATA", action="append", help="pretrain: another corpus; repeatable")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")

@@ -86,6 +86,11 @@ class AudioEncoderSettings(EncoderSettings):
         """How many layers transfer.top_layers can count from."""
         return 0
 
+    @property
+    def is_adapted_frozen(self) -> bool:
+        """Whether it is a released design, too costly for a laptop to train whole, or not trainable at all."""
+        return bool(self.layer_count) or not self.is_trainable
+
     def build_readout(self) -> Readout:
         """The pooling and the projection that were published with this encoder."""
         size = 2 * self.frame_size

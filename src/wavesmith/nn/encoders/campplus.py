@@ -53,6 +53,10 @@ class CamPlusSettings(AudioEncoderSettings):
     def frame_stride(self) -> int:
         return _STRIDE
 
+    @property
+    def layer_count(self) -> int:
+        return len(self.layers)
+
     def build(self, inputs: int) -> FrameEncoder:
         return CamPlus(inputs, self)
 
@@ -134,7 +138,8 @@ class DenseBlock(nn.Module):
         self.transition = TimeConv(self.widths[-1], self.widths[-1] // 2, bias=False)
 
     def forward(self, x: Tensor, segments: Segments) -> Tensor:
-        if torch.is_grad_enabled() or exporting():
+        learns = torch.is_grad_enabled() and (x.requires_grad or any(w.requires_grad for w in self.parameters()))
+        if learns or exporting():
             for layer in self.layers:
                 x = torch.cat([x, layer(x, segments)], 2)
             return self.transition(self.norm.rectified(x))
@@ -163,3 +168,6 @@ class CamPlus(FrameEncoder):
         for block in self.blocks:
             x = block(x, segments)
         return self.norm.rectified(x), lengths
+
+    def top_layers(self, count: int) -> list[nn.Module]:
+        return list(self.blocks[len(self.blocks) - count :])

@@ -44,6 +44,10 @@ class ResNetSettings(AudioEncoderSettings):
     def frame_stride(self) -> int:
         return _REDUCTION
 
+    @property
+    def layer_count(self) -> int:
+        return sum(self.blocks)
+
     def build(self, inputs: int) -> FrameEncoder:
         if inputs != self.bands:
             raise WavesmithError(f"encoder.bands is {self.bands}, but the features have {inputs}. Set both alike.")
@@ -75,3 +79,6 @@ class ResNet(FrameEncoder):
         for block in self.blocks:
             x, lengths = block(x, lengths)
         return as_frames(x), lengths
+
+    def top_layers(self, count: int) -> list[nn.Module]:
+        return list(self.blocks[len(self.blocks) - count :])

@@ -5,7 +5,7 @@ These are our own modules, so that a stored model does not hang on the weight na
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
 import numpy as np
@@ -113,6 +113,9 @@ class Transformer(FrameEncoder):
         if self.mix is None:
             return self.stem.as_frames(torch.cat(normalised, 2), lengths)
         return self.stem.as_frames(torch.stack(normalised, 3) @ self.mix.softmax(0), lengths)
+
+    def named_parts(self) -> Mapping[str, list[nn.Parameter]]:
+        return {} if self.mix is None else {"mix": [self.mix]}
 
     def top_layers(self, count: int) -> list[nn.Module]:
         return list(self.layers[len(self.layers) - count :])

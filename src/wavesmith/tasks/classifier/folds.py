@@ -1,6 +1,5 @@
 """Grouped cross-validation."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,15 +13,13 @@ from wavesmith.engine.recipe import Metrics
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv, write_json
 from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
-from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_file, first_bytes
 from wavesmith.tasks.classifier.model import probability_pipeline
 from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.common.training_spec import Job
+from wavesmith.tasks.common.training_spec import Job, Workshop
 
 _SUSPECTS = 20
 _COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group", "fold")
@@ -31,9 +28,7 @@ _PREDICTIONS = OutputKind(
 )
 
 
-def cross_validate(
-    job: Job[ClassifierSettings], folds: int, fit: Callable[[Job[ClassifierSettings]], tuple[SavedModel, Runtime]]
-) -> Metrics:
+def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop) -> Metrics:
     """Each fold is an ordinary run that never sees its own clips, not even to choose or calibrate its model."""
     corpus = with_groups(job.load(job.data, job.settings.data.read_options("train")), job.settings.data.group_pattern)
     assigned = assign_folds(corpus, folds)
@@ -43,14 +38,15 @@ def cross_validate(
         raise WavesmithError(f"{job.data}: without one of its {folds} folds, only one class is left. Add groups.")
     predictions = job.world.from_main(lambda: claim_file(job.run / "predictions.csv", _PREDICTIONS))
     probabilities = np.zeros((len(corpus), len(labels)))
-    warnings = Provenance.of(job.init).leaks(corpus, "cross-validation")
+    warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
     warn(*warnings)
     warnings += group_warnings(corpus, "cross-validation", [r.speaker for r in corpus.recordings if r.speaker])
     for fold in range(folds):
         note(f"Fold {fold + 1} of {folds}")
         inside = np.flatnonzero(assigned == fold)
         outside = np.flatnonzero(assigned != fold)
-        saved, runtime = fit(replace(job, corpus=corpus.select(outside), run=job.run / f"folds-{folds}/{fold + 1}"))
+        part = replace(job, corpus=corpus.select(outside), run=job.run / f"folds-{folds}/{fold + 1}")
+        saved, runtime = workshop.fit(part)
         columns = np.array([labels.index(label) for label in saved.card.labels])
         found = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
         probabilities[np.ix_(inside, columns)] = found

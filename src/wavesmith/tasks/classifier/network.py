@@ -1,31 +1,60 @@
 """The deployable network."""
 
+from typing import Any, Literal
+
 import torch
 from torch import Tensor, nn
 
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
-from wavesmith.settings import Section
+from wavesmith.settings import Section, check
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
 
 
 class OutputSettings(Section):
     spectrum_model: bool = False
     """Blend in a logistic regression on each clip's log-mel mean and deviation, as far as validation favours it."""
+    head: Literal["linear", "probe"] = "linear"
+    """linear is learned step by step. probe is first fitted at once to the frozen --init encoder: see [probe]."""
 
 
-class ClassifierNetworkSettings(ClipNetworkSettings):
+class MemberSettings(ClipNetworkSettings):
     output: OutputSettings = OutputSettings()
 
 
-class ClassifierNetwork(ClipNetwork):
+class EnsembleSettings(Section):
+    members: tuple[dict[str, Any], ...] = ()
+    """Other networks, whose logits are added to this one's. Only the preset auto fills it in."""
+
+
+class ClassifierNetworkSettings(MemberSettings):
+    ensemble: EnsembleSettings = EnsembleSettings()
+
+
+class ProbeHead(nn.Linear):
+    """It reads standardised features, so that one learning rate suits all its weights."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int, classes: int) -> None:
+        super().__init__(size, classes)
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return super().forward((vectors - self.mean) * self.scale)
+
+
+class MemberNetwork(ClipNetwork):
     """(batch, samples) at 16 kHz to calibrated logits, (batch, classes)."""
 
     blend: Tensor
-    """The ensemble's weights."""
+    """The weights of the head's logits, and of the spectrum model's."""
 
-    def __init__(self, settings: ClassifierNetworkSettings, classes: int) -> None:
+    def __init__(self, settings: MemberSettings, classes: int) -> None:
         super().__init__(settings)
-        self.head = nn.Linear(self.size, classes, bias=False)
+        is_probe = settings.output.head == "probe"
+        self.head = ProbeHead(self.size, classes) if is_probe else nn.Linear(self.size, classes, bias=False)
         self.spectrum = SpectrumModel(classes) if settings.output.spectrum_model else None
         self.register_buffer("blend", torch.ones(1 if self.spectrum is None else 2))
 
@@ -38,3 +67,18 @@ class ClassifierNetwork(ClipNetwork):
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return (self.member_logits(waveforms, lengths) * self.blend[:, None]).sum(1)
+
+
+class ClassifierNetwork(MemberNetwork):
+    def __init__(self, settings: ClassifierNetworkSettings, classes: int) -> None:
+        super().__init__(settings, classes)
+        self.others = nn.ModuleList(
+            MemberNetwork(check(MemberSettings, table, "ensemble.members"), classes)
+            for table in settings.ensemble.members
+        )
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        logits = super().forward(waveforms, lengths)
+        for other in self.others:
+            logits = logits + other(waveforms, lengths)
+        return logits

@@ -15,6 +15,7 @@ from wavesmith.reports.history import History
 from wavesmith.reports.page import Panel, Result, table
 from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.rendering import render
+from wavesmith.tasks.classifier.selection.table import candidate_rows, remarks
 from wavesmith.text import aligned, share_with_interval, text_table
 
 _MOST_CLASSES = 40
@@ -59,6 +60,10 @@ def panels(history: History, audio: bool) -> list[Panel]:
                 len(labels) > 10,
             ),
         )
+    if history.best and "candidates" in history.best:
+        header, *candidates = candidate_rows(history.best)
+        caption = " ".join(["These accuracies made the choice, so they flatter it.", *remarks(history.best)])
+        found.insert(0, Panel("Candidates", table(header, candidates), caption, True))
     if mistakes := history.details.get("mistakes"):
         rows = (
             [m["id"], m["label"], m["predicted"], f"{m['confidence']:.0%}", _player(m) if audio else ""]
@@ -94,6 +99,9 @@ def text(metrics: dict[str, Any]) -> str:
         each = ", ".join(f"{accuracy:.1%}" for accuracy in metrics["fold_accuracies"])
         rows["Folds"] = f"mean {metrics['accuracy_mean']:.2%}, deviation {metrics['accuracy_deviation']:.2%}  ({each})"
     lines = [aligned(rows), "", _class_table(metrics)]
+    if "candidates" in (own := metrics.get("validation", metrics)):
+        lines += ["", "Candidates, by the accuracies that made the choice:", text_table(candidate_rows(own))]
+        lines += remarks(own)
     if metrics.get("suspects"):
         lines += ["", "Labels most likely to be wrong:"]
         lines += [

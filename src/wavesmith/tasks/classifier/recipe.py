@@ -1,7 +1,5 @@
 """The classifier task's recipe: batches and validation."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy.special import log_softmax
@@ -10,15 +8,16 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import group_warnings, number_labels
+from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
 from wavesmith.data.splits import group_ids
 from wavesmith.engine.recipe import BatchKey, Metrics, Monitor
-from wavesmith.errors import some_of
 from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.store import SavedModel
 from wavesmith.tasks.classifier.objective import ClassifierObjective
+from wavesmith.tasks.classifier.plot_data import plot_data
+from wavesmith.tasks.classifier.probing import class_weights
 from wavesmith.tasks.classifier.samplers import Sampler
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.clip_recipe import ClipRecipe, Crops
@@ -26,8 +25,6 @@ from wavesmith.tasks.common.recipe import ModelFacts
 from wavesmith.tasks.common.training_spec import Job
 
 _MOST_SPECTRUM_CLIPS = 2000
-_MISTAKES_KEPT = 10
-_POINTS_KEPT = 500
 _USUAL_BLEND = np.array([1.0, 0.4])
 """The prior for the weights of the network and of the spectrum model."""
 
@@ -46,8 +43,9 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         self.truth, self.names, unknown = number_labels(validation, self.labels)
         self.warnings = warnings + unknown + self.warnings
         self.warnings += group_warnings(validation, "validation", self.provenance.speakers["training"])
-        if unchecked := [label for index, label in enumerate(self.labels) if index not in self.truth]:
-            self.warnings.append(f"Validation holds no clip of {some_of(unchecked)}, so its figures leave that out.")
+        self.warnings += unchecked_warnings(self.labels, self.truth)
+        if job.init and job.init.card.settings.get("ensemble", {}).get("members"):
+            self.warnings.append("The --init model is a blend, and only its first member starts this run.")
         warn(*self.warnings)
         weights = self._class_weights(self.classes)
         self.sampler = Sampler(settings.batch, training.lengths, weights[self.classes])
@@ -66,7 +64,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
 
     def start_head(self, init: SavedModel) -> None:
         """Take the head's rows for the labels that both models have."""
-        if init.card.task != "classifier":
+        if init.card.task != "classifier" or "head.mean" in init.weights:  # a probe's rows read other features
             return
         rows = dict(zip(map(composed, init.card.labels), init.weights["head.weight"], strict=True))
         for index, label in enumerate(map(composed, self.labels)):
@@ -88,7 +86,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         metrics = classification_metrics(np.exp(log_probabilities), self.truth, self.names, group_ids(self.validation))
         del metrics["calibration_error"]  # the blend was fitted to these very clips
         loss = float(np.average(-log_probabilities[is_known, known], weights=self._class_weights(known)[known]))
-        details = self._plot_data(log_probabilities)
+        details = plot_data(log_probabilities, self.truth, self.names, self.validation)
         return {
             "loss": loss,
             **for_storage(metrics),
@@ -100,37 +98,8 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
     def facts(self) -> ModelFacts:
         return ModelFacts({"sample_rate": SAMPLE_RATE, "window_seconds": self.window_seconds}, self.labels)
 
-    def _plot_data(self, log_probabilities: np.ndarray) -> dict[str, Any]:
-        """For the report and the trackers."""
-        predicted = log_probabilities.argmax(1)
-        confidence = np.exp(log_probabilities.max(1))
-        mistakes = []
-        for index in sorted(np.flatnonzero(predicted != self.truth), key=lambda i: -confidence[i])[:_MISTAKES_KEPT]:
-            clip = self.validation.recordings[index]
-            file = self.validation.files[index]
-            mistakes.append(
-                {
-                    "id": clip.id,
-                    "label": clip.label,
-                    "predicted": self.labels[predicted[index]],
-                    "confidence": float(confidence[index]),
-                    "path": clip.path,
-                    "channel": clip.channel,
-                    "start": clip.span(file.source_rate)[0] / SAMPLE_RATE,
-                    "seconds": file.length / SAMPLE_RATE,
-                }
-            )
-        shown = slice(None, None, len(predicted) // _POINTS_KEPT + 1)
-        vectors = log_probabilities[shown, :32].round(2).tolist()
-        return {
-            "mistakes": mistakes,
-            "points": {"labels": [self.names[c] for c in self.truth[shown]], "vectors": vectors},
-        }
-
     def _class_weights(self, classes: np.ndarray) -> np.ndarray:
-        """For each class. Their mean over these clips is 1."""
-        weights = np.bincount(classes).clip(min=1) ** -self.settings.loss.balance
-        return weights / weights[classes].mean()
+        return class_weights(classes, self.settings.loss.balance)
 
     def _spectrum_clips(self) -> np.ndarray:
         shuffled = np.random.default_rng(0).permutation(len(self.classes))

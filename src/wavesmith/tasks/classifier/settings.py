@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 from wavesmith.data.settings import LabelledDataSettings
 from wavesmith.settings import AUTO, Auto, Dropout, Section
 from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
-from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
+from wavesmith.tasks.common.clip_recipe import ClipTaskSettings, TransferSettings
 
 
 class DataSettings(LabelledDataSettings):
@@ -62,7 +62,49 @@ class LossSettings(Section):
     """Put the batches' confusion matrix in each training record. With training.log_every = 1, each batch's."""
 
 
+class ProbeSettings(Section):
+    copies: Annotated[int, Field(ge=0, le=32)] | Auto = AUTO
+    """Augmented copies of each clip, beside the clip itself. auto is as many as the budget affords, up to 4."""
+    clips: Annotated[int, Field(ge=2)] | Auto = AUTO
+    """The most clips that it is fitted to, drawn evenly from the classes. auto is as many as the budget affords."""
+    penalty: PositiveFloat = 0.4
+    """The ridge penalty, for each feature of a regression."""
+
+
+class SelectionSettings(Section):
+    enabled: bool = False
+    """Try several models, and blend the best. Each --init is one more candidate."""
+    encoders: tuple[str, ...] = ()
+    """The models to try as frozen encoders, the cheapest first. One is fetched only if the budget affords it."""
+    from_scratch: bool = True
+    """Also train the network that the other settings describe."""
+    fine_tune: bool = True
+    """Also fine-tune an encoder's top layers, if time allows."""
+    most_members: int = Field(3, ge=1, le=8)
+    """The most models in the blend."""
+
+
 class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     loss: LossSettings = LossSettings()
+    probe: ProbeSettings = ProbeSettings()
+    selection: SelectionSettings = SelectionSettings()
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if not self.selection.enabled:
+            unused["selection"] = "it needs --preset auto"
+        if not (self.selection.enabled or self.output.head == "probe"):
+            unused["probe"] = "it needs --preset released or auto"
+        return unused
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.ensemble.members:
+            raise ValueError("ensemble.members describes a finished blend. Use --preset auto to make one")
+        if self.selection.enabled and (self.budget.steps is not None or self.budget.epochs):
+            raise ValueError("the preset auto divides time among its candidates, so give its budget as --minutes")
+        if self.selection.enabled and self.transfer != TransferSettings():
+            raise ValueError("the preset auto decides what is frozen. See selection.fine_tune")
+        return self

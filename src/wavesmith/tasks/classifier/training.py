@@ -11,47 +11,83 @@ from wavesmith.data.labels import label_warnings, with_groups
 from wavesmith.data.splits import hold_out_by_class
 from wavesmith.engine.world import World
 from wavesmith.models.card import Card
-from wavesmith.settings import fill_auto
+from wavesmith.nn.networks import FrameNetworkSettings
+from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest
 from wavesmith.tasks.classifier.folds import cross_validate
+from wavesmith.tasks.classifier.probe_recipe import ProbeRecipe
 from wavesmith.tasks.classifier.recipe import ClassifierRecipe
+from wavesmith.tasks.classifier.selection.procedure import ClassifierSelection
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
 _PRESETS = Path(__file__).parent / "presets"
+_SHARED_WITH_ENCODERS = (
+    "data.",
+    "probe.",
+    "training.",
+    "checkpoints.",
+    "tracking.",
+    "report.",
+    "loss.balance",
+    "batch.crop_seconds",
+    "batch.max_seconds",
+    "augment.noise_folder",
+    "augment.impulse_folder",
+)
 
 
 def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     data = job.settings.data
     corpus = with_groups(job.corpus or job.load(job.data, data.read_options("train")), data.group_pattern)
     warnings = label_warnings(corpus)
-    if source := job.validation_source(corpus):
+    source = job.validation_source(corpus)
+    if job.held_out or source:
         training = corpus
-        validation = with_groups(job.load(source, data.read_options("valid")), data.group_pattern)
+        validation = job.held_out or with_groups(job.load(str(source), data.read_options("valid")), data.group_pattern)
     else:
         training, validation = hold_out_by_class(corpus, data.validation_share)
     settings = with_budget(job.settings, training.seconds / 3600)
+    if settings.selection.enabled:  # each candidate decides its own sizes
+        for_encoders = _for_encoders(settings, training, job.world)
+        job = replace(job, settings=settings)
+        selection = ClassifierSelection(job, for_encoders, training, validation, source is None, warnings)
+        return TrainingSetup.of(selection, settings, [training], [validation], {})
     settings = fill_auto(settings, _sizes(settings, training, job.world))
-    return ClassifierRecipe(replace(job, settings=settings), training, validation, warnings).setup()
+    recipe = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
+    return recipe(replace(job, settings=settings), training, validation, warnings).setup()
 
 
-def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float]:
+def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
     seconds = training.lengths / SAMPLE_RATE
-    crop = round(float(min(np.clip(np.median(seconds), 1, 4), seconds.max(), settings.batch.max_seconds / 3)), 2)
+    is_probe = settings.output.head == "probe"
+    # Frozen features cost the same in any window, and a released encoder hears more in a long one.
+    usual = np.clip(np.quantile(seconds, 0.9), 1, 10) if is_probe else np.clip(np.median(seconds), 1, 4)
+    crop = round(float(min(usual, seconds.max(), settings.batch.max_seconds / 3)), 2)
     # Two thirds of the width, in steps of 16: a few classes need less room than hundreds of voices.
     width = max(64, 16 * round(choose_width(settings, training.seconds / 3600, world) / 24))
-    batch_seconds = 256 if world.device.type == "cuda" else 64
+    batch_seconds = 256 if world.device.type == "cuda" else 32 if is_probe else 64
     return {
         "encoder.channels": width,
         "encoder.blocks": 4,
         "encoder.pooled": 2 * width,
+        "encoder.output": "stack" if is_probe else "mix",
         "adapter.size": 0,
         "batch.crop_seconds": crop,
-        "batch.size": max(16, round(batch_seconds / max(crop, 1))),
+        "batch.size": max(8 if is_probe else 16, round(batch_seconds / max(crop, 1))),
     }
 
 
+def _for_encoders(settings: ClassifierSettings, training: Corpus, world: World) -> ClassifierSettings:
+    """The preset released, with what the user said of the data and the run."""
+    own = {key: value for key, value in flatten(as_table(settings)).items() if key.startswith(_SHARED_WITH_ENCODERS)}
+    released = check(ClassifierSettings, merge(TRAINING.preset("released"), nest(own)), "released")
+    return fill_auto(released, _sizes(released, training, world))
+
+
 def _preset_for(init: Card) -> str:
+    if init.tables(FrameNetworkSettings, "--init").encoder.is_adapted_frozen:
+        return "released"
     if init.task != "classifier":
         return "pretrained"
     return "deepspeech2" if init.settings["encoder"]["kind"] == "deepspeech2" else "fast"

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import model_validator
+from pydantic import NonNegativeInt, model_validator
 from torch import Tensor, nn
 
 from wavesmith.augment.augmenter import Augmenter
@@ -23,16 +23,18 @@ from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
-from wavesmith.settings import Section
+from wavesmith.settings import AUTO, Auto, Section
 from wavesmith.tasks.common.recipe import TaskRecipe
 from wavesmith.tasks.common.training_spec import Job, TrainingSetup
-from wavesmith.tasks.common.transfer import take_parts
+from wavesmith.tasks.common.transfer import freeze_below, take_parts
 
 
 class TransferSettings(Section):
     freeze: tuple[Literal["encoder", "convolutions", "recurrent"], ...] = ()
     """What keeps its --init weights: the encoder, or deepspeech2's convolutions or recurrent layers, whose
     batch-norm still learns."""
+    top_layers: NonNegativeInt | Auto | None = None
+    """Only this many of a released encoder's last layers learn. auto is half of them. Unset lets all of it learn."""
 
 
 class ClipTaskSettings(ClipNetworkSettings, EngineSettings):
@@ -40,12 +42,26 @@ class ClipTaskSettings(ClipNetworkSettings, EngineSettings):
     transfer: TransferSettings = TransferSettings()
 
     def unused(self) -> dict[str, str]:
-        return self.augment.unused(self.features)
+        unused = self.augment.unused(self.features)
+        if "encoder" in self.transfer.freeze:
+            unused["transfer.top_layers"] = "the encoder is frozen"
+        return unused
+
+    @property
+    def tuned_layers(self) -> int | None:
+        """None if the whole encoder learns."""
+        if "encoder" in self.transfer.freeze or not self.encoder.is_trainable:
+            return 0
+        if self.transfer.top_layers == AUTO:
+            return max(1, self.encoder.layer_count // 2) if self.encoder.layer_count else None
+        return self.transfer.top_layers
 
     @model_validator(mode="after")
     def _frozen_parts_exist(self) -> Self:
         if unknown := set(self.transfer.freeze) - {"encoder", *self.encoder.part_names}:
             raise ValueError(f"transfer.freeze: {self.encoder.kind} has no {min(unknown)}. Use optimiser.groups")
+        if isinstance(self.transfer.top_layers, int) and self.transfer.top_layers > self.encoder.layer_count:
+            raise ValueError(f"transfer.top_layers: {self.encoder.kind} has {self.encoder.layer_count} to count from")
         return self
 
 
@@ -96,8 +112,9 @@ class ClipRecipe(TaskRecipe[S]):
 
     def __init__(self, task: str, job: Job[S], training: Corpus, validation: Corpus) -> None:
         super().__init__(task, job)
-        if job.settings.transfer.freeze and not job.init:
-            raise WavesmithError("transfer.freeze would freeze random weights. Name a model with --init.")
+        for key, value in job.settings.transfer:
+            if value not in ((), None) and not job.init:
+                raise WavesmithError(f"transfer.{key} would freeze random weights. Name a model with --init.")
         self.training = training
         self.validation = validation
         self.augmenter = Augmenter(job.settings.augment, training)
@@ -116,6 +133,8 @@ class ClipRecipe(TaskRecipe[S]):
         self.objective = objective.to(self.world.device)
         if init:
             take_parts(objective.model, init, self.settings.transfer.freeze)
+            if self.settings.transfer.top_layers is not None and self.settings.tuned_layers is not None:
+                freeze_below(objective.model, self.settings.tuned_layers)
             with torch.no_grad():
                 self.start_head(init)
 

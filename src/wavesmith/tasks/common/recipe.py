@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor, Objective
+from wavesmith.engine.recipe import Batch, BatchKey, FirstFit, Metrics, Monitor, Objective
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.inference.torch_runtime import weights_of
@@ -34,6 +34,7 @@ class TaskRecipe(ABC, Generic[S]):
     monitor: ClassVar[Monitor]
     objective: Objective
     batches_per_epoch: int
+    first_fit: FirstFit | None = None
 
     def __init__(self, task: str, job: Job[S]) -> None:
         """The job's settings hold no "auto" any more."""

@@ -1,6 +1,7 @@
 """What a task declares for training, and what it is given."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +16,10 @@ from wavesmith.engine.recipe import Metrics, Monitor, Recipe
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
+from wavesmith.inference.runtime import Runtime
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
-from wavesmith.settings import Table, read_toml
+from wavesmith.settings import Table, merge, read_toml
 
 S = TypeVar("S", bound=EngineSettings)
 
@@ -37,6 +39,10 @@ class Job(Generic[S]):
     stream: bool = False
     corpus: Corpus | None = None
     """The part of `data` to use, if not all of it."""
+    held_out: Corpus | None = None
+    """Validation clips that are already chosen."""
+    candidates: Mapping[str, SavedModel] = field(default_factory=dict)
+    """For a selection, the --init models by name. There is no `init` then."""
 
     def load(self, source: str | Path, options: ReadOptions) -> Corpus:
         return load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
@@ -46,8 +52,26 @@ class Job(Generic[S]):
         return self.valid or (self.data if training.parts >= {"train", "valid"} else None)
 
 
+class Workshop(NamedTuple):
+    """What a procedure that makes several runs needs of the command."""
+
+    fit: Callable[[Job[Any]], tuple[SavedModel, Runtime]]
+    """Trains a job, or resumes it, and opens its model."""
+    fetch: Callable[[str], SavedModel]
+    """Reads a MODEL, which may be a released one's name."""
+
+
+class Selection(ABC):
+    """In place of a recipe: it chooses among models, and writes the run's model itself."""
+
+    monitor: Monitor
+
+    @abstractmethod
+    def run(self, workshop: Workshop) -> Metrics: ...
+
+
 class TrainingSetup(NamedTuple):
-    recipe: Recipe
+    recipe: Recipe | Selection
     settings: EngineSettings
     """With a budget, and with the task's own "auto" values decided."""
     inputs: dict[str, str]
@@ -60,7 +84,7 @@ class TrainingSetup(NamedTuple):
     @classmethod
     def of(
         cls,
-        recipe: Recipe,
+        recipe: Recipe | Selection,
         settings: EngineSettings,
         training: list[Corpus],
         validation: list[Corpus],
@@ -83,8 +107,8 @@ class TrainingSpec(Generic[S]):
     monitor: Monitor
     read_config: Callable[[Path], Table] = read_toml
     """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
-    cross_validate: Callable[[Job[S], int, Callable[[Job[S]], Any]], Metrics] | None = None
-    """Takes the job, the number of folds, and a function that trains a job and returns its model and runtime."""
+    cross_validate: Callable[[Job[S], int, Workshop], Metrics] | None = None
+    """Its second argument is the number of folds."""
     network_tables: tuple[str, ...] = ("features", "encoder", "adapter")
     """The settings that an --init model dictates."""
     preset_for_init: Callable[[Card], str] = lambda init: "fast"
@@ -98,4 +122,7 @@ class TrainingSpec(Generic[S]):
 
 
 def read_presets(folder: Path) -> dict[str, Table]:
-    return {path.stem: read_toml(path) for path in sorted(folder.glob("*.toml"))}
+    """A preset that `extends` another is laid over it."""
+    presets = {path.stem: read_toml(path) for path in sorted(folder.glob("*.toml"))}
+    bases = {name: table.pop("extends") for name, table in presets.items() if "extends" in table}
+    return presets | {name: merge(presets[base], presets[name]) for name, base in bases.items()}

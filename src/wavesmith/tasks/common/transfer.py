@@ -8,7 +8,7 @@ from torch.nn.modules.dropout import _DropoutNd
 
 from wavesmith.inference.torch_runtime import fill, weights_under
 from wavesmith.models.store import SavedModel
-from wavesmith.nn.networks import AudioNetwork, part_prefixes, rename_prefixes
+from wavesmith.nn.networks import AudioNetwork, ClipNetwork, part_prefixes, rename_prefixes
 
 
 def take_parts(network: AudioNetwork, init: SavedModel, freeze: Collection[str] = ()) -> None:
@@ -29,12 +29,31 @@ def take_parts(network: AudioNetwork, init: SavedModel, freeze: Collection[str] 
             parameter.requires_grad_(False)
 
 
+def freeze_below(network: ClipNetwork, top_layers: int) -> None:
+    """Of the encoder, pooling and projection, only the encoder's top layers go on learning.
+
+    Their batch-norm keeps its statistics: a few minutes of small batches would only spoil those.
+    """
+    learning = [weight for layer in network.encoder.top_layers(top_layers) for weight in layer.parameters()]
+    learning += network.encoder.named_parts().get("mix", [])
+    learning = [weight for weight in learning if weight.requires_grad]
+    for part in (network.encoder, network.pooling, network.projection):
+        _freeze(part)
+    for weight in learning:
+        weight.requires_grad_(True)
+
+
+def keep_statistics(network: AudioNetwork) -> None:
+    for part in network.transferable_parts().values():
+        part.register_forward_pre_hook(_in_eval_mode)
+
+
 def _freeze(part: nn.Module) -> None:
     part.requires_grad_(False)
-    for layer in part.modules():
+    part.register_forward_pre_hook(_in_eval_mode)
+
+
+def _in_eval_mode(part: nn.Module, _: object) -> None:
+    for layer in part.modules():  # on every call, since train() on the whole network undoes it
         if isinstance(layer, _BatchNorm | _DropoutNd):
-            layer.register_forward_pre_hook(_in_eval_mode)
-
-
-def _in_eval_mode(layer: nn.Module, _: object) -> None:
-    layer.eval()  # on every call, since train() on the whole network undoes it
+            layer.eval()

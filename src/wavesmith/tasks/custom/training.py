@@ -102,7 +102,8 @@ def _set_up(task: str, job: Job[CustomTaskSettings]) -> TrainingSetup:
     settings = with_budget(job.settings, hours)
     width = choose_width(settings, hours, job.world)
     sizes = {"encoder.channels": width, "encoder.blocks": 4, "encoder.pooled": 2 * width, "adapter.size": 0}
-    return CustomRecipe(task, replace(job, settings=fill_auto(settings, sizes)), training, validation).setup()
+    choices = {**sizes, "encoder.output": "mix"}
+    return CustomRecipe(task, replace(job, settings=fill_auto(settings, choices)), training, validation).setup()
 
 
 def training_spec(task: str) -> TrainingSpec[CustomTaskSettings]:

@@ -16,11 +16,11 @@ def controls(saved: SavedModel, runtime: Runtime) -> dict[str, FrameReader]:
     """The untrained encoder is the run's own at step 0. Fitting its batch-norm to data would weaken it."""
     device = runtime.device if isinstance(runtime, TorchRuntime) else torch.device("cpu")
     settings = saved.card.tables(FrameNetworkSettings, saved.folder)
+    mel = LogMel(_MEL).to(device)
+    readers = {"log_mel": FrameReader(TorchRuntime(lambda *batch: mel(*batch)[0], device), _MEL.hop)}
+    if not settings.encoder.is_trainable:  # somebody else's graph has no untrained form
+        return readers
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(saved.card.settings.get("training", {}).get("seed", 0))
         untrained = FrameNetwork(settings).to(device).eval()
-    mel = LogMel(_MEL).to(device)
-    return {
-        "untrained": FrameReader(TorchRuntime(untrained, device), settings.samples_a_frame),
-        "log_mel": FrameReader(TorchRuntime(lambda *batch: mel(*batch)[0], device), _MEL.hop),
-    }
+    return {"untrained": FrameReader(TorchRuntime(untrained, device), settings.samples_a_frame)} | readers

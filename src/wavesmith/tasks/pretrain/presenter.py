@@ -71,11 +71,8 @@ def text(metrics: dict[str, Any]) -> str:
 
 
 def _probes(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {
-        "This model": metrics,
-        "Untrained": metrics["controls"]["untrained"],
-        "Log-mel": metrics["controls"]["log_mel"],
-    }
+    names = {"untrained": "Untrained", "log_mel": "Log-mel"}
+    return {"This model": metrics} | {names[key]: control for key, control in metrics["controls"].items()}
 
 
 PRESENTER = Presenter(headline=headline, text=text, panels=panels)

@@ -11,6 +11,7 @@ from wavesmith.augment.distortion_settings import Distortions
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.formats.pase_lists import has_part
 from wavesmith.data.recording import Part
+from wavesmith.errors import WavesmithError
 from wavesmith.settings import check, fill_auto
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import Job, TrainingSetup, TrainingSpec, read_presets
@@ -24,6 +25,8 @@ _BUDGET_FACTOR = 2
 
 
 def set_up(job: Job[PretrainSettings]) -> TrainingSetup:
+    if not job.settings.encoder.is_trainable:
+        raise WavesmithError("An ONNX encoder is frozen, so it cannot be pretrained. It can start a classifier.")
     data = job.settings.data
     sources = [Source(path=str(job.data), root=data.root), *data.more]
     corpora = [_load(source, "train", job) for source in sources]

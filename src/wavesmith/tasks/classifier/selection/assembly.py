@@ -1,0 +1,71 @@
+"""The chosen candidates as one model, and all of them as a table."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.engine.recipe import Metrics
+from wavesmith.inference.torch_runtime import weights_of
+from wavesmith.models.card import Card
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import SavedModel
+from wavesmith.settings import as_table
+from wavesmith.tasks.classifier.network import MemberSettings
+from wavesmith.tasks.classifier.selection.candidates import Candidate
+
+
+def blended_model(
+    folder: Path,
+    members: Mapping[Candidate, float],
+    labels: list[str],
+    window_seconds: float,
+    provenance: Provenance,
+    metrics: Metrics,
+) -> SavedModel:
+    """Each member's weight goes into its own `blend`, so the network only has to add their logits."""
+    weights = {}
+    for place, (member, weight) in enumerate(members.items()):
+        own = weights_of(member.network)
+        own["blend"] = own["blend"] * np.float32(weight)
+        prefix = f"others.{place - 1}." if place else ""
+        weights |= {prefix + name: array for name, array in own.items()}
+    first, *others = (as_table(member.settings) for member in members)
+    tables = [{name: table[name] for name in MemberSettings.model_fields} for table in others]
+    card = Card(
+        task="classifier",
+        settings=first | {"ensemble": {"members": tables}},
+        labels=labels,
+        preprocessing={"sample_rate": SAMPLE_RATE, "window_seconds": window_seconds},
+        figures=metrics,
+        seen_speakers=provenance.speakers,
+        imported=provenance.imported,
+        licence=provenance.licence,
+    )
+    return SavedModel(folder, card, weights, provenance.extras)
+
+
+def candidate_table(
+    candidates: Sequence[Candidate], members: Mapping[Candidate, float], classes: np.ndarray
+) -> list[dict[str, Any]]:
+    """`shared_accuracy` is on the clips that judged every candidate."""
+    shared = np.all([candidate.is_judged for candidate in candidates], axis=0)
+    rows = []
+    for candidate in candidates:
+        correct = candidate.crossed_logits.argmax(1) == classes
+        row = {
+            "name": candidate.name,
+            "method": candidate.method,
+            "accuracy": float(correct[candidate.is_judged].mean()),
+            "clips": int(candidate.is_judged.sum()),
+            "shared_accuracy": float(correct[shared].mean()),
+            "shared_clips": int(shared.sum()),
+            "megabytes": sum(array.nbytes for array in weights_of(candidate.network).values()) / 1e6,
+            "times_real_time": 1 / candidate.cost,
+            "weight": members.get(candidate, 0.0) / sum(members.values()),
+            "licence": candidate.source.card.licence,
+        }
+        rows.append(row)
+    return rows

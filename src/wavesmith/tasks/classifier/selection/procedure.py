@@ -1,0 +1,185 @@
+"""A selection from start to end. The clips that give its result take no part in any choice."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_softmax
+
+from wavesmith.console import note, warn
+from wavesmith.data.corpus import Corpus
+from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
+from wavesmith.data.splits import group_ids
+from wavesmith.engine.recipe import Metrics
+from wavesmith.engine.run_folder import RunFolder
+from wavesmith.errors import WavesmithError
+from wavesmith.files import read_json, write_bytes, write_json
+from wavesmith.metrics.classification import classification_metrics
+from wavesmith.metrics.counts import for_storage
+from wavesmith.models.provenance import Provenance
+from wavesmith.settings import updated
+from wavesmith.tasks.classifier.plot_data import plot_data
+from wavesmith.tasks.classifier.probing import ProbeData, class_weights
+from wavesmith.tasks.classifier.recipe import ClassifierRecipe
+from wavesmith.tasks.classifier.selection.assembly import blended_model, candidate_table
+from wavesmith.tasks.classifier.selection.blending import choose_blend, clip_losses, is_clear_gain
+from wavesmith.tasks.classifier.selection.candidates import Candidate, FrozenCandidate
+from wavesmith.tasks.classifier.selection.clock import Clock
+from wavesmith.tasks.classifier.selection.frozen_trials import FrozenTrials
+from wavesmith.tasks.classifier.selection.trained_trials import TrainedTrials
+from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.common.training_spec import Job, Selection, Workshop
+
+_RESULT = "selection.json"
+_MANY_CLIPS_A_CLASS = 200
+# The budget's shares for frozen encoders. Steps can only beat those when there are many clips to learn from.
+_FROZEN_WITH_FEW_CLIPS = 0.8
+_FROZEN_WITH_MANY_CLIPS = 0.35
+_BEFORE_THE_RESULT = 0.95
+_TUNING_SHARE = 0.55
+"""Of the time that the frozen encoders leave."""
+_LEAST_SCRATCH_SHARE = 0.05
+
+
+class ClassifierSelection(Selection):
+    monitor = ClassifierRecipe.monitor
+
+    def __init__(
+        self,
+        job: Job[ClassifierSettings],
+        for_encoders: ClassifierSettings,
+        training: Corpus,
+        held_out: Corpus,
+        may_refit: bool,
+        warnings: list[str],
+    ) -> None:
+        """With `may_refit`, the held-out clips came from the training data, and go back into it after the result."""
+        if job.world.size > 1:
+            raise WavesmithError("The preset auto runs in one process. Leave out --processes.")
+        self.job = job
+        self.for_encoders = for_encoders
+        self.window_seconds = float(for_encoders.batch.crop_seconds)
+        self.training = training
+        self.held_out = held_out
+        self.may_refit = may_refit
+        self.labels = training.ordered(recording.label for recording in training.recordings)
+        self.truth, self.names, unknown = number_labels(held_out, self.labels)
+        self.warnings = warnings + unknown + unchecked_warnings(self.labels, self.truth)
+        self.folder = RunFolder(job.run)
+
+    def run(self, workshop: Workshop) -> Metrics:
+        settings = self.job.settings
+        minutes = settings.budget.minutes or 0.0
+        finished = read_json(self.job.run / _RESULT) if (self.job.run / _RESULT).is_file() else {}
+        if finished.get("minutes") == minutes and self.folder.model.exists():
+            note(f"{self.job.run} is finished. A larger budget chooses again.")
+            return dict(finished["metrics"])
+        clock = Clock(60 * minutes)
+        whole = ProbeData.of(self.training, self.labels)
+        frozen = self._try_frozen(whole, clock, workshop)
+        compared = frozen.data
+        trials = TrainedTrials(self.job, whole, compared, self.window_seconds, clock, workshop)
+        candidates = [*frozen.candidates, *self._try_trained(trials, frozen, clock)]
+        if not candidates:
+            reasons = "".join(f"\n  {name}: {reason}" for name, reason in frozen.left_out.items())
+            raise WavesmithError(f"{self.job.data}: no candidate could be tried. Name one with --init.{reasons}")
+        members = self._choose(candidates, compared)
+        provenance = Provenance.of_all(member.source for member in members).adding("training", self.training)
+        metrics = self._judge(members, provenance)
+        details = metrics.pop("details")
+        metrics["candidates"] = candidate_table(candidates, members, compared.classes)
+        metrics["left_out"] = frozen.left_out
+        refitted = [member for member in members if isinstance(member, FrozenCandidate) and self.may_refit]
+        for member in refitted:
+            member.refit(compared, ProbeData(self.held_out, self.truth, np.empty(0)))
+        metrics["refitted"] = bool(refitted)
+        provenance = provenance.adding("training" if refitted else "validation", self.held_out)
+        blended_model(self.folder.model, members, self.labels, self.window_seconds, provenance, metrics).write()
+        self._record(metrics, details, members, clock)
+        return metrics
+
+    def _try_frozen(self, whole: ProbeData, clock: Clock, workshop: Workshop) -> FrozenTrials:
+        selection = self.job.settings.selection
+        has_many = len(self.training) >= _MANY_CLIPS_A_CLASS * len(self.labels)
+        share = _FROZEN_WITH_MANY_CLIPS if has_many else _FROZEN_WITH_FEW_CLIPS
+        if not (selection.from_scratch or selection.fine_tune):
+            share = _BEFORE_THE_RESULT
+        trials = FrozenTrials(replace(self.job, settings=self.for_encoders), whole, self.held_out.seconds, clock, share)
+        for name, model in self.job.candidates.items():
+            if leaks := Provenance.of(model).leaks(self.training, "compared", uses=("training",)):
+                self.warnings.append(f"{name} has an unfair start among the candidates: {leaks[0]}")
+            trials.try_given(name, model)
+        for name in selection.encoders:
+            trials.try_listed(name, workshop)
+        trials.add_copies()
+        return trials
+
+    def _try_trained(self, trials: TrainedTrials, frozen: FrozenTrials, clock: Clock) -> list[Candidate]:
+        settings = self.job.settings
+        selection = settings.selection
+        if trials.fold is None:
+            frozen.left_out["fast"] = "each fold holds all the clips of some class"
+            return []
+        candidates: list[Candidate] = []
+        seconds = clock.left(_BEFORE_THE_RESULT) * (_TUNING_SHARE if selection.from_scratch else 1)
+        if selection.fine_tune and (start := trials.worth_tuning(frozen.ranked(), seconds)):
+            with_its_features = updated(start.settings, {"probe.copies": len(start.copies) - 1})
+            candidates.append(trials.train(start.name, with_its_features, start.source, seconds))
+        if selection.from_scratch:
+            seconds = max(clock.left(_BEFORE_THE_RESULT), _LEAST_SCRATCH_SHARE * clock.budget_seconds)
+            candidates.append(trials.train("fast", settings, None, seconds))
+        return candidates
+
+    def _choose(self, candidates: list[Candidate], data: ProbeData) -> dict[Candidate, float]:
+        """The frozen encoders are compared on every fold. A trained model must beat their blend on its own fold."""
+        settings = self.job.settings
+        counts = data.counts(settings.loss.balance)
+
+        def best_of(among: list[Candidate]) -> dict[Candidate, float]:
+            rows = np.all([candidate.is_judged for candidate in among], axis=0)
+            logits = np.stack([candidate.crossed_logits[rows] for candidate in among], 1)
+            blend = choose_blend(logits, data.classes[rows], counts[rows], settings.selection.most_members)
+            return {among[number]: float(weight) for number, weight in zip(blend.members, blend.weights, strict=True)}
+
+        def losses(members: dict[Candidate, float]) -> np.ndarray:
+            rows = np.all([candidate.is_judged for candidate in candidates], axis=0)
+            logits = np.sum([weight * member.crossed_logits[rows] for member, weight in members.items()], axis=0)
+            return clip_losses(logits, data.classes[rows], counts[rows])
+
+        frozen: list[Candidate] = [candidate for candidate in candidates if isinstance(candidate, FrozenCandidate)]
+        trained = [candidate for candidate in candidates if candidate not in frozen]
+        if not (frozen and trained):
+            return best_of(candidates)
+        established = best_of(frozen)
+        challenger = best_of([*established, *trained])
+        is_new = not challenger.keys() <= established.keys()
+        return challenger if is_new and is_clear_gain(losses(established) - losses(challenger), 1.0) else established
+
+    def _judge(self, members: dict[Candidate, float], provenance: Provenance) -> Metrics:
+        held_out = self.held_out
+        self.warnings += provenance.leaks(held_out, "held-out")
+        self.warnings += group_warnings(held_out, "held-out", provenance.speakers["training"])
+        warn(*self.warnings)
+        logits = np.sum([weight * member.logits(held_out) for member, weight in members.items()], axis=0)
+        log_probabilities = log_softmax(logits, axis=1)
+        metrics = classification_metrics(np.exp(log_probabilities), self.truth, self.names, group_ids(held_out))
+        is_known = self.truth < len(self.labels)
+        known = self.truth[is_known]
+        counts = class_weights(known, self.job.settings.loss.balance)[known]
+        return {
+            "loss": float(clip_losses(logits[is_known], known, counts).mean()),
+            **for_storage(metrics),
+            "warnings": self.warnings,
+            "details": plot_data(log_probabilities, self.truth, self.names, held_out),
+        }
+
+    def _record(self, metrics: Metrics, details: Metrics, members: dict[Candidate, float], clock: Clock) -> None:
+        """As a run of one validation. The result goes last, since it marks the work as finished."""
+        folder = self.folder
+        parameters = sum(weight.numel() for member in members for weight in member.network.parameters())
+        write_json(folder.identity, folder.read_identity() | {"parameters": parameters})
+        write_json(folder.details, details, indent=None)
+        place = {"kind": "validation", "step": 0, "seconds": clock.elapsed, "signal_seconds": 0.0, "epoch": 0.0}
+        record = place | metrics | {"best": True, "last": True, "validation_seconds": 0.0}
+        write_bytes(folder.metrics, json.dumps(record).encode() + b"\n")
+        write_json(self.job.run / _RESULT, {"minutes": self.job.settings.budget.minutes, "metrics": metrics})
