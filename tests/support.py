@@ -67,6 +67,14 @@ def weights_in(model):
     return read_model(model).weights
 
 
+def last_weights(run):
+    """Those after the last step, which need not be the best model's."""
+    from wavesmith.engine.checkpoints import load_newest_checkpoint
+
+    weights = load_newest_checkpoint(run / "checkpoints")["objective"]
+    return {name.removeprefix("model."): weight.numpy() for name, weight in weights.items()}
+
+
 def seeded_weights(shapes):
     """The same weights for another tool's network when its output is recorded, and when we are tested against that."""
     weights = {}

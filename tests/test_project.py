@@ -69,10 +69,10 @@ def test_imports_point_down_and_no_task_imports_another():
 
 def test_no_modules_import_each_other():
     known = modules()
-    graph = {
-        module: {name for _, *parts in imports(path) for name in (tuple(parts), tuple(parts[:-1])) if name in known}
-        for module, path in known.items()
-    }
+    graph = {}
+    for module, path in known.items():
+        ours = [tuple(parts) for package, *parts in imports(path) if package == "wavesmith"]
+        graph[module] = {name for parts in ours for name in (parts, parts[:-1]) if name in known}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(known)
 
 

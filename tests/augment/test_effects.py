@@ -37,7 +37,7 @@ def test_convolution_matches_scipy(length, taps):
 def test_noise_meets_its_ratio():
     clean = torch.randn(2, 4000)
     added = effects.add_noise(clean, 7 * torch.randn(2, 4000), torch.tensor([[0.0], [20.0]])) - clean
-    np.testing.assert_allclose(added.abs().mean(1) / clean.abs().mean(1), [1, 0.1], rtol=1e-4)
+    np.testing.assert_allclose(added.norm(dim=1) / clean.norm(dim=1), [1, 0.1], rtol=1e-4)
 
 
 def test_notches_cut_a_few_bands_and_leave_the_rest():

@@ -39,6 +39,7 @@ _EXACT_LENGTH_FORMATS = ("flac", "mov", "aiff")
 _BLOCK_SAMPLES = 1 << 17
 # A variable bit rate can make the estimated length of these ten times too long.
 _ESTIMATED_LENGTH_FORMATS = ("mp3", "aac", "amr")
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")
 _MOST_BAD_PACKETS_IN_A_ROW = 1000
 _CANCELLED_POWER = 1e-3
 """A mix 30 dB below its channels holds little but their coding noise."""
@@ -144,6 +145,8 @@ class AudioFile:
                 frames = packet.decode()
             except av.InvalidDataError as error:
                 failure = error
+                if bytes(packet).startswith(_TAGS):  # where two MP3 files were joined
+                    continue
                 bad_in_a_row += 1
                 if bad_in_a_row > _MOST_BAD_PACKETS_IN_A_ROW:
                     raise

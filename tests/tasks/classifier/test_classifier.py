@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavesmith
-from support import set_flags
+from support import last_weights, set_flags
 from toy import records
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
@@ -211,7 +211,7 @@ def test_transfer_freezes_weights_but_not_batch_norm(deepspeech_run, tmp_path):
     settings |= {"transfer.freeze": ["convolutions", "recurrent"]}
     wavesmith.train("classifier", data, out=tmp_path / "run", init=deepspeech_run, steps=3, settings=settings)
     before = read_model(deepspeech_run).weights
-    after = read_model(tmp_path / "run").weights
+    after = last_weights(tmp_path / "run")
     for name in (name for name in before if name.startswith("encoder.")):
         assert np.array_equal(before[name], after[name]) == (".norm." not in name), name
     assert after["head.weight"].shape == (2, 16)

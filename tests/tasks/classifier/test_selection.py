@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import torch
 
 import wavesmith
-from support import SMALL_CLASSIFIER, set_flags, small_whisper, sweeps, weights_in
+from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sweeps, weights_in
 from wavesmith.audio.synthetic import write_words
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
@@ -37,9 +36,9 @@ def test_a_head_is_fitted_at_step_0_from_features_that_are_kept(home, tmp_path, 
     monkeypatch.setattr(FrozenEncoder, "_compute", None)
     tuned = wavesmith.train("classifier", home / "train", out=tmp_path / "tuned", steps=3, **options)
     assert tuned["start"]["loss"] == pytest.approx(result["loss"]) and tuned["loss"] <= tuned["start"]["loss"]
-    checkpoint = torch.load(max((tmp_path / "tuned/checkpoints").glob("step-*")), weights_only=True)["objective"]
+    checkpoint = last_weights(tmp_path / "tuned")
     start = weights_in(home / "first")
-    moved = {name.split(".")[2] for name in start if not np.array_equal(checkpoint[f"model.{name}"], start[name])}
+    moved = {name.split(".")[2] for name in start if not np.array_equal(checkpoint[name], start[name])}
     assert moved == {"1"}  # the top layer of two
 
     options["init"] = tmp_path / "probed"

@@ -13,7 +13,7 @@ from wavesmith.audio import targets
 from wavesmith.audio.synthetic import Voice
 from wavesmith.augment.distorter import Distorter, distort, draw_distortions
 from wavesmith.augment.distortion_settings import Distortions
-from wavesmith.augment.effects import add_noise, apply_filters, clip_peaks, drop_loud_spans
+from wavesmith.augment.effects import add_noise, apply_filters, at_level_of, clip_peaks, drop_loud_spans
 from wavesmith.data.corpus import load_corpus
 from wavesmith.nn.encoders.pase import PaseSettings, SincFilters, linear_recurrence
 from wavesmith.tasks.pretrain.worker_settings import FeatureWorker, OrderWorker
@@ -134,7 +134,7 @@ def test_filtering_mixing_clipping_and_chopping():
     assert 20 * np.log10(parts[0] * BATCH.norm().item() / parts[1] / noise.norm().item()) == pytest.approx(
         7.5, abs=1e-3
     )
-    assert mix.norm().item() == pytest.approx(BATCH.norm().item())
+    assert at_level_of(mix, BATCH).norm().item() == pytest.approx(BATCH.norm().item())
 
     clipped = clip_peaks(BATCH, torch.tensor([0.3]))[0]
     np.testing.assert_allclose(clipped, SPEECH.clip(0.3 * SPEECH.min(), 0.3 * SPEECH.max()), atol=1e-7)

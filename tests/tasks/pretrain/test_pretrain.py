@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import wavesmith
-from support import SMALL_PASE, set_flags
+from support import SMALL_PASE, last_weights, set_flags
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data.corpus import load_corpus
 from wavesmith.models.store import read_model
@@ -285,6 +285,6 @@ def test_other_tasks_start_from_a_pretrained_encoder(cli, pretrain_run, words, v
     code, _, error = cli("train", task, data, "--out", tmp_path / "run", *flags)
     assert code == 0, error
     before = read_model(init).weights
-    after = read_model(tmp_path / "run").weights
+    after = last_weights(tmp_path / "run")
     assert all((before[name] == after[name]).all() for name in before) == freeze
     assert all(np.abs(before[name] - after[name]).max() < 0.05 for name in before if name.endswith("weight"))

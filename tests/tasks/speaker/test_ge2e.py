@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavesmith
-from support import TINY, set_flags
+from support import TINY, asked_settings, set_flags
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import Voice
 from wavesmith.audio.trimming import keep_speech, raise_level
 from wavesmith.engine.recipe import BatchKey
-from wavesmith.nn.encoders.ge2e import Ge2eSettings
 from wavesmith.nn.frontends.mel import LogMel
 from wavesmith.nn.losses.ge2e import Ge2eLoss
+from wavesmith.nn.networks import ClipNetwork
 from wavesmith.settings import updated
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.speaker.samplers import Sampler
@@ -101,20 +101,23 @@ def test_the_features_are_librosas_mel_power():
 
 
 def test_it_has_the_published_size():
-    modules = (Ge2eSettings().build(40), Ge2eLoss(False))
+    modules = (ClipNetwork(PUBLISHED), Ge2eLoss(False))
     assert sum(p.numel() for module in modules for p in module.parameters()) == 1_423_618
 
 
 @given(frames=st.lists(st.integers(11, 500), min_size=2, max_size=3), window=st.sampled_from([0, 160]))
 def test_windows_follow_the_coverage_rule_alone_and_in_a_batch(frames, window):
-    encoder = Ge2eSettings(hidden=8, layers=1, embedding=6, window=window).build(4).eval()
-    features = torch.rand(len(frames), max(frames), 4)
+    small = {"encoder.hidden": 8, "encoder.layers": 1, "encoder.embedding": 6, "encoder.window": window}
+    network = ClipNetwork(updated(PUBLISHED, small)).eval()
+    encoder = network.embed_features
+    (linear,) = (layer for layer in network.modules() if isinstance(layer, torch.nn.Linear))
+    features = torch.rand(len(frames), max(frames), 40)
     for row, count, together in zip(features, frames, encoder(features, torch.tensor(frames)), strict=True):
         starts = [start for start in range(0, count, 80) if start == 0 or (count - 1 - start) / 160 >= 0.75]
         pieces = (
             [F.pad(row[:count], (0, 0, 0, 160))[start : start + 160] for start in starts] if window else [row[:count]]
         )
-        each = F.normalize(encoder.linear(encoder.lstm(torch.stack(pieces, 1))[0][-1]).relu())
+        each = F.normalize(linear(network.encoder.lstm(torch.stack(pieces, 1))[0][-1]).relu())
         expected = F.normalize(each.mean(0), dim=0)
         torch.testing.assert_close((together, encoder(row[None, :count])[0]), (expected, expected))
 
@@ -180,6 +183,6 @@ def test_it_trains_from_preprocessed_folders(voices, new_voices, tmp_path, cli):
     assert wavesmith.load(tmp_path / "b").evaluate(new_voices)["eer"] < 0.4
 
 
-def test_colour_is_refused_for_plain_power():
-    with pytest.raises(wavesmith.WavesmithError, match="decibels"):
-        updated(PUBLISHED, {"augment.colour_db": 1.0})
+def test_colour_is_said_to_be_useless_on_plain_power(capsys):
+    asked_settings("speaker", preset="ge2e", overrides=({"augment.colour_db": 1.0},))
+    assert "augment.colour_db has no effect: it needs features in decibels" in capsys.readouterr().err

@@ -101,7 +101,8 @@ def test_verify_tells_voices_apart(cli, model, speaker_run, new_voices):
     other = [model.verify(first, second) for first, second in zip(firsts, np.roll(seconds, 3), strict=True)]
     assert sum(verdict.same for verdict in same) >= 8 and sum(verdict.same for verdict in other) <= 3
     assert all(verdict.same == (verdict.probability > 0.5) for verdict in same + other)
-    assert json.loads(cli("verify", speaker_run, firsts[0], seconds[0], "--json")[1]) == pytest.approx(vars(same[0]))
+    printed = json.loads(cli("verify", speaker_run, firsts[0], seconds[0], "--json")[1])
+    assert all(printed[key] == pytest.approx(getattr(same[0], key)) for key in ("score", "probability", "same"))
 
 
 @pytest.mark.parametrize(

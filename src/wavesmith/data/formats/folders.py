@@ -29,7 +29,8 @@ def list_folder(root: Path, options: ReadOptions) -> Listing:
     for path, names in files:
         part = parts.get(names[0], "")
         folders = names[1:-1] if part else names[:-1]
-        label, session, *_ = (*folders, "", "")
+        label = folders[0] if folders else ""
+        session = folders[1] if len(folders) > 1 else ""
         recordings.append(Recording("/".join(names), path, label=label, session=session, part=part))
     listing = Listing(root, recordings, from_folders=True, warnings=warnings)
     tables = [root / folder / name for folder in ("", *sorted(parts)) for name in _METADATA_FILES]
