@@ -118,8 +118,10 @@ class Trainer:
         if fit and state.fitted_seconds is None and not self._is_over():
             self._run_first_fit(fit)
             state.step = 1
+            full_cost = state.validation_cost  # the next may rest on the start's features
             if not self._is_over():
                 self._validate()
+            state.validation_cost = max(state.validation_cost, full_cost)
         if state.fitted_seconds is not None and not state.batches:
             state.fitted_seconds = state.seconds
 

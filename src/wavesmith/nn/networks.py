@@ -103,11 +103,17 @@ class ClipNetwork(AudioNetwork):
             return self.partials.mean_embedding(self._embed_whole, features, lengths)
         return self._embed_whole(features, lengths)
 
-    def _embed_whole(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
+    def pool(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         frames, lengths = self.encoder(features, lengths)
         if self.adapter is not None:
             frames = self.adapter(frames, lengths)
-        return self.projection(self.pooling(frames, lengths))
+        return self.pooling(frames, lengths)
+
+    def project(self, pooled: Tensor) -> Tensor:
+        return self.projection(pooled)
+
+    def _embed_whole(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self.project(self.pool(features, lengths))
 
 
 def rename_prefixes(weights: dict[str, Any], prefixes: Mapping[str, str], under: str = "") -> None:

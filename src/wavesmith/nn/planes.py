@@ -1,5 +1,6 @@
 """Residual blocks that read a spectrogram as an image."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -42,14 +43,19 @@ class PlaneConv(nn.Module):
         conv = self.conv
         if (mask := frame_mask(x.transpose(1, 2), lengths)) is not None:
             x = x * mask[:, None].to(x.dtype)
+        stride = conv.stride
+        if conv.kernel_size == (1, 1) and not exporting():  # oneDNN's gradient of a strided 1x1 can corrupt memory
+            x = x[:, :, :: stride[0], :: stride[1]].contiguous(memory_format=torch.channels_last)
+            stride = (1, 1)
         if self.norm.training:
-            return self.norm(conv(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+            x = F.conv2d(x, conv.weight, None, stride, conv.padding)
+            return self.norm(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         scale, shift = self.norm.as_line()
         weight = conv.weight * scale[:, None, None, None]
         if exporting():
             weight = constant(weight)
             shift = constant(shift)
-        return F.conv2d(x, weight, shift, conv.stride, conv.padding)
+        return F.conv2d(x, weight, shift, stride, conv.padding)
 
 
 class ResidualBlock(nn.Module):

@@ -131,6 +131,8 @@ def _network_of(init: Card, training: TrainingSpec[Any]) -> Table:
     network = {name: table for name, table in init.settings.items() if name in training.network_tables}
     if network.get("adapter", {}).get("size") in (0, AUTO):  # the model has none, and the run may add one
         del network["adapter"]
+    if network.pop("compensation", {}).get("enabled"):  # likewise, and how it is fitted is the run's choice
+        network["compensation"] = {"enabled": True}
     return network
 
 

@@ -33,7 +33,7 @@ def test_a_head_is_fitted_at_step_0_from_features_that_are_kept(home, tmp_path, 
     assert wavesmith.evaluate(tmp_path / "probed", home / "valid")["accuracy"] == result["accuracy"]
     assert read_model(tmp_path / "probed").card.licence == "MIT"
 
-    monkeypatch.setattr(FrozenEncoder, "_compute", None)
+    monkeypatch.setattr(FrozenEncoder, "compute", None)
     tuned = wavesmith.train("classifier", home / "train", out=tmp_path / "tuned", steps=3, **options)
     assert tuned["start"]["loss"] == pytest.approx(result["loss"]) and tuned["loss"] <= tuned["start"]["loss"]
     checkpoint = last_weights(tmp_path / "tuned")

@@ -19,6 +19,8 @@ from wavesmith.nn.encoders.base import AudioEncoderSettings, FrameEncoder, Frame
 from wavesmith.nn.padding import frame_mask
 from wavesmith.settings import AUTO, Auto
 
+_MIX_GAIN = 20
+"""Lets the mix move at the low learning rates that fine-tuning needs."""
 _LAYER_NUMBER = re.compile(r"layers\.([0-9]+)\.")
 
 
@@ -112,7 +114,7 @@ class Transformer(FrameEncoder):
         normalised = [F.layer_norm(state, (self.settings.width,)) for state in states]
         if self.mix is None:
             return self.stem.as_frames(torch.cat(normalised, 2), lengths)
-        return self.stem.as_frames(torch.stack(normalised, 3) @ self.mix.softmax(0), lengths)
+        return self.stem.as_frames(torch.stack(normalised, 3) @ (_MIX_GAIN * self.mix).softmax(0), lengths)
 
     def named_parts(self) -> Mapping[str, list[nn.Parameter]]:
         return {} if self.mix is None else {"mix": [self.mix]}

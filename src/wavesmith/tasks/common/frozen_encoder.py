@@ -38,11 +38,14 @@ class FrozenEncoder:
         window_seconds: float,
         world: World,
         keeps_vectors: bool,
+        is_pooled: bool = False,
     ) -> None:
+        """The vectors are the network's embeddings or, with `is_pooled`, its statistics before their projection."""
         if augmenter.settings.copies:
-            raise WavesmithError("augment.copies does not apply to frozen features. Set probe.copies instead.")
+            raise WavesmithError("augment.copies does not apply here. Set probe.copies or compensation.copies.")
         self.network = network
-        self.identity = _identity(network, settings) if keeps_vectors else None
+        self._read = network.pool if is_pooled else network.embed_features
+        self.identity = [is_pooled, *_identity(network, settings)] if keeps_vectors else None
         self.augmenter = augmenter
         self.window_seconds = window_seconds
         self.world = world
@@ -53,7 +56,10 @@ class FrozenEncoder:
     def cost(self) -> float:
         """The seconds that a second of the training audio takes here, on all processes together."""
         corpus = self.augmenter.training
-        return seconds_a_second(self.network.embed, corpus, self.window_seconds, self.world) / self.world.size
+        return seconds_a_second(self.embed, corpus, self.window_seconds, self.world) / self.world.size
+
+    def embed(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self._read(*self.network.features(waveforms, lengths))
 
     def vectors(self, corpus: Corpus, copy: int = 0) -> np.ndarray:
         """(clips, size). Copy 0 is the audio as it is."""
@@ -66,7 +72,7 @@ class FrozenEncoder:
         shard_numbers = np.cumsum(corpus.lengths[missing]) // (_SHARD_SECONDS * SAMPLE_RATE)
         shards = [missing[shard_numbers == number] for number in np.unique(shard_numbers)]
         for rows in tracked(shards, "Features", len(shards)):
-            computed = self._compute(corpus.select(rows), copy)
+            computed = self.compute(corpus.select(rows), copy)
             names = [keys[row] for row in rows]
             known |= dict(zip(names, computed, strict=True))
             if cache:
@@ -79,7 +85,8 @@ class FrozenEncoder:
         augment = [copy, as_table(self.augmenter.settings), self.augmenter.inputs] if copy else []
         return FeatureCache(corpus.source, json.dumps([self.identity, self.window_seconds, *augment], sort_keys=True))
 
-    def _compute(self, corpus: Corpus, copy: int) -> np.ndarray:
+    def compute(self, corpus: Corpus, copy: int = 0) -> np.ndarray:
+        """Without the cache. The same clips and copy get the same augmentation."""
         world = self.world
         random = np.random.default_rng([copy, int(corpus.fingerprint, 16), world.rank])
         seed_torch(int(random.integers(2**32)), world.device)
@@ -89,9 +96,9 @@ class FrozenEncoder:
             drawn = self.augmenter.draw(len(waveforms), waveforms.shape[1], random)
             sounds = {name: sound.to(world.device) for name, sound in drawn.items()}
             waveforms = augment_waveforms(waveforms, settings, **sounds)
-            return self.network.embed_features(*augmented_features(self.network.features, waveforms, lengths, settings))
+            return self._read(*augmented_features(self.network.features, waveforms, lengths, settings))
 
-        runtime = TorchRuntime(embed_augmented if copy else self.network.embed, world.device)
+        runtime = TorchRuntime(embed_augmented if copy else self.embed, world.device)
         pipeline = mean_pipeline(runtime, self.window_seconds)
         return np.nan_to_num(world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))
 

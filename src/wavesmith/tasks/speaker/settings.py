@@ -96,4 +96,6 @@ class SpeakerSettings(SpeakerNetworkSettings, ClipTaskSettings):
         if self.backend.method in ("none", "centre"):
             keys = ("backend.dimensions", "backend.shrinkage", "backend.flatten")
             unused |= dict.fromkeys(keys, "it needs backend.method whiten or lda")
+        if not self.compensation.enabled:
+            unused["compensation"] = "it needs --preset released"
         return unused

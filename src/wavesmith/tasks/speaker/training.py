@@ -3,14 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from wavesmith.data import mel_frames
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError
 from wavesmith.models.card import Card
+from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import check, fill_auto
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
+from wavesmith.tasks.speaker.adaptation import AdaptationRecipe
 from wavesmith.tasks.speaker.embedding import speech_samples
 from wavesmith.tasks.speaker.paddle_config import read_config
 from wavesmith.tasks.speaker.recipe import SpeakerRecipe
@@ -34,7 +38,19 @@ def set_up(job: Job[SpeakerSettings]) -> TrainingSetup:
     hours = training.seconds / 3600
     settings = with_budget(settings, hours)
     settings = fill_auto(settings, _sizes(choose_width(settings, hours, job.world), job))
-    return SpeakerRecipe(replace(job, settings=settings), training, validation).setup()
+    if not settings.compensation.enabled:
+        return SpeakerRecipe(replace(job, settings=settings), training, validation).setup()
+    if job.init is None or job.init.card.task != "speaker":
+        raise WavesmithError("Compensation corrects a speaker model's embeddings. Name such a model with --init.")
+    settings = fill_auto(settings, {"compensation.inputs": _pooled_size(settings)})
+    return AdaptationRecipe(replace(job, settings=settings), training, validation).setup()
+
+
+def _pooled_size(settings: SpeakerSettings) -> int:
+    readout = settings.encoder.build_readout()
+    if readout.partials:
+        raise WavesmithError("Compensation does not apply to GE2E's windows. Use --preset ge2e.")
+    return int(readout.pooling.eval()(torch.ones(1, 2, settings.encoder.frame_size), None).shape[1])
 
 
 def _load(source: Path, part: Part, job: Job[SpeakerSettings]) -> Corpus:
@@ -51,13 +67,15 @@ def _load(source: Path, part: Part, job: Job[SpeakerSettings]) -> Corpus:
     return mel_frames.load_frames(source)
 
 
-def _sizes(width: int, job: Job[SpeakerSettings]) -> dict[str, float]:
+def _sizes(width: int, job: Job[SpeakerSettings]) -> dict[str, float | str]:
     """Depth, crops and the back end's sample grow with the width, in steps that did best on held-out speakers."""
+    is_frozen = job.settings.tuned_layers == 0
     return {
         "encoder.channels": width,
         "encoder.blocks": 2 + (width >= 192) + (width >= 384),
         "encoder.pooled": min(4 * width, max(2 * width, 768)),
-        "adapter.size": _ADAPTER_SIZE if "encoder" in job.settings.transfer.freeze else 0,
+        "encoder.output": "mix",
+        "adapter.size": _ADAPTER_SIZE if is_frozen and not job.settings.compensation.enabled else 0,
         "batch.size": 256 if job.world.device.type == "cuda" else 64,
         "batch.crop_seconds": 1.0 if width < 320 else 2.0,
         "backend.crops": width**2 // 4 if width < 128 else 32 * width,
@@ -65,6 +83,8 @@ def _sizes(width: int, job: Job[SpeakerSettings]) -> dict[str, float]:
 
 
 def _preset_for(init: Card) -> str:
+    if init.tables(FrameNetworkSettings, "--init").encoder.is_adapted_frozen:
+        return "released" if init.task == "speaker" else "released-encoder"
     if init.task != "speaker":
         return "pretrained"
     return {"ecapa": "ecapa-small", "ge2e": "ge2e"}.get(init.settings["encoder"]["kind"], "fast")
@@ -77,7 +97,7 @@ TRAINING = TrainingSpec(
     set_up=set_up,
     monitor=SpeakerRecipe.monitor,
     read_config=read_config,
-    network_tables=("speech", "features", "encoder", "adapter", "backend"),
+    network_tables=("speech", "features", "encoder", "adapter", "compensation", "backend"),
     preset_for_init=_preset_for,
     search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "augment.reverb": "0.0:0.8"},
 )
