@@ -54,14 +54,16 @@ def versions(test: Path, noise: Path, rooms: Path) -> dict[str, dict[str, np.nda
 
 def measure(folder: str | Path, clips: dict[str, dict[str, np.ndarray]], trials: Path) -> dict[str, float]:
     model = load(folder, device="cpu")
-    vectors = {(name, key): model.embed(wave / 32768) for name, forms in clips.items() for key, wave in forms.items()}
+    wanted = [(name, key) for name in clips for key in CHANNELS] + [(name, "hiss") for name in list(clips)[::10]]
+    vectors = {(name, key): model.embed(clips[name][key] / 32768) for name, key in wanted}
     rows = [line.split() for line in trials.read_text().splitlines()]
     is_target = np.array([label == "1" for label, _, _ in rows])
     figures = {}
     for channel in CHANNELS:
         scores = np.array([vectors[enrolled, "clean"] @ vectors[tested, channel] for _, enrolled, tested in rows])
         figures[channel] = error_rates(scores, is_target).eer
-    return figures | {"self_cosine": float(np.mean([vectors[name, "clean"] @ vectors[name, "hiss"] for name in clips]))}
+    cosines = [vectors[name, "clean"] @ vectors[name, key] for name, key in wanted if key == "hiss"]
+    return figures | {"self_cosine": float(np.mean(cosines))}
 
 
 def with_ratios(figures: dict[str, float]) -> dict[str, object]:
@@ -75,6 +77,7 @@ def train_and_measure(options: argparse.Namespace, clips: dict[str, dict[str, np
     for seed in options.seeds:
         run = runs / f"seed{seed}"
         flags = [budget, f"--seed={seed}", "--device=cpu", *(f"--set={setting}" for setting in options.set)]
+        flags += [f"--init={options.init}"] if options.init else []
         trained, _ = wavesmith("train", "speaker", options.data / "train", "--out", run, *flags)
         whole, _ = wavesmith("evaluate", run, options.data / "test", "--trials", trials)
         results.append(measure(run, clips, trials) | {"whole_clips": whole["eer"], "steps": trained["steps"]})
@@ -89,6 +92,7 @@ if __name__ == "__main__":
     parser.add_argument("noise", type=Path, help="a folder of noise recordings, each over six seconds long")
     parser.add_argument("rooms", type=Path, help="a folder of impulse responses")
     parser.add_argument("--model", help="measure this one, and train nothing")
+    parser.add_argument("--init", help="adapt this model, in place of training `fast`")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--steps", type=int, help="in place of --minutes")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

@@ -1,5 +1,8 @@
 """Frozen ONNX encoders, against onnxruntime run by hand on the same file."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -92,3 +95,10 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "cut.onnx").write_bytes(b"not a graph")
     with pytest.raises(wavesmith.WavesmithError, match=r"cut\.onnx: is damaged"):
         wavesmith.import_model(tmp_path / "cut.onnx", out=tmp_path / "model")
+
+
+def test_yamnets_front_end_is_googles():
+    recorded = json.loads((Path(__file__).parent / "recorded/vggish.json").read_text())
+    features = VggishSettings().build()(torch.from_numpy(sweeps(0.3))[None])[0][0]
+    assert len(features) == recorded["frames"]
+    np.testing.assert_allclose(features[[0, -1]], recorded["ends"], atol=1e-3)
