@@ -1,5 +1,6 @@
 """Synthetic conversations, spliced from single speakers' clips, with overlap, rooms and noise."""
 
+import wave
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -9,11 +10,19 @@ from scipy.signal import oaconvolve
 
 from wavesmith.audio import synthetic
 from wavesmith.audio.decode import SAMPLE_RATE, read_audio
+from wavesmith.data.formats.rttm import rttm_text
 from wavesmith.metrics.diarization import Turn
 
 FRAME = 160
 PAUSE_FRAMES = 30
 """A shorter pause counts as speech, as is usual in reference turns."""
+PART_SECONDS = 600
+VALIDATION = [
+    *[(30, count) for count in (1, 2, 2, 3, 3, 3, 4, 4)] * 4,
+    *[(90, count) for count in (1, 1, 2, 2, 3, 4, 5, 6)],
+    *[(240, count) for count in (2, 4, 8)],
+]
+"""The seconds and speakers of each."""
 
 
 @lru_cache(maxsize=300)
@@ -66,7 +75,7 @@ class Meeting:
         """When each may next speak."""
         floor = random.uniform(0, 1)
         last = -1
-        while floor < seconds - 0.5:
+        while max(floor, free.min()) < seconds - 0.5:
             odds = self.shares * (np.arange(len(free)) != last) if len(free) > 1 else self.shares
             last = random.choice(len(free), p=odds / odds.sum())
             gap = -random.uniform(0.2, 2.0) if random.random() < self.interrupting else random.exponential(0.5)
@@ -89,3 +98,31 @@ class Meeting:
         response = synthetic.room(8000, np.random.default_rng(seed))
         response[1:] *= self.random.choice([-1, 1], len(response) - 1) * self.random.uniform(0.7, 1.5)
         return response / np.linalg.norm(response)
+
+
+def noises_in(folder: Path) -> list[np.ndarray]:
+    return [read_audio(path).astype(np.float32) for path in sorted(folder.glob("*.opus"))]
+
+
+def write_meeting(path: Path, meeting: Meeting, seconds: float) -> None:
+    """A WAV file, and its RTTM file beside it."""
+    turns = []
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        for start in range(0, round(seconds), PART_SECONDS):
+            samples, own = meeting.part(min(PART_SECONDS, seconds - start))
+            file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+            turns += [Turn(start + turn.start, start + turn.end, turn.speaker) for turn in own]
+    path.with_suffix(".rttm").write_text(rttm_text({path.stem: turns}))
+
+
+def write_validation(folder: Path, data: Path, seed: int = 0) -> None:
+    """The conversations on which settings are chosen. The longer ones draw on those who have the most speech."""
+    random = np.random.default_rng(seed)
+    speakers = speakers_in(data / "librispeech/train")
+    noises = noises_in(data / "noise")
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (seconds, count) in enumerate(VALIDATION):
+        chosen = random.choice(200 if seconds <= 30 else 42, count, replace=False)
+        meeting = Meeting([speakers[index] for index in chosen], noises, random)
+        write_meeting(folder / f"{number:02d}_{seconds}s_{count}.wav", meeting, seconds)

@@ -1,0 +1,104 @@
+"""Diarization: DER and speed beside senko, the validation set, and a long synthetic meeting.
+
+DATA holds conversations/ (audio and RTTM files), librispeech/train and noise/.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import report
+from common import wavesmith as run_command
+from spliced import Meeting, noises_in, speakers_in, write_meeting, write_validation
+
+import wavesmith
+from wavesmith.audio.decode import SAMPLE_RATE, read_audio
+from wavesmith.data.formats.rttm import read_rttm
+from wavesmith.metrics.diarization import Turn, diarization_errors, total_errors
+
+PEOPLE = 12
+PARTS = ("der", "missed", "false_alarm", "confusion")
+
+
+def scores(references: dict[str, list[Turn]], found: dict[str, list[Turn]]) -> dict:
+    total = total_errors(diarization_errors(references[name], found[name]) for name in references)
+    counts = [[len({turn.speaker for turn in own[name]}) for own in (references, found)] for name in references]
+    rates = {part: seconds / total.speech for part, seconds in zip(PARTS[1:], total[1:], strict=True)}
+    return {"der": total.rate, **rates, "right_counts": sum(truth == guess for truth, guess in counts)}
+
+
+def senko(python: str, recordings: dict[str, np.ndarray], repeats: int, work: Path) -> tuple[dict, float]:
+    np.savez(work / "recordings.npz", **recordings)
+    script = Path(__file__).with_name("senko_peer.py")
+    command = [python, script, work / "recordings.npz", work / "senko.json", str(repeats)]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    result = json.loads((work / "senko.json").read_text())
+    return {name: [Turn(*turn) for turn in turns] for name, turns in result["turns"].items()}, result["seconds"]
+
+
+def conversations(options: argparse.Namespace, work: Path) -> None:
+    """Both sides start from decoded samples, with their models open and one recording done to warm up."""
+    paths = sorted((options.data / "conversations").glob("*.opus"))
+    recordings = {path.stem: read_audio(path).astype(np.float32) for path in paths}
+    references = {path.stem: read_rttm(path.with_suffix(".rttm"))[path.stem] for path in paths}
+    audio_seconds = sum(map(len, recordings.values())) / SAMPLE_RATE
+    found, peer_seconds = senko(options.senko, recordings, options.repeats, work)
+    report(system="senko", **scores(references, found), seconds=peer_seconds, audio_seconds=audio_seconds)
+    for name in options.models:
+        model = wavesmith.load(name, device="cpu")
+        for segmentation in (None, *options.segmentation):
+            segmenter = segmentation and wavesmith.load(segmentation, device="cpu")
+            model.diarize(recordings[paths[0].stem], segmentation=segmenter)
+            times = []
+            for _ in range(options.repeats):
+                started = time.perf_counter()
+                found = {key: model.diarize(own, segmentation=segmenter).turns for key, own in recordings.items()}
+                times.append(time.perf_counter() - started)
+            speed = {"seconds": min(times), "speed_over_senko": peer_seconds / min(times)}
+            report(model=name, segmentation=segmentation, **scores(references, found), **speed)
+
+
+def validation(options: argparse.Namespace, work: Path) -> None:
+    write_validation(work, options.data, options.seed)
+    for name in options.models:
+        for segmentation in (None, *options.segmentation):
+            result = wavesmith.evaluate(name, work, device="cpu", segmentation=segmentation)
+            figures = {key: result[key] for key in (*PARTS, "right_counts", "recordings")}
+            report(model=name, segmentation=segmentation, synthetic=True, **figures)
+
+
+def meeting(options: argparse.Namespace, work: Path) -> None:
+    """The whole command, in a process of its own. Each shorter meeting is the start of the longer."""
+    people = speakers_in(options.data / "librispeech/train")[:PEOPLE]
+    noises = noises_in(options.data / "noise")
+    for hours in options.hours:
+        write_meeting(work / "meeting.wav", Meeting(people, noises, np.random.default_rng(options.seed)), hours * 3600)
+        for name in options.models:
+            for segmentation in options.segmentation or [None]:
+                flags = ["--segmentation", segmentation] if segmentation else []
+                started = time.perf_counter()
+                result, gigabytes = run_command("evaluate", name, work, "--device=cpu", *flags)
+                pace = (time.perf_counter() - started) / hours
+                figures = result["by_recording"]["meeting.wav"] | {"seconds_an_hour": pace, "gigabytes": gigabytes}
+                report(model=name, segmentation=segmentation, synthetic=True, hours=hours, **figures)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (conversations, validation, meeting)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("models", metavar="MODEL", nargs="+")
+    parser.add_argument("--segmentation", metavar="MODEL", action="append", default=[])
+    parser.add_argument("--senko", metavar="PYTHON", default=sys.executable, help="an interpreter that has senko 0.2.2")
+    parser.add_argument("--repeats", type=int, default=2, help="conversations: the fastest counts")
+    parser.add_argument("--hours", type=float, nargs="+", default=[0.5, 4], help="meeting: its lengths")
+    parser.add_argument("--seed", type=int, default=0, help="of what is spliced")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        parts[arguments.part](arguments, Path(folder))
