@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from wavesmith.console import note
-from wavesmith.data.formats.rttm import rttm_text
+from wavesmith.data.formats.rttm import as_field, rttm_text
 from wavesmith.data.recording import Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import spreadsheet_cell, write_bytes, write_csv
@@ -15,16 +15,19 @@ from wavesmith.inference.inputs import Results
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_file, first_bytes
 from wavesmith.tasks.speaker.diarization.evaluation import files_ending, recording_name
-from wavesmith.tasks.speaker.diarization.model import DiarizationOptions
+from wavesmith.tasks.speaker.diarization.model import DiarizationOptions, NamingOptions
 from wavesmith.tasks.speaker.diarization.results import Diarization
 from wavesmith.tasks.speaker.diarization.sources import listed
+from wavesmith.workflows.galleries import open_gallery
 from wavesmith.workflows.load import load, open_model
 
 if TYPE_CHECKING:
     from wavesmith.tasks.speaker.model import SpeakerModel
 
 _COLUMNS = ["path", "start", "end", "speaker"]
-_OWN_TURN = re.compile(r"SPEAKER \S+ 1 \d+\.\d{3} \d+\.\d\d0 <NA> <NA> speaker[1-9]\d* <NA> <NA>\n")
+_OWN_TURN = re.compile(
+    r"SPEAKER \S+ 1 \d+\.\d{3} \d+\.\d\d0 <NA> <NA> (?P<name>speaker(?P<number>[1-9]\d*)|\S+) <NA> <NA>\n"
+)
 _EVALUATE_OPTIONS = DiarizationOptions.__optional_keys__ | {"collar"}
 
 
@@ -37,15 +40,17 @@ def diarize(
     options: dict[str, Any],
 ) -> Results[Diarization]:
     suffix = Path(out).suffix.lower()
-    path = claim_file(out, _KINDS.get(suffix, _NOTHING), inputs)
-    if suffix not in _KINDS:
+    if suffix not in (".rttm", ".csv", ".html"):
         raise WavesmithError(f"--out {out}: must end in .rttm, .csv or .html.")
+    opened = _opened(options, device)
+    names = gallery.people if (gallery := opened.get("gallery")) else ()
+    path = claim_file(out, OutputKind("an output of diarize", lambda path: _is_own(path, names)), inputs)
     if verbatim and suffix != ".csv":
         raise WavesmithError("--verbatim applies only to a CSV file.")
     listing = listed(inputs)
     if suffix == ".rttm":
         _refuse_shared_names(listing.recordings)
-    diarizer = cast("SpeakerModel", load(model, "speaker", device))._diarizer(_opened(options, device))
+    diarizer = cast("SpeakerModel", load(model, "speaker", device))._diarizer(opened)
     if suffix == ".html":
         from wavesmith.tasks.speaker.diarization.page import Page
 
@@ -77,12 +82,14 @@ def evaluate(saved: SavedModel, data: str | Path, device: str, options: dict[str
     return dict(model.evaluate_diarization(data, **cast(dict[str, Any], _opened(options, device))))
 
 
-def _opened(options: dict[str, Any], device: str) -> DiarizationOptions:
+def _opened(options: dict[str, Any], device: str) -> NamingOptions:
     """With what they name in place of paths."""
     opened = dict(options)
     if isinstance(options.get("segmentation"), str | Path):
         opened["segmentation"] = load(options["segmentation"], "segmentation", device)
-    return cast(DiarizationOptions, opened)
+    if isinstance(options.get("gallery"), str | Path):
+        opened["gallery"] = open_gallery(options["gallery"], device)
+    return cast(NamingOptions, opened)
 
 
 def _refuse_shared_names(recordings: Sequence[Recording]) -> None:
@@ -106,17 +113,14 @@ def _write_rttm(path: Path, results: Results[Diarization]) -> None:
     write_bytes(path, text.encode(errors="replace"))
 
 
-def _is_own_rttm(path: Path) -> bool:
-    """The format has no room for a mark, and a reference must not be lost: ours has our times and our names."""
+def _is_own(path: Path, names: Collection[str]) -> bool:
+    """RTTM has no room for a mark, and a reference must not be lost. Ours has our precision, and our names or these."""
+    match path.suffix.lower():
+        case ".csv":
+            return first_bytes(path).startswith(f"{','.join(_COLUMNS)}\r\n".encode())
+        case ".html":
+            return b'content="wavesmith diarize"' in first_bytes(path)
+    fields = set(map(as_field, names))
     with path.open(encoding="utf-8") as lines:
-        return all(_OWN_TURN.fullmatch(line) for line in lines)
-
-
-_NOTHING = OutputKind("an output of diarize", lambda path: False)
-_KINDS = {
-    ".rttm": OutputKind("an output of diarize", _is_own_rttm),
-    ".csv": OutputKind(
-        "an output of diarize", lambda path: first_bytes(path).startswith(f"{','.join(_COLUMNS)}\r\n".encode())
-    ),
-    ".html": OutputKind("an output of diarize", lambda path: b'content="wavesmith diarize"' in first_bytes(path)),
-}
+        turns = map(_OWN_TURN.fullmatch, lines)
+        return all(turn and (turn["number"] or turn["name"] in fields) for turn in turns)

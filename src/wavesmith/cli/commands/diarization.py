@@ -16,6 +16,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
     parser.add_argument("--out", metavar="FILE", required=True, help=".rttm, .csv, or .html for a page that plays")
     _add_options(parser)
+    parser.add_argument("--gallery", metavar="GALLERY", help="name the people who are enrolled in it")
+    parser.add_argument("--false-accept", type=float, metavar="RATE", help="of strangers given a name; default: 0.01")
+    parser.add_argument("--threshold", type=float, metavar="SCORE", help="the least score for a name, set by hand")
     parser.add_argument(
         "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
     )

@@ -1,26 +1,30 @@
-"""Grouping windows by voice, with no threshold that belongs to one model.
+"""Agglomerative clustering of windows by voice, with no threshold that belongs to one model.
 
-Every squared distance is divided by the spread of one voice in this recording, which is measured between windows that
-are near in time. Two groups are one speaker while their means differ by no more than a voice drifts, plus what chance
-gives groups of their size.
+Cosines are put on a scale that is measured in each recording: strangers are at 0, and a voice is at 1 from itself.
+A short window is expected to be less like any other, by the square root of its length.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wavesmith.tasks.speaker.diarization.speech import Link
 
+_SAME_VOICE = 0.65
+"""The least likeness of two groups of one speaker."""
+_MINOR_WEIGHT = 0.15
+"""Times the root of the recording's weight: a group this small needs half of that likeness to be taken in."""
+_PRIOR_PAIRS = 5.0
 _NEIGHBOURS = 3
-_DRIFT = 0.6
-_CHANCE = 1.5
-_LINK_WEIGHT = 0.5
-_LINK_PULL = 0.2
+_LEAST_OWN = 0.25
+"""Of the way from a stranger's cosine to 1. It holds where no two windows are of one voice."""
+_LINK_WEIGHT = 0.08
+_LINK_PULL = 0.05
 _BLOCK_GROUPS = 400
 _BLOCK_REDUCTION = 4
-_ROUNDS = 3
-_POWER = 1.0
+_SPARE_GROUPS = 3
+_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -31,107 +35,158 @@ class Windows:
     tracks: np.ndarray
     """Windows of different tracks are never one speaker. Within a track they are in order of time."""
     links: Sequence[Link]
+    stranger: float
+    """The usual cosine of two different voices."""
 
 
 def cluster(windows: Windows, least: int = 1, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each window's speaker, and the (windows, speakers) squared distances to the speakers' means."""
-    weights = windows.weights**_POWER
-    points = (windows.vectors - windows.vectors.mean(0)) / np.sqrt(_spread(windows.vectors, weights))
+    """Each window's speaker, and its (windows, speakers) likeness to each."""
     links = np.reshape(windows.links, (-1, 3))
-    state = _State(points, weights, windows.tracks, links[:, :2].astype(int), links[:, 2])
-    labels = np.arange(len(points))
-    while labels.max() >= max(_BLOCK_GROUPS, least * _BLOCK_REDUCTION * 2):
+    state = _State(windows, links[:, :2].astype(int), links[:, 2], _own_cosine(windows))
+    labels = np.arange(len(windows.vectors))
+    while labels.max() >= max(_BLOCK_GROUPS, 2 * least * _SPARE_GROUPS * _BLOCK_REDUCTION):
         fewer = state.merged_in_blocks(labels)
         if fewer.max() == labels.max():
             break
         labels = fewer
+    labels = _Groups(state, labels).merged(_alike, least * _SPARE_GROUPS)
+    minor = _MINOR_WEIGHT * np.sqrt(windows.weights.sum())
+
+    def absorbable(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return np.where(likeness > _SAME_VOICE * sizes / (sizes + minor), _ward(likeness, sizes), np.inf)
+
     for _ in range(_ROUNDS):
-        labels = state.reassigned(state.merged(labels, np.arange(labels.max() + 1), least, most or len(points)))
-    return labels, state.distances(labels)
+        labels = _Groups(state, state.reassigned(labels)).merged(absorbable, least)
+    if most:
+        labels = _Groups(state, labels).merged(_ward, most)
+    labels = state.reassigned(labels)
+    return labels, state.likeness(labels)
 
 
-def _spread(vectors: np.ndarray, weights: np.ndarray) -> float:
-    """The variance of whole windows of one voice. A window's closest neighbour in time is taken to be that voice."""
-    nearest = np.full(len(vectors), np.inf)
+def _closest(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return -likeness
+
+
+def _alike(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.where(likeness > _SAME_VOICE, -likeness, np.inf)
+
+
+def _ward(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Small groups go first, so that a stray sound does not take up one of the speakers that were asked for."""
+    return (1 - likeness) * sizes
+
+
+def _own_cosine(windows: Windows) -> float:
+    """Of two whole windows of one voice, above a stranger's. A window's closest neighbour in time is that voice."""
+    vectors = windows.vectors
+    roots = np.sqrt(windows.weights)
+    best = np.zeros(len(vectors))
     for step in range(1, min(_NEIGHBOURS + 1, len(vectors))):
-        variances = np.square(vectors[step:] - vectors[:-step]).sum(1) / (1 / weights[step:] + 1 / weights[:-step])
-        nearest[step:] = np.minimum(nearest[step:], variances)
-        nearest[:-step] = np.minimum(nearest[:-step], variances)
-    return float(np.clip(np.median(nearest), 1e-6, 1e6))
+        cosines = ((vectors[step:] * vectors[:-step]).sum(1) - windows.stranger) / (roots[step:] * roots[:-step])
+        best[step:] = np.maximum(best[step:], cosines)
+        best[:-step] = np.maximum(best[:-step], cosines)
+    return float(max(min(np.median(best), 1 - windows.stranger), _LEAST_OWN * (1 - windows.stranger), 1e-6))
 
 
 @dataclass(frozen=True)
 class _State:
-    points: np.ndarray
-    weights: np.ndarray
-    tracks: np.ndarray
+    windows: Windows
     pairs: np.ndarray
     evidence: np.ndarray
-
-    def means(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each group's mean, weight and track."""
-        sizes = np.bincount(labels, self.weights)
-        sums = np.zeros((len(sizes), self.points.shape[1]))
-        np.add.at(sums, labels, self.points * self.weights[:, None])
-        tracks = np.zeros(len(sizes), int)
-        tracks[labels] = self.tracks
-        return sums / sizes[:, None], sizes, tracks
-
-    def distances(self, labels: np.ndarray) -> np.ndarray:
-        return _squared_distances(self.points, self.means(labels)[0])
+    own_cosine: float
 
     def merged_in_blocks(self, labels: np.ndarray) -> np.ndarray:
         """A block at a time, so that the work is in proportion to the length."""
         merged = labels.copy()
         for groups in np.array_split(np.arange(labels.max() + 1), labels.max() // _BLOCK_GROUPS + 1):
             inside = (labels >= groups[0]) & (labels <= groups[-1])
-            count = -(-len(groups) // _BLOCK_REDUCTION)
-            part = self.part(inside)
-            merged[inside] = groups[0] + part.merged(labels[inside] - groups[0], groups - groups[0], count, count)
+            part = _Groups(self._part(inside), labels[inside] - groups[0])
+            merged[inside] = groups[0] + part.merged(_closest, -(-len(groups) // _BLOCK_REDUCTION))
         return np.unique(merged, return_inverse=True)[1]
 
-    def part(self, inside: np.ndarray) -> "_State":
-        kept = inside[self.pairs].all(1)
-        pairs = (inside.cumsum() - 1)[self.pairs[kept]]
-        return _State(self.points[inside], self.weights[inside], self.tracks[inside], pairs, self.evidence[kept])
+    def likeness(self, labels: np.ndarray) -> np.ndarray:
+        """Of each window to each group. A window is left out of its own."""
+        windows = self.windows
+        groups = _Groups(self, labels)
+        roots = np.sqrt(windows.weights)
+        totals = windows.vectors @ groups.sums.T - windows.stranger * groups.roots
+        weights = np.tile(groups.weights, (len(labels), 1))
+        rows = np.flatnonzero(np.bincount(labels)[labels] > 1)
+        totals[rows, labels[rows]] -= roots[rows] * (1 - windows.stranger)
+        weights[rows, labels[rows]] -= windows.weights[rows]
+        return totals / weights / roots[:, None] / np.sqrt(groups.own_cosines() * self.own_cosine)
 
-    def merged(self, labels: np.ndarray, groups: np.ndarray, least: int, most: int) -> np.ndarray:
-        means, sizes, tracks = self.means(labels)
-        evidence = np.zeros((len(sizes), len(sizes), 2))
-        for first, second in (labels[self.pairs].T, labels[self.pairs].T[::-1]):
-            np.add.at(evidence, (first, second), np.stack([self.evidence, np.abs(self.evidence)], 1))
+    def reassigned(self, labels: np.ndarray) -> np.ndarray:
+        """Each window goes to the likeliest speaker, drawn by its links. No speaker is left without one."""
+        scores = self.likeness(labels) * self.windows.weights[:, None]
+        for here, there in (self.pairs.T, self.pairs.T[::-1]):
+            np.add.at(scores, (here, labels[there]), _LINK_PULL * self.evidence)
+        tracks = self.windows.tracks
+        firsts = np.unique(labels, return_index=True)[1]
+        moved = np.where(tracks[:, None] == tracks[firsts], scores, -np.inf).argmax(1)
+        while len(lost := np.setdiff1d(labels, moved)):
+            moved = np.where(np.isin(labels, lost), labels, moved)
+        return moved
+
+    def _part(self, inside: np.ndarray) -> "_State":
+        whole = self.windows
+        kept = inside[self.pairs].all(1)
+        windows = Windows(whole.vectors[inside], whole.weights[inside], whole.tracks[inside], (), whole.stranger)
+        return replace(
+            self, windows=windows, pairs=(inside.cumsum() - 1)[self.pairs[kept]], evidence=self.evidence[kept]
+        )
+
+
+class _Groups:
+    """Sums over each group's windows, from which the mean cosine within and between groups follows."""
+
+    def __init__(self, state: _State, labels: np.ndarray) -> None:
+        windows = state.windows
+        self._state = state
+        self._labels = labels
+        roots = np.sqrt(windows.weights)
+        self.roots = np.bincount(labels, roots)
+        self.weights = np.bincount(labels, windows.weights)
+        self._squares = np.bincount(labels, windows.weights**2)
+        self.sums = np.zeros((len(self.roots), windows.vectors.shape[1]))
+        np.add.at(self.sums, labels, windows.vectors * roots[:, None])
+
+    def own_cosines(self) -> np.ndarray:
+        """A group with few pairs of windows takes the recording's."""
+        stranger = self._state.windows.stranger
+        usual = self._state.own_cosine
+        totals = np.square(self.sums).sum(1) - self.weights - stranger * (self.roots**2 - self.weights)
+        means = (totals + _PRIOR_PAIRS * usual) / (self.weights**2 - self._squares + _PRIOR_PAIRS)
+        return means.clip(min=usual / 2)
+
+    def merged(self, cost: Callable[[np.ndarray, np.ndarray], np.ndarray], least: int) -> np.ndarray:
+        """The labels after joining the cheapest pair while one has a finite cost, and more than `least` are left."""
+        state = self._state
+        count = len(self.weights)
+        tracks = np.zeros(count, int)
+        tracks[self._labels] = state.windows.tracks
+        evidence = np.zeros((count, count, 2))
+        for first, second in (self._labels[state.pairs].T, self._labels[state.pairs].T[::-1]):
+            np.add.at(evidence, (first, second), np.stack([state.evidence, np.abs(state.evidence)], 1))
+        into = np.arange(count)
 
         def costs_of(rows: np.ndarray) -> np.ndarray:
-            allowed = _DRIFT + _CHANCE * (1 / sizes[rows, None] + 1 / sizes)
+            totals = self.sums[rows] @ self.sums.T - state.windows.stranger * np.outer(self.roots[rows], self.roots)
+            scales = self.weights * np.sqrt(self.own_cosines())
             agreement = evidence[rows, :, 0] / (evidence[rows, :, 1] + 1)
-            costs = _squared_distances(means[rows], means) / allowed * np.exp(-_LINK_WEIGHT * agreement)
-            return np.where((tracks[rows, None] == tracks) & (groups != rows[:, None]), costs, np.inf)
+            likeness = totals / np.outer(scales[rows], scales) + _LINK_WEIGHT * agreement
+            costs = cost(likeness, 1 / (1 / self.weights[rows, None] + 1 / self.weights))
+            return np.where((tracks[rows, None] == tracks) & (np.arange(count) != rows[:, None]), costs, np.inf)
 
-        costs = costs_of(groups)
-        into = groups.copy()
-        for count in range(len(groups), least, -1):
-            kept, gone = divmod(int(costs.argmin()), len(groups))
-            if costs[kept, gone] == np.inf or (costs[kept, gone] > 1 and count <= most):
+        costs = costs_of(np.arange(count))
+        for _ in range(count - least):
+            kept, gone = divmod(int(costs.argmin()), count)
+            if costs[kept, gone] == np.inf:
                 break
-            means[kept] = np.average(means[[kept, gone]], 0, sizes[[kept, gone]])
-            sizes[kept] += sizes[gone]
-            evidence[kept] += evidence[gone]
-            evidence[:, kept] += evidence[:, gone]
+            for table in (self.sums, self.roots, self.weights, self._squares, evidence, evidence.swapaxes(0, 1)):
+                table[kept] += table[gone]
             tracks[gone] = -1
             into[into == gone] = kept
             costs[kept] = costs[:, kept] = costs_of(np.array([kept]))[0]
             costs[gone] = costs[:, gone] = np.inf
-        return np.unique(into, return_inverse=True)[1][labels]
-
-    def reassigned(self, labels: np.ndarray) -> np.ndarray:
-        """Each window goes to the nearest speaker, drawn by its links. No speaker is left without one."""
-        means, _, tracks = self.means(labels)
-        costs = _squared_distances(self.points, means) * self.weights[:, None]
-        for here, there in (self.pairs.T, self.pairs.T[::-1]):
-            np.subtract.at(costs, (here, labels[there]), _LINK_PULL * self.evidence)
-        moved = np.where(self.tracks[:, None] == tracks, costs, np.inf).argmin(1)
-        return moved if len(np.unique(moved)) == len(means) else labels
-
-
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T).clip(min=0)
+        return np.unique(into, return_inverse=True)[1][self._labels]

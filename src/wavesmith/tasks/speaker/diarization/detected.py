@@ -20,6 +20,8 @@ _PURE_SHARE = 0.15
 
 
 class DetectedSpeech:
+    pause_frames = 50
+
     def __init__(self, probabilities: np.ndarray, frames: int, is_own: np.ndarray | None) -> None:
         self._frames = frames
         is_speech = np.zeros(frames, bool)
@@ -38,19 +40,19 @@ class DetectedSpeech:
             if before[1] == after[0]
         ]
 
-    def speaking(self, labels: np.ndarray, distances: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def speaking(self, labels: np.ndarray, likeness: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         speakers = np.full(self._frames, -1)
         for (first, end), label in zip(self._spans, labels, strict=True):
             speakers[first:end] = label
-        leanings = _usual_leanings(labels, distances)
+        leanings = _usual_leanings(labels, likeness)
         for before, after, _ in self.links:
             if labels[before] != labels[after]:
-                self._move_change(speakers, before, labels, distances, leanings)
+                self._move_change(speakers, before, labels, likeness, leanings)
         for label in np.unique(labels).tolist():
             yield label, speakers == label
 
     def _move_change(
-        self, speakers: np.ndarray, before: int, labels: np.ndarray, distances: np.ndarray, leanings: np.ndarray
+        self, speakers: np.ndarray, before: int, labels: np.ndarray, likeness: np.ndarray, leanings: np.ndarray
     ) -> None:
         """A window that holds a change lies between the two voices, by as much as it holds of each."""
         pair = [before, before + 1]
@@ -58,7 +60,7 @@ class DetectedSpeech:
         gap = max(leanings[old, new] + leanings[new, old], 1e-9)
         stray = []
         for window, own, other in zip(pair, (old, new), (new, old), strict=True):
-            share = (leanings[own, other] - distances[window, other] + distances[window, own]) / gap
+            share = (leanings[own, other] - likeness[window, own] + likeness[window, other]) / gap
             first, end = self._spans[window]
             stray.append((end - first) * min(share, 0.5) if share > _PURE_SHARE else 0)
         edge = self._spans[before][1]
@@ -67,10 +69,10 @@ class DetectedSpeech:
         speakers[change:edge] = new
 
 
-def _usual_leanings(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """(own, other): how much further a speaker's windows are from the other speaker than from their own."""
-    leanings = np.zeros((distances.shape[1],) * 2)
+def _usual_leanings(labels: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    """(own, other): how much more a speaker's windows are like their own speaker than like the other."""
+    leanings = np.zeros((likeness.shape[1],) * 2)
     for label in np.unique(labels):
-        own = distances[labels == label]
-        leanings[label] = np.median(own - own[:, label, None], axis=0)
+        own = likeness[labels == label]
+        leanings[label] = np.median(own[:, label, None] - own, axis=0)
     return leanings

@@ -26,13 +26,12 @@ from wavesmith.tasks.speaker.diarization.segmented import SegmentedSpeech, segme
 from wavesmith.tasks.speaker.diarization.sources import Channels, Source, each_opened
 from wavesmith.tasks.speaker.diarization.speech import WINDOW_FRAMES, Speech
 from wavesmith.tasks.speaker.diarization.tape import taped
-from wavesmith.tasks.speaker.diarization.windows import embed_windows
+from wavesmith.tasks.speaker.diarization.windows import embed_windows, stranger_cosine
 
 MAX_SPEAKERS = 100
-_PAUSE_FRAMES = 50
-"""A pause of up to this length does not end a turn."""
 _SHORTEST_TURN_FRAMES = 5
 _NAMING_WINDOWS = 15
+_STRANGER_WINDOWS = (4, 32)
 
 Namer = Callable[[np.ndarray], tuple[str | None, float]]
 """From a voice's samples to its name, if it has one, and its score."""
@@ -70,7 +69,8 @@ class Diarizer:
             tracks = self._tracks(source, stack)
             speeches = [self._speech(track) for track in tracks]
             vectors = [embed_windows(t.tape, s.windows, self.runtime) for t, s in zip(tracks, speeches, strict=True)]
-            voices = self._named(find_voices(tracks, speeches, vectors, self.least or 1, self.most))
+            stranger = self._stranger(tracks, speeches)
+            voices = self._named(find_voices(tracks, speeches, vectors, stranger, self.least or 1, self.most))
         warnings = list(source.warnings)
         if not voices:
             warnings.append(f"{source.name}: no speech was found.")
@@ -116,6 +116,16 @@ class Diarizer:
             return SegmentedSpeech(*segment(track.tape, self.segmentation), track.is_own)
         return DetectedSpeech(stream_probabilities(track.tape), track.tape.frames, track.is_own)
 
+    def _stranger(self, tracks: Sequence[Track], speeches: Sequence[Speech]) -> float:
+        """From some of the longer windows, spread over the recording."""
+        windows = [(track, window) for track, speech in zip(tracks, speeches, strict=True) for window in speech.windows]
+        if len(windows) < 2:
+            return 0.0
+        usual = np.median([frames_in(window) for _, window in windows])
+        longer = [(track, window) for track, window in windows if frames_in(window) >= usual]
+        places = np.linspace(0, len(longer) - 1, np.clip(len(windows) // 20, *_STRANGER_WINDOWS)).round().astype(int)
+        return stranger_cosine([longer[place][0].tape.read(longer[place][1]) for place in places], self.runtime)
+
     def _named(self, voices: list[Voice]) -> list[Voice]:
         """Two voices with one name are one person, unless that leaves too few. Then the closer keeps the name."""
         if self.namer is None:
@@ -139,7 +149,12 @@ class Diarizer:
 
 
 def find_voices(
-    tracks: Sequence[Track], speeches: Sequence[Speech], vectors: Sequence[np.ndarray], least: int, most: int | None
+    tracks: Sequence[Track],
+    speeches: Sequence[Speech],
+    vectors: Sequence[np.ndarray],
+    stranger: float,
+    least: int,
+    most: int | None,
 ) -> list[Voice]:
     """`vectors` has those of each track's windows."""
     counts = [len(speech.windows) for speech in speeches]
@@ -151,19 +166,20 @@ def find_voices(
         np.array([min(1, frames_in(window) / WINDOW_FRAMES) for speech in speeches for window in speech.windows]),
         np.repeat(np.arange(len(counts)), counts),
         [(a + first, b + first, link) for s, first in zip(speeches, firsts, strict=False) for a, b, link in s.links],
+        stranger,
     )
-    labels, distances = cluster(windows, least, most)
+    labels, likeness = cluster(windows, least, most)
     spare = (most or np.inf) - len(np.unique(labels))
     voices = []
     for number, (track, speech) in enumerate(zip(tracks, speeches, strict=True)):
         own = windows.tracks == number
-        for label, flags in speech.speaking(labels[own], distances[own]) if own.any() else ():
-            spans = [(a, b) for a, b in runs(bridged(flags, _PAUSE_FRAMES)) if b - a >= _SHORTEST_TURN_FRAMES]
+        for label, flags in speech.speaking(labels[own], likeness[own]) if own.any() else ():
+            spans = [(a, b) for a, b in runs(bridged(flags, speech.pause_frames)) if b - a >= _SHORTEST_TURN_FRAMES]
             if not spans or (label < 0 and spare <= 0):
                 continue
             spare -= label < 0
             members = np.flatnonzero(labels[own] == label)
-            closest = members[np.argsort(distances[own][members, label])[:_NAMING_WINDOWS]]
+            closest = members[np.argsort(-likeness[own][members, label])[:_NAMING_WINDOWS]]
             voices.append(Voice(spans, track, sorted(span for row in closest for span in speech.windows[row])))
     return voices
 
@@ -172,7 +188,7 @@ def _joined(spans: list[Frames]) -> list[Frames]:
     flags = np.zeros(max(end for _, end in spans), bool)
     for first, end in spans:
         flags[first:end] = True
-    return runs(bridged(flags, _PAUSE_FRAMES))
+    return runs(flags)
 
 
 def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Turn, ...], tuple[Speaker, ...]]:

@@ -1,7 +1,9 @@
 """The methods by which a speaker model diarizes."""
 
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
+
+import numpy as np
 
 from wavesmith.audio.clips import Audio
 from wavesmith.audio.decode import SAMPLE_RATE
@@ -10,10 +12,14 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.inputs import Results
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.segmentation import SegmentationModel
-from wavesmith.tasks.speaker.diarization.diarizer import Diarizer
+from wavesmith.tasks.speaker.diarization.diarizer import Diarizer, Namer
 from wavesmith.tasks.speaker.diarization.evaluation import DiarizationEvaluation, evaluate
 from wavesmith.tasks.speaker.diarization.results import Diarization
 from wavesmith.tasks.speaker.diarization.sources import Channels, listed, opened
+
+if TYPE_CHECKING:
+    from wavesmith.tasks.speaker.gallery.people import Gallery
+    from wavesmith.tasks.speaker.model import SpeakerModel
 
 
 class DiarizationOptions(TypedDict, total=False):
@@ -27,10 +33,16 @@ class DiarizationOptions(TypedDict, total=False):
     """auto takes them apart if they carry different people."""
 
 
+class NamingOptions(DiarizationOptions, total=False):
+    gallery: "Gallery | None"
+    """From `wavesmith.load`. Its people's turns get their names."""
+    false_accept: float | None
+    threshold: float | None
+    """These two set the gallery's operating point, as for `identify`."""
+
+
 class DiarizingModel(LoadedModel):
-    def diarize(
-        self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DiarizationOptions]
-    ) -> Diarization:
+    def diarize(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[NamingOptions]) -> Diarization:
         """Who speaks when. A recording with no speech has no turns.
 
         >>> for start, end, speaker in model.diarize("meeting.m4a", max_speakers=6).turns: ...
@@ -41,7 +53,7 @@ class DiarizingModel(LoadedModel):
         warn(*result.warnings)
         return result
 
-    def diarize_all(self, *inputs: str | Path, **options: Unpack[DiarizationOptions]) -> Results[Diarization]:
+    def diarize_all(self, *inputs: str | Path, **options: Unpack[NamingOptions]) -> Results[Diarization]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
         return self._diarizer(options).diarize_all(listed(inputs))
 
@@ -49,10 +61,10 @@ class DiarizingModel(LoadedModel):
         self, data: str | Path, *, collar: float = 0.0, **options: Unpack[DiarizationOptions]
     ) -> DiarizationEvaluation:
         """DER on a folder of recordings with RTTM files, within the regions of any UEM files there."""
-        return evaluate(self._diarizer(options), Path(data), collar)
+        return evaluate(self._diarizer(cast(NamingOptions, options)), Path(data), collar)
 
-    def _diarizer(self, options: DiarizationOptions) -> Diarizer:
-        if unknown := options.keys() - DiarizationOptions.__optional_keys__:
+    def _diarizer(self, options: NamingOptions) -> Diarizer:
+        if unknown := options.keys() - NamingOptions.__optional_keys__:
             raise WavesmithError(f"Diarization has no option {some_of(sorted(unknown))}.")
         least = options.get("min_speakers")
         most = options.get("max_speakers")
@@ -63,4 +75,23 @@ class DiarizingModel(LoadedModel):
         segmentation = options.get("segmentation")
         if segmentation is not None and not isinstance(segmentation, SegmentationModel):
             raise WavesmithError("The segmentation must be a segmentation model, as wavesmith.load(FOLDER) opens it.")
-        return Diarizer(self._runtime, segmentation, least, most, options.get("channels", "auto"))
+        return Diarizer(self._runtime, segmentation, least, most, options.get("channels", "auto"), self._namer(options))
+
+    def _namer(self, options: NamingOptions) -> Namer | None:
+        gallery = options.get("gallery")
+        false_accept = options.get("false_accept")
+        threshold = options.get("threshold")
+        if gallery is None:
+            if false_accept is not None or threshold is not None:
+                raise WavesmithError("--false-accept and --threshold say when to give a name, and need --gallery.")
+            return None
+        if isinstance(gallery, str | Path):
+            raise WavesmithError("The gallery must be opened first, with wavesmith.load(FOLDER).")
+        model = gallery.use_model(cast("SpeakerModel", self))
+        gallery.operating_point(false_accept, threshold)  # a rate that is refused is refused before the work
+
+        def name(samples: np.ndarray) -> tuple[str | None, float]:
+            (match,) = gallery.match(model.embed(samples)[None], false_accept=false_accept, threshold=threshold)
+            return match.name, match.score
+
+        return name

@@ -24,10 +24,12 @@ _PROBABLE = 0.5
 _PROBABLE_OVERLAP = 0.5
 _SHORTEST_PIECE_FRAMES = 10
 _SURELY_ONE_VOICE = 0.6
-_SHORT_FRAMES = 120
+_SHORT_FRAMES = 100
 _JOINED_FRAMES = 250
 _LEAST_CLEAN_FRAMES = 10
 _LEAST_VOTE = 0.02
+_WINDOW_VOTE = 2.0
+"""A whole window's own speaker weighs about as much as all the chunks over it."""
 _LEAST_STRANGER_FRAMES = 50
 
 
@@ -66,6 +68,8 @@ def segment(tape: Tape, model: "SegmentationModel") -> tuple[list[Chunk], np.nda
 
 
 class SegmentedSpeech:
+    pause_frames = 20  # the model has learnt to pass over pauses
+
     def __init__(self, chunks: list[Chunk], at_least: np.ndarray, is_own: np.ndarray | None) -> None:
         self._chunks = chunks
         self._counts = (at_least > (_PROBABLE, _PROBABLE_OVERLAP)).sum(1, dtype=np.int8)
@@ -84,12 +88,14 @@ class SegmentedSpeech:
                 )
         self.links = [(first, second, sum(found) / len(found)) for (first, second), found in between.items()]
 
-    def speaking(self, labels: np.ndarray, distances: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def speaking(self, labels: np.ndarray, likeness: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         frames = len(self._counts)
         clean = np.full(frames, -1)
+        own_votes = np.zeros(frames, np.float32)
         for window, label in zip(self.windows, labels, strict=True):
             for first, end in window:
                 clean[first:end] = label
+                own_votes[first:end] = _WINDOW_VOTE * frames_in(window) / WINDOW_FRAMES
         voices_of = defaultdict(list)
         for chunk in self._chunks:
             for voice, label in _speakers_of(chunk, clean[chunk.first : chunk.end]):
@@ -98,7 +104,7 @@ class SegmentedSpeech:
         leads = np.zeros((2, frames), np.float32)
         for label in np.unique(labels).tolist():
             # Where no chunk knows who speaks, it is whoever did so nearest in time.
-            votes = _LEAST_VOTE * _nearness(clean == label)
+            votes = _LEAST_VOTE * _nearness(clean == label) + own_votes * (clean == label)
             for chunk, voice in voices_of[label]:
                 speaks = chunk.voices[:, voice]
                 votes[chunk.first : chunk.end] += _taper(len(speaks)) * speaks

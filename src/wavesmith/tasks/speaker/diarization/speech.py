@@ -16,9 +16,11 @@ class Speech(Protocol):
     windows: list[list[Frames]]
     """In order of time. Each is about one voice, perhaps in several pieces, and none overlaps another."""
     links: list[Link]
+    pause_frames: int
+    """A pause of up to this length does not end a turn."""
 
-    def speaking(self, labels: np.ndarray, distances: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def speaking(self, labels: np.ndarray, likeness: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Each speaker, and in which frames they speak. A voice that no window holds is speaker -1.
 
-        `labels` has each window's speaker, and `distances` is (windows, speakers), squared.
+        `labels` has each window's speaker, and `likeness` is (windows, speakers).
         """

@@ -12,6 +12,8 @@ from wavesmith.tasks.speaker.diarization.tape import Tape, levelled
 _STEP_FRAMES = 50
 _SHORTEST_FRAMES = 100
 _LONGEST_FRAMES = 200
+_STRANGER_FRAMES = 150
+_SPEEDS = (0.85, 1.18)
 
 
 def embed_windows(tape: Tape, windows: Sequence[list[Frames]], runtime: Runtime) -> np.ndarray:
@@ -33,3 +35,19 @@ def embed_windows(tape: Tape, windows: Sequence[list[Frames]], runtime: Runtime)
 def _fitted(samples: np.ndarray, size: int) -> np.ndarray:
     first = max(0, len(samples) - size) // 2
     return np.resize(levelled(samples[first : first + size]), size)
+
+
+def stranger_cosine(samples: Sequence[np.ndarray], runtime: Runtime) -> float:
+    """What this model gives two different voices in this recording, even if it holds only one.
+
+    Speech that is played faster, and speech that is played slower, are of two people who share a microphone.
+    """
+    size = _STRANGER_FRAMES * FRAME_SAMPLES
+    speeds = np.resize(_SPEEDS, len(samples))
+    waveforms = np.array([_fitted(_played_at(*pair), size) for pair in zip(samples, speeds, strict=True)], SAMPLE_TYPE)
+    vectors = runtime(waveforms, np.full(len(samples), size))
+    return float(vectors[::2].mean(0) @ vectors[1::2].mean(0))
+
+
+def _played_at(samples: np.ndarray, speed: float) -> np.ndarray:
+    return np.fft.irfft(np.fft.rfft(samples.astype(np.float32)), round(len(samples) / speed))
