@@ -4,6 +4,7 @@ The names here, and the methods of what `load` returns, are the public interface
 """
 
 from wavesmith.api import (
+    calibrate,
     diarize,
     enrol,
     enroll,
@@ -27,6 +28,7 @@ from wavesmith.errors import AudioError, WavesmithError
 __all__ = [
     "AudioError",
     "WavesmithError",
+    "calibrate",
     "diarize",
     "enrol",
     "enroll",

@@ -160,6 +160,26 @@ def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: 
 
 
 @host_state_kept()
+def calibrate(
+    model: AnyPath,
+    data: AnyPath,
+    *,
+    out: AnyPath,
+    keep_backend: bool = False,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Fit a speaker model's back end and probabilities to `data`. Returns figures of held-out speakers.
+
+    >>> wavesmith.calibrate("campplus", "voices", out="calibrated")
+    """
+    from wavesmith.workflows import calibrate as workflow
+
+    return workflow.calibrate(model, data, out, keep_backend, label_column, group_column, device)
+
+
+@host_state_kept()
 def enrol(
     model: AnyPath,
     data: AnyPath,

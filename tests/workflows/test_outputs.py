@@ -38,6 +38,7 @@ def commands(tmp_path, voices, gallery, words):
     return {
         "embed": ([STORED / "speaker-fast", clips], "out.npz"),
         "diarize": ([STORED / "speaker-fast", clips], "out.rttm"),
+        "calibrate": ([STORED / "speaker-fast", voices], "out"),
         "enrol": ([STORED / "speaker-fast", voices / "synthetic000", "--name=Ada"], "out"),
         "enroll": ([STORED / "speaker-fast", voices / "synthetic000", "--name=Ada"], "out"),
         "identify": ([gallery, clips, "--threshold=0.5"], "out.csv"),

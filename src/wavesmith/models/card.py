@@ -21,6 +21,8 @@ class Card(BaseModel):
     """The training classes, in order."""
     preprocessing: dict[str, Any]
     thresholds: dict[str, float] = {}
+    calibration: dict[str, Any] | None = None
+    """What a speaker model's scores mean by the seconds of speech, and for which audio."""
     figures: dict[str, Any] = {}
     """The metrics on validation data. Empty if nothing was ever fitted here."""
     seen_speakers: dict[str, list[str]] = {}

@@ -18,6 +18,8 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("first", metavar="A", help="an audio or video file")
     parser.add_argument("second", metavar="B", help="another")
+    parser.add_argument("--false-accept", type=float, metavar="RATE", help="the share of strangers who may pass")
+    parser.add_argument("--threshold", type=float, metavar="SCORE", help="the least score that passes, set by hand")
 
     parser = add_command(
         commands, "classify", classify, "Write a label and a confidence for each recording.", model=True
@@ -41,8 +43,8 @@ def embed(model: str, inputs: list[str], out: str, device: str) -> None:
     write_embeddings(load_for("embed", "speaker", model, device), inputs, out)
 
 
-def verify(model: str, first: str, second: str, device: str, as_json: bool) -> None:
-    show(asdict(load_for("verify", "speaker", model, device).verify(first, second)), _verdict_text, as_json)
+def verify(model: str, first: str, second: str, device: str, as_json: bool, **point: float | None) -> None:
+    show(asdict(load_for("verify", "speaker", model, device).verify(first, second, **point)), _verdict_text, as_json)
 
 
 def classify(
@@ -61,4 +63,5 @@ def features(model: str, inputs: list[str], out: str, device: str) -> None:
 def _verdict_text(verdict: dict[str, Any]) -> str:
     probability = "unknown" if verdict["probability"] is None else f"{verdict['probability']:.3f}"
     same = {True: "yes", False: "no", None: "unknown"}[verdict["same"]]
-    return aligned({"score": f"{verdict['score']:.3f}", "probability": probability, "same": same})
+    threshold = {} if verdict["threshold"] is None else {"threshold": f"{verdict['threshold']:.3f}"}
+    return aligned({"score": f"{verdict['score']:.3f}", **threshold, "probability": probability, "same": same})

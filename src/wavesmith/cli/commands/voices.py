@@ -1,16 +1,25 @@
-"""enrol, identify and gallery: knowing people by their voices."""
+"""calibrate, enrol, identify and gallery: knowing people by their voices."""
 
 import argparse
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import INPUT, MODEL, Commands, add_columns, add_command, add_device, given, show
+from wavesmith.cli.grammar import DATA, INPUT, MODEL, Commands, add_columns, add_command, add_device, given, show
 from wavesmith.text import aligned, share_with_interval, text_table
 
 _GALLERY = "a folder that `enrol` made"
 
 
 def add_commands(commands: Commands) -> None:
+    summary = "Fit a speaker model's back end and probabilities to your recordings."
+    parser = add_command(commands, "calibrate", calibrate, summary, model=True, json=True)
+    parser.add_argument("data", metavar="DATA", help=f"{DATA}, with speakers")
+    parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    parser.add_argument(
+        "--keep-backend", action="store_true", help="fit only the probabilities, so that embeddings and galleries hold"
+    )
+    add_columns(parser)
+
     for spelling, summary in (("enrol", "Add people's voices to a gallery."), ("enroll", "The same as enrol.")):
         parser = add_command(commands, spelling, enrol, summary, model=True, json=True)
         parser.add_argument("data", metavar="DATA", help="NAME/clip folders or a manifest")
@@ -44,6 +53,10 @@ def add_operating_point(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--threshold", type=float, metavar="SCORE", help="the least score for a name, set by hand")
 
 
+def calibrate(model: str, data: str, out: str, as_json: bool, **options: Any) -> None:
+    show(api.calibrate(model, data, out=out, **given(options)), _calibration_text, as_json)
+
+
 def enrol(model: str, data: str, out: str, as_json: bool, **options: Any) -> None:
     show(api.enrol(model, data, out=out, **given(options)), _enrolment_text, as_json)
 
@@ -57,6 +70,21 @@ def gallery(path: str, remove: list[str], as_json: bool) -> None:
     if remove:
         opened.remove(*remove)
     show({"people": opened.people}, _people_text, as_json)
+
+
+def _calibration_text(result: dict[str, Any]) -> str:
+    shrinkage = result["shrinkage"]
+    return aligned(
+        {
+            "Back end": "kept" if shrinkage is None else f"adapted, with shrinkage {shrinkage:g}: enrol galleries anew",
+            "EER before": f"{result['eer_before']:.2%}",
+            "EER": share_with_interval(result["eer"], result["eer_interval"]),
+            "Cllr": f"{result['cllr']:.3f}",
+            "Measured on": f"{result['trials']:,} trials of held-out speakers, in {result['folds']} folds",
+            "Fitted to": f"{result['recordings']:,} clips of {result['speakers']:,} speakers",
+            "--false-accept": f"down to about {result['least_false_accept']:.2g}",
+        }
+    )
 
 
 def _enrolment_text(result: dict[str, Any]) -> str:

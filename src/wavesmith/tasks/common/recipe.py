@@ -19,6 +19,8 @@ from wavesmith.tasks.common.training_spec import Job
 
 S = TypeVar("S", bound=EngineSettings)
 
+_NOT_FIGURES = ("thresholds", "calibration")
+
 
 @dataclass(frozen=True)
 class ModelFacts:
@@ -49,7 +51,7 @@ class TaskRecipe(ABC, Generic[S]):
 
     @abstractmethod
     def validate(self, step: int) -> Metrics:
-        """Any `thresholds` among the metrics become the model's."""
+        """Any `thresholds` and `calibration` among the metrics become the model's."""
 
     @abstractmethod
     def facts(self) -> ModelFacts: ...
@@ -62,7 +64,8 @@ class TaskRecipe(ABC, Generic[S]):
             labels=list(facts.labels),
             preprocessing=facts.preprocessing,
             thresholds=metrics.get("thresholds", {}),
-            figures={name: value for name, value in metrics.items() if name != "thresholds"} | facts.metrics,
+            calibration=metrics.get("calibration"),
+            figures={name: value for name, value in metrics.items() if name not in _NOT_FIGURES} | facts.metrics,
             seen_speakers=self.provenance.speakers,
             imported=self.provenance.imported,
             licence=self.provenance.licence,

@@ -1,43 +1,31 @@
 """A trained speaker model: embedding, verifying and evaluating."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio, Clip, open_audio
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
+from wavesmith.audio.clips import Audio, open_audio
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.scratch import scratch_corpus
-from wavesmith.errors import AudioError, WavesmithError
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
-from wavesmith.inference.vad import Segment, speech_segments
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.tasks.speaker.calibration.calibrated import Calibration
 from wavesmith.tasks.speaker.diarization.model import DiarizingModel
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
 from wavesmith.tasks.speaker.robustness import against_clean_enrolment
 from wavesmith.tasks.speaker.scoring import NORMS, normalised_scores, trial_metrics
 from wavesmith.tasks.speaker.split import for_speakers, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials, read_trials
-
-
-@dataclass(frozen=True)
-class Verdict:
-    score: float
-    """The cosine of the two embeddings."""
-    probability: float | None
-    """That one person speaks in both, if that was as likely as not beforehand. None if the model is not calibrated."""
-    same: bool | None
-    speech: tuple[tuple[Segment, ...], ...] = ()
-    """Where the voice detector found speech in each of the two, in seconds."""
-    warnings: tuple[str, ...] = ()
+from wavesmith.tasks.speaker.verification import Verdict, verify
 
 
 class SpeakerEvaluation(WithRobustness):
@@ -65,6 +53,7 @@ class SpeakerModel(DiarizingModel):
         thresholds = saved.card.thresholds
         if thresholds and not thresholds.keys() >= {"slope", "offset"}:  # an imported model may have none at all
             raise WavesmithError(f"{saved.folder / CARD}: is damaged: it gives no slope or offset.")
+        self._calibration = Calibration.of(saved)
         self._pipeline = embedding_pipeline(saved.card, runtime)
 
     def embed(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
@@ -75,23 +64,21 @@ class SpeakerModel(DiarizingModel):
         """Vectors by id, for files, folders and manifests. Unusable recordings are reported and left out."""
         return run_inputs(inputs, self._pipeline)
 
-    def verify(self, first: Audio, second: Audio, *, sample_rate: int = SAMPLE_RATE) -> Verdict:
-        """Whether one person speaks in both recordings. A recording with no speech is refused."""
-        card = self._saved.card
+    def verify(
+        self,
+        first: Audio,
+        second: Audio,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        false_accept: float | None = None,
+        threshold: float | None = None,
+    ) -> Verdict:
+        """Whether one person speaks in both recordings. A recording with no speech is refused.
+
+        `false_accept` is the share of strangers who may pass, and `threshold` the least score, set by hand.
+        """
         clips = [open_audio(audio, sample_rate) for audio in (first, second)]
-        speech = tuple(map(_require_speech, clips))
-        score = float(np.dot(*self._pipeline.run(clips)).clip(-1, 1))
-        warnings = []
-        if card.imported and not card.figures:
-            state = "was calibrated on English audiobooks only" if card.thresholds else "is not calibrated"
-            remedy = "wavesmith train speaker YOUR_VOICES --init MODEL --steps 0 --out NEW"
-            warnings.append(f"This model {state}. To calibrate it on your recordings: {remedy}")
-        warn(*warnings)
-        warnings += [warning for clip in clips for warning in clip.warnings]
-        if not card.thresholds:
-            return Verdict(score, None, None, speech, tuple(warnings))
-        probability = (1 + math.tanh((card.thresholds["slope"] * score + card.thresholds["offset"]) / 2)) / 2
-        return Verdict(score, probability, probability > 0.5, speech, tuple(warnings))
+        return verify(clips, self._pipeline, self._saved.card, self._calibration, false_accept, threshold)
 
     def evaluate(
         self,
@@ -136,12 +123,3 @@ class SpeakerModel(DiarizingModel):
         warn(*metrics["warnings"])
         metrics |= {"norm": norm, "recordings": len(corpus), "problems": problem_entries(corpus)}
         return cast(SpeakerEvaluation, {"task": "speaker", **metrics})
-
-
-def _require_speech(clip: Clip) -> tuple[Segment, ...]:
-    segments = speech_segments(clip.blocks)
-    if segments:
-        return tuple(segments)
-    if sum(map(len, clip.blocks)) < MIN_SECONDS * SAMPLE_RATE:
-        raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
-    raise AudioError(clip.name, "silent", "holds no speech, only silence or other sound. Record it again.")

@@ -18,6 +18,9 @@ from wavesmith.tasks.common.clip_recipe import ClipRecipe, Crops
 from wavesmith.tasks.common.recipe import ModelFacts
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.speaker.backend import class_means
+from wavesmith.tasks.speaker.calibration.calibrated import Calibration
+from wavesmith.tasks.speaker.calibration.fitting import fit_calibration
+from wavesmith.tasks.speaker.calibration.sample import Sample
 from wavesmith.tasks.speaker.embedding import WINDOW_SECONDS, preprocessing
 from wavesmith.tasks.speaker.objective import SpeakerObjective
 from wavesmith.tasks.speaker.plot_data import plot_data
@@ -30,6 +33,7 @@ from wavesmith.tasks.speaker.trials import generate_trials
 
 _FIT_BATCH_SECONDS = 64
 _SPEAKERS_IN_REPORT = 10
+_MOST_CALIBRATION_CLIPS = 450
 
 
 class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
@@ -49,6 +53,7 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         self.trial_clips = validation_clips(validation)
         self.trials = generate_trials(self.trial_clips)
         warn(*self.warnings, *trial_warnings(self.trials, self.trial_clips))
+        self.calibration_rows, self.calibration_sample = _calibration_sample(self.trial_clips)
         self.ready(SpeakerObjective(settings, len(self.labels)), job.init)
 
     def draw_crops(self, key: BatchKey, random: np.random.Generator) -> Crops:
@@ -81,11 +86,18 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         slope, offset, cllr = fit_logistic(scores, self.trials.is_target)
         thresholds = {"slope": slope, "offset": offset, "eer": metrics.pop("eer_threshold")}
         metrics["details"] = plot_data(scores, self.trials.is_target, embeddings[shown], names)
+        if self.calibration_sample:
+            metrics["calibration"] = self._calibrate(self.calibration_sample, embeddings).model_dump()
         return metrics | {"cllr": cllr, "warnings": self.warnings + metrics["warnings"], "thresholds": thresholds}
 
     def facts(self) -> ModelFacts:
         cohort = self.objective.cohort.cpu().numpy()
         return ModelFacts(preprocessing(self.settings.speech.trim), self.labels, {"cohort": cohort})
+
+    def _calibrate(self, sample: Sample, embeddings: np.ndarray) -> Calibration:
+        crops = unit_length(self.mean_outputs(self.objective.model, sample.crops, WINDOW_SECONDS))
+        scores = cosine_scores(np.concatenate([embeddings[self.calibration_rows], crops]), sample.pairs)
+        return fit_calibration(sample, np.arange(len(scores)), scores)
 
     def _embed_trial_clips(self) -> np.ndarray:
         model = self.objective.model
@@ -154,3 +166,14 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         embeddings = backend(torch.from_numpy(vectors).to(self.world.device)).cpu().numpy()
         natural = int(np.abs(np.array(speeds) - 1).argmin()) * len(self.labels)
         cohort.copy_(torch.from_numpy(unit_length(class_means(embeddings, classes)[natural + speakers])))
+
+
+def _calibration_sample(clips: Corpus) -> tuple[list[int], Sample | None]:
+    """A bounded part of the validation clips, and its rows. Mel frames cannot be listened to, and give none."""
+    if isinstance(clips, FrameCorpus):
+        return [], None
+    groups = by_speaker(clips).values()
+    each = max(2, _MOST_CALIBRATION_CLIPS // len(groups))
+    rows = [row for group in groups for row in group[: each if len(clips) > _MOST_CALIBRATION_CLIPS else None]]
+    chosen = clips.select(rows)
+    return rows, Sample.of(chosen, generate_trials(chosen))

@@ -280,7 +280,8 @@ class Gallery:
         return read[1:]
 
     def _calibrated(self) -> ScoreTail | None:
-        return None
+        calibration = self.model._calibration
+        return calibration.strangers if calibration else None
 
     def _operating_point(
         self, voices: Voices, survey: Survey, false_accept: float | None, threshold: float | None

@@ -1,0 +1,92 @@
+"""Open-set identification: its accuracy on SPEAKER/SESSION/clip folders, and a query's time, on idle cores."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import report
+
+import wavesmith
+from wavesmith.tasks.speaker.gallery.folder import GalleryFolder
+from wavesmith.tasks.speaker.gallery.survey import Survey
+from wavesmith.tasks.speaker.gallery.voices import Voices
+
+CLIPS = 3
+
+
+def accuracy(model: Path, data: Path, seeds: int, rate: float, scratch: Path) -> None:
+    """Half of the speakers are enrolled from three clips each, and every other clip is a query."""
+    loaded = wavesmith.load(model, task="speaker")
+    embeddings = loaded.embed_all(data)
+    ids = np.array(list(embeddings))
+    vectors = np.array(list(embeddings.values()))
+    speakers = np.array([name.split("/")[0] for name in ids])
+    sessions = np.array([name.rpartition("/")[0] for name in ids])
+    names, counts = np.unique(speakers, return_counts=True)
+    rows = []
+    for seed in range(seeds):
+        random = np.random.default_rng(seed)
+        people = random.permutation(names[counts > CLIPS])[: len(names) // 2]
+        enrolled = np.concatenate([random.permutation(np.flatnonzero(speakers == name))[:CLIPS] for name in people])
+        gallery = gallery_of(speakers[enrolled].tolist(), vectors[enrolled], model, scratch / str(seed))
+        given = np.array([match.name or "" for match in gallery.match(vectors, false_accept=rate)])
+        is_known = np.isin(speakers, people)
+        is_query = is_known & ~np.isin(ids, ids[enrolled])
+        is_right = given == speakers
+        new_session = is_query & ~np.isin(sessions, sessions[enrolled])
+        rows.append([is_right[is_query].mean(), (given[~is_known] != "").mean(), is_right[new_session].mean()])
+    for name, values in zip(("named", "strangers_accepted", "named_in_a_new_session"), np.array(rows).T, strict=True):
+        report(figure=name, mean=values.mean(), least=values.min(), most=values.max(), seeds=seeds, people=len(people))
+
+
+def speed(model: Path, count: int, size: int, scratch: Path) -> None:
+    """Synthetic vectors, each another person's, which is the slowest case. The peer is NumPy's bare product."""
+    vectors = np.random.default_rng(0).standard_normal((count, size), np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    gallery = gallery_of([f"person{number}" for number in range(count)], vectors, model, scratch)
+    started = time.perf_counter()
+    gallery.match(vectors[0])
+    opening = time.perf_counter() - started
+    ours = []
+    bare = []
+    for row in range(0, count, max(1, count // 200)):
+        started = time.perf_counter()
+        (match,) = gallery.match(vectors[row])
+        middle = time.perf_counter()
+        nearest = (vectors @ vectors[row]).argmax()
+        bare.append(time.perf_counter() - middle)
+        ours.append(middle - started)
+        assert match.name == f"person{nearest}"
+    query, peer = 1000 * np.median([ours, bare], axis=1)
+    report(vectors=count, size=size, query_ms=query, numpy_ms=peer, ratio=query / peer, first_query_seconds=opening)
+
+
+def gallery_of(speakers: list[str], vectors: np.ndarray, model: Path, path: Path):
+    """What `enrol` would write, from vectors that are computed already."""
+    voices = Voices(speakers, speakers, np.arange(len(speakers), dtype=np.uint64), vectors)
+    folder = GalleryFolder(path)
+    folder.write(voices, Survey.of(voices))
+    folder.describe(model, wavesmith.load(model)._saved.fingerprint)
+    return wavesmith.load(path, task="gallery")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="what", required=True)
+    command = commands.add_parser("accuracy")
+    command.add_argument("model", type=Path)
+    command.add_argument("data", type=Path)
+    command.add_argument("--seeds", type=int, default=20)
+    command.add_argument("--false-accept", type=float, default=0.01)
+    command = commands.add_parser("speed")
+    command.add_argument("model", type=Path, help="gives the size of the vectors")
+    command.add_argument("--vectors", type=int, default=100_000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        if options.what == "accuracy":
+            accuracy(options.model, options.data, options.seeds, options.false_accept, Path(temporary))
+        else:
+            dimensions = len(wavesmith.load(options.model).embed(np.sin(np.arange(16_000) ** 1.3 / 40)))
+            speed(options.model, options.vectors, dimensions, Path(temporary))

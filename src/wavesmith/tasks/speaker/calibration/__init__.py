@@ -1,0 +1,1 @@
+"""What a speaker model's scores mean, and for which audio."""
