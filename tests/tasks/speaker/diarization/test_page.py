@@ -46,9 +46,10 @@ def seen_in_chromium(page, profile):
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
         pytest.skip("needs Chromium")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr", f"--user-data-dir={profile}"]
+    flags = ["--headless", "--disable-gpu", "--enable-logging=stderr", f"--user-data-dir={profile}"]
     flags += ["--autoplay-policy=no-user-gesture-required", "--mute-audio", "--remote-debugging-port=0"]
     flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    flags += ["--no-sandbox"] if os.geteuid() == 0 else []  # it does not start as root otherwise
     command = [browser, *flags, page.as_uri()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         deadline = threading.Timer(90, os.killpg, (process.pid, signal.SIGKILL))
