@@ -25,6 +25,12 @@ TINY = {
     "batch.crop_seconds": 0.5,
     "backend.crops": 200,
     "backend.crop_seconds": 1.0,
+    # So small a network learns too slowly through hard channels.
+    "augment.generated": "plain",
+    "augment.noise": 0.2,
+    "augment.telephone": 0.0,
+    "augment.bandpass": 0.0,
+    "augment.snr_db": [5.0, 25.0],
 }
 
 

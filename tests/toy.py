@@ -32,6 +32,7 @@ class Toy:
 
     monitor = Monitor("error", higher_is_better=False)
     batches_per_epoch = 10
+    first_fit = None
 
     def __init__(self, rows=8, stochastic=False, errors=None, on_batch=lambda index, x: None):
         torch.manual_seed(0)
