@@ -285,13 +285,19 @@ def inspect(data: AnyPath, *, label_column: str | None = None, group_column: str
 
 @host_state_kept()
 def prepare(
-    data: AnyPath, *, out: AnyPath, label_column: str | None = None, group_column: str | None = None
+    data: AnyPath,
+    *,
+    out: AnyPath,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    sample_rate: int | Literal["auto"] = 16_000,
 ) -> dict[str, Any]:
     """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import corpora
 
-    return corpora.prepare(Path(data), Path(out), ReadOptions(label_column=label_column, group_column=group_column))
+    options = ReadOptions(label_column=label_column, group_column=group_column)
+    return corpora.prepare(Path(data), Path(out), options, sample_rate)
 
 
 def from_arrays(
@@ -301,14 +307,18 @@ def from_arrays(
     labels: Sequence[object] | None = None,
     speakers: Sequence[object] | None = None,
     sessions: Sequence[object] | None = None,
+    model_rate: int = 16_000,
 ) -> Path:
     """Arrays, tensors or lists of samples as DATA. The ids are their positions: "0", "1" and so on.
 
+    `sample_rate` is theirs, and `model_rate` that of the model which is to use them.
+
     >>> wavesmith.train("classifier", wavesmith.from_arrays(clips, labels=words, speakers=who), out="run")
     """
+    from wavesmith.audio.decode import check_rate
     from wavesmith.data.prepared import pack_arrays
 
-    return pack_arrays(clips, sample_rate, labels, speakers, sessions)
+    return pack_arrays(clips, sample_rate, check_rate(model_rate), labels, speakers, sessions)
 
 
 def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:

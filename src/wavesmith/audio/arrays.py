@@ -6,7 +6,7 @@ from typing import Any
 import av
 import numpy as np
 
-from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_TYPE, check_limits, to_standard_form
+from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE, SAMPLE_TYPE, check_limits, to_standard_form
 from wavesmith.errors import AudioError
 
 ARRAY = "the array"
@@ -26,8 +26,8 @@ def as_array(values: Any) -> np.ndarray:
         raise AudioError(ARRAY, "broken", f"is not an array of numbers: {error}") from error
 
 
-def from_array(values: Any, sample_rate: float) -> np.ndarray:
-    """Bring float or signed integer samples, (samples,) or (samples, channels), to the standard form."""
+def from_array(values: Any, sample_rate: float, rate: int = SAMPLE_RATE) -> np.ndarray:
+    """Bring float or signed integer samples, (samples,) or (samples, channels), to the standard form at `rate`."""
     samples = _checked(as_array(values))
     if sample_rate != round(sample_rate):
         raise AudioError(ARRAY, "limit", f"its sample rate, {sample_rate}, is not a whole number of Hz")
@@ -39,7 +39,12 @@ def from_array(values: Any, sample_rate: float) -> np.ndarray:
     full_scale = np.iinfo(samples.dtype).max + 1.0 if samples.dtype.kind == "i" else 1.0
     frame = av.AudioFrame.from_ndarray(mono / np.float32(full_scale), format="fltp", layout="mono")
     frame.sample_rate = round(sample_rate)
-    return np.concatenate([np.empty(0, SAMPLE_TYPE), *to_standard_form([frame], ARRAY)])
+    return np.concatenate([np.empty(0, SAMPLE_TYPE), *to_standard_form([frame], ARRAY, rate=rate)])
+
+
+def at_16_khz(samples: np.ndarray, rate: int) -> np.ndarray:
+    """For what is made for speech, and works at no other rate."""
+    return samples if rate == SAMPLE_RATE else from_array(samples, rate)
 
 
 def _checked(samples: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Clip:
     blocks: Iterable[np.ndarray]
     is_accepted: bool = False
     """Whether it has passed a corpus's checks, so that it must get a result however faint it is."""
+    rate: int = SAMPLE_RATE
 
     @property
     def warnings(self) -> list[str]:
@@ -34,14 +35,14 @@ class Clip:
         return [f"{self.name}: {damage}."] if damage else []
 
 
-def open_audio(audio: Audio, sample_rate: int = SAMPLE_RATE) -> Clip:
-    """`sample_rate` is that of bare samples. A file states its own."""
+def open_audio(audio: Audio, sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE) -> Clip:
+    """`sample_rate` is that of bare samples; a file states its own. `rate` is the one that is wanted."""
     if isinstance(audio, str | os.PathLike):
-        return Clip(os.fspath(audio), AudioFile(Path(audio)))
+        return Clip(os.fspath(audio), AudioFile(Path(audio), rate=rate), rate=rate)
     if isinstance(audio, io.TextIOBase):
         raise AudioError("the file object", "broken", "is open as text. Open it with mode 'rb'")
     content = audio.read() if hasattr(audio, "read") else audio
     if isinstance(content, bytes | bytearray | memoryview):
-        file = AudioFile(bytes(content))
-        return Clip(file.name, file)
-    return Clip(ARRAY, [from_array(audio, sample_rate)])
+        file = AudioFile(bytes(content), rate=rate)
+        return Clip(file.name, file, rate=rate)
+    return Clip(ARRAY, [from_array(audio, sample_rate, rate)], rate=rate)

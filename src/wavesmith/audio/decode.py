@@ -1,4 +1,4 @@
-"""Any ordinary audio or video file in, mono samples at 16 kHz out.
+"""Any ordinary audio or video file in, mono samples out, at 16 kHz unless a model asks for another rate.
 
 Samples are float16 everywhere: in the cache, from a file and from an array. That keeps 11 bits at any
 level, and a model sees the same numbers whichever way a recording reaches it.
@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
-from wavesmith.errors import AudioError
+from wavesmith.errors import AudioError, WavesmithError
 
 SAMPLE_RATE = 16_000
 SAMPLE_TYPE = np.float16
 MIN_RATE = 1_000
+LOWEST_MODEL_RATE = 4_000
 MAX_RATE = 384_000
 MAX_CHANNELS = 32
 MIN_SECONDS = 0.1
@@ -50,6 +51,7 @@ _PYAV_ARGUMENTS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__vers
 class Header(NamedTuple):
     seconds: float
     channels: int
+    rate: int
 
 
 @dataclass
@@ -60,6 +62,8 @@ class AudioFile:
     """A path, or a file's content."""
     channel: int | None = None
     """Counted from 0. None mixes all."""
+    rate: int = SAMPLE_RATE
+    """Of the samples that it gives."""
     source_rate: int = 0
     source_channels: int = 0
     warning: str = ""
@@ -96,9 +100,10 @@ class AudioFile:
         try:
             with self._open() as container:
                 seconds = max(container.duration or 0, 0) / av.time_base
-                return Header(seconds, container.streams.audio[0].layout.nb_channels)
+                stream = container.streams.audio[0]
+                return Header(seconds, stream.layout.nb_channels, stream.rate)
         except (av.FFmpegError, ValueError, IndexError, AttributeError):
-            return Header(0.0, 0)
+            return Header(0.0, 0, 0)
 
     def _open(self) -> av.container.InputContainer:
         file = io.BytesIO(self.source) if isinstance(self.source, bytes) else str(self.source.absolute())
@@ -113,8 +118,8 @@ class AudioFile:
         stated = self._stated_seconds(container, stream)
         check_limits(self.name, self.source_rate, self.source_channels, stated)
         seconds = 0.0
-        for block in to_standard_form(self._frames(container, stream), self.name, self.channel):
-            seconds += len(block) / SAMPLE_RATE
+        for block in to_standard_form(self._frames(container, stream), self.name, self.channel, self.rate):
+            seconds += len(block) / self.rate
             check_limits(self.name, self.source_rate, self.source_channels, seconds)
             yield block
         if container.format.name.startswith(_EXACT_LENGTH_FORMATS) and seconds < 0.98 * stated - 0.25:
@@ -184,6 +189,13 @@ def is_silent(samples: np.ndarray) -> bool:
     return True
 
 
+def check_rate(rate: object) -> int:
+    """Of a rate at which a model is to listen."""
+    if not (isinstance(rate, int) and LOWEST_MODEL_RATE <= rate <= MAX_RATE):
+        raise WavesmithError(f"--sample-rate {rate}: expected auto, or {LOWEST_MODEL_RATE} to {MAX_RATE}, in Hz.")
+    return rate
+
+
 def check_limits(source: object, rate: int, channels: int, seconds: float) -> None:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(source, "limit", f"its sample rate, {rate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz")
@@ -193,11 +205,13 @@ def check_limits(source: object, rate: int, channels: int, seconds: float) -> No
         raise AudioError(source, "limit", f"is longer than the limit of {MAX_HOURS} hours; split it")
 
 
-def to_standard_form(frames: Iterable[av.AudioFrame], source: str, channel: int | None = None) -> Iterator[np.ndarray]:
-    """Blocks of one channel, or of the mean of all, at the standard rate."""
+def to_standard_form(
+    frames: Iterable[av.AudioFrame], source: str, channel: int | None = None, rate: int = SAMPLE_RATE
+) -> Iterator[np.ndarray]:
+    """Blocks of one channel, or of the mean of all, at this rate."""
     channel_energy = 0.0
     mixed_energy = 0.0
-    for block in _resampled(frames):
+    for block in _resampled(frames, rate):
         channels = block.shape[1]
         if channel is not None and 1 < channels <= channel:
             raise AudioError(source, "missing", f"has no channel {channel}: its {channels} are counted from 0")
@@ -215,12 +229,12 @@ def to_standard_form(frames: Iterable[av.AudioFrame], source: str, channel: int 
         raise AudioError(source, "broken", cause)
 
 
-def _resampled(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
+def _resampled(frames: Iterable[av.AudioFrame], rate: int) -> Iterator[np.ndarray]:
     """Blocks of (samples, channels)."""
     # Joined files change rate or layout part-way, and one resampler takes only one form.
     for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.nb_channels)):
         # Packed, not planar: PyAV reads past the end of a frame that has eight planes or more.
-        resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=_BLOCK_SAMPLES)
+        resampler = av.AudioResampler("flt", rate=rate, frame_size=_BLOCK_SAMPLES)
         for frame in chain(run, [None]):
             if frame is not None:
                 frame.pts = None

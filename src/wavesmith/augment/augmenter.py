@@ -12,12 +12,13 @@ from wavesmith.augment.effects import rms
 from wavesmith.augment.pipeline import COPIES
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.data.corpus import Corpus, load_corpus
+from wavesmith.data.recording import ReadOptions
 
 _GENERATORS = {"plain": (synthetic.noise, 48, synthetic.room, 4096), "varied": (varied.noise, 96, varied.room, 8192)}
 """What makes a noise, and how many are made; what makes a room, and its length in samples."""
 _NOISE_SECONDS = 4
 _GENERATED_ROOMS = 256
-_LONGEST_IMPULSE = SAMPLE_RATE
+_LONGEST_IMPULSE_SECONDS = 1
 _BABBLE_VOICES = 4
 # Each is the least and the most, for the lower edge and for the upper.
 _TELEPHONE_EDGES_HZ = ((150, 3000), (450, 4000))
@@ -30,8 +31,11 @@ class Augmenter:
     def __init__(self, settings: AugmentSettings, training: Corpus) -> None:
         self.settings = settings
         self.training = training
-        self.noises = load_corpus(settings.noise_folder) if settings.noise_folder else None
-        self.impulses = load_corpus(settings.impulse_folder, min_seconds=0) if settings.impulse_folder else None
+        options = ReadOptions(sample_rate=training.rate)
+        self.noises = load_corpus(settings.noise_folder, options) if settings.noise_folder else None
+        self.impulses = (
+            load_corpus(settings.impulse_folder, options, min_seconds=0) if settings.impulse_folder else None
+        )
         random = np.random.default_rng(0)
         noise, noises, room, room_samples = _GENERATORS[settings.generated]
         self._noises = [noise(_NOISE_SECONDS * SAMPLE_RATE, random).astype(np.float32) for _ in range(noises)]
@@ -71,6 +75,7 @@ class Augmenter:
         count = int(chosen.sum())
         telephone, other = (_log_uniform(edges, count, random) for edges in (_TELEPHONE_EDGES_HZ, _BANDPASS_EDGES_HZ))
         edges = np.where(lots[chosen, None] < settings.telephone, telephone, other)
+        edges *= SAMPLE_RATE / self.training.rate  # the filter takes its input for 16 kHz
         orders = _log_uniform(_FILTER_ORDERS, count, random)
         return {"band_rows": rows[chosen], "band_edges_hz": edges, "band_orders": orders} if count else {}
 
@@ -98,7 +103,10 @@ class Augmenter:
     def _draw_impulses(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self.impulses:
             whole = (self.impulses.samples(index) for index in random.integers(len(self.impulses), size=count))
-            chosen = [impulse[np.abs(impulse).argmax() :][:_LONGEST_IMPULSE] for impulse in whole]
+            chosen = [
+                impulse[np.abs(impulse).argmax() :][: _LONGEST_IMPULSE_SECONDS * self.training.rate]
+                for impulse in whole
+            ]
         else:
             chosen = [self._rooms[index] for index in random.integers(len(self._rooms), size=count)]
         impulses = np.zeros((count, max(map(len, chosen), default=0)), np.float32)

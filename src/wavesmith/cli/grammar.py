@@ -46,6 +46,13 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group-column", metavar="NAME", help="its column of groups, such as subjects")
 
 
+def add_sample_rate(parser: argparse.ArgumentParser, default: str) -> None:
+    def rate(text: str) -> int | str:
+        return int(text) if text.isdecimal() else text
+
+    parser.add_argument("--sample-rate", type=rate, metavar="HZ", help=f"up to 384000, or auto; default: {default}")
+
+
 def add_decoder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--decoder", choices=("greedy", "viterbi", "beam"), help="basecaller; default: the model's")
 

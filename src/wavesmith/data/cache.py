@@ -1,6 +1,6 @@
 """Decoded audio on disk, so that each file is decoded once.
 
-A source has one cache folder. It holds shards: NAME.samples is float16 audio end to end, and NAME.json says
+A source has one cache folder for each sample rate. It holds shards: NAME.samples is float16 audio end to end, and NAME.json says
 which files are in it. A shard counts once its JSON exists, so an interrupted build keeps what it finished.
 """
 
@@ -19,7 +19,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from wavesmith.audio.decode import SAMPLE_TYPE, is_silent
+from wavesmith.audio.decode import SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import note, tracked, warn
 from wavesmith.data.cache_size import check_room
 from wavesmith.data.recording import open_track, path_of
@@ -62,9 +62,11 @@ def cache_root() -> Path:
 class AudioCache:
     keeps_samples = True
 
-    def __init__(self, source: Path, folder: Path | None = None) -> None:
+    def __init__(self, source: Path, rate: int = SAMPLE_RATE, folder: Path | None = None) -> None:
         kind = "audio" if self.keeps_samples else "lengths"
-        self.folder = folder or cache_root() / f"{kind}-{CACHE_VERSION}" / digest(os.fsencode(source.resolve()))
+        key = os.fsencode(source.resolve()) + (b"" if rate == SAMPLE_RATE else b"\0%d" % rate)
+        self.rate = rate
+        self.folder = folder or cache_root() / f"{kind}-{CACHE_VERSION}" / digest(key)
         self._source = None if folder else source.resolve()
         self._mapped = lru_cache(maxsize=128)(self._map)  # each map holds a file descriptor
 
@@ -148,11 +150,12 @@ class AudioCache:
 
     def _decode(self, sizes: dict[str, int]) -> dict[str, CachedFile]:
         paths = list(sizes)
-        write = partial(_write_shard, self.folder, self.keeps_samples)
+        write = partial(_write_shard, self.folder, self.keeps_samples, self.rate)
         if not is_worth_a_pool(sizes.values()):
             return write(paths)
         if self.keeps_samples:
-            note(f"Decoding {len(paths):,} files into {self.folder}, where they need {check_room(self.folder, sizes)}")
+            room = check_room(self.folder, sizes, self.rate)
+            note(f"Decoding {len(paths):,} files into {self.folder}, where they need {room}")
         else:
             note(f"Reading {len(paths):,} files once, for their lengths")
         files: dict[str, CachedFile] = {}
@@ -193,18 +196,18 @@ def stamp_of(track: str) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _write_shard(folder: Path, keep_samples: bool, paths: list[str]) -> dict[str, CachedFile]:
+def _write_shard(folder: Path, keep_samples: bool, rate: int, paths: list[str]) -> dict[str, CachedFile]:
     shard = uuid.uuid4().hex
     with atomic_write(folder / f"{shard}.samples") as out:
-        files = {path: _append(path, shard, out, keep_samples) for path in paths}
+        files = {path: _append(path, shard, out, keep_samples, rate) for path in paths}
     write_json(folder / f"{shard}.json", files, indent=None)
     return files
 
 
-def _append(track: str, shard: str, out: BinaryIO, keep_samples: bool) -> CachedFile:
+def _append(track: str, shard: str, out: BinaryIO, keep_samples: bool, rate: int) -> CachedFile:
     stamp = stamp_of(track)
     start = out.tell()
-    audio = open_track(track)
+    audio = open_track(track, rate)
     hasher = new_hasher()
     length = 0
     silent = True

@@ -42,13 +42,17 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.recordings)
 
+    @property
+    def rate(self) -> int:
+        return self.cache.rate
+
     @cached_property
     def lengths(self) -> np.ndarray:
         return np.array([file.length for file in self.files], dtype=np.int64)
 
     @property
     def seconds(self) -> float:
-        return int(self.lengths.sum()) / SAMPLE_RATE
+        return int(self.lengths.sum()) / self.rate
 
     @cached_property
     def fingerprint(self) -> str:
@@ -126,7 +130,7 @@ def scan_corpus(
     options: ReadOptions | None = None,
     *,
     min_seconds: float = MIN_SECONDS,
-    cache: Callable[[Path], AudioCache] = AudioCache,
+    cache: Callable[[Path, int], AudioCache] = AudioCache,
 ) -> Corpus:
     """List and decode DATA, and sort the usable recordings from the rest."""
     options = options or ReadOptions()
@@ -134,7 +138,7 @@ def scan_corpus(
         files = None
         if is_prepared(Path(source)):
             refuse_columns(Path(source), options)
-            listing, files = read_index(Path(source))
+            listing, files = read_index(Path(source), options.sample_rate)
         else:
             listing = list_recordings(source, options)
         parts = frozenset(parts_in(listing))
@@ -142,7 +146,7 @@ def scan_corpus(
         if rows is not None:
             listing = replace(listing, recordings=[listing.recordings[row] for row in rows])
             files = files and [files[row] for row in rows]
-        store = cache(listing.source) if files is None else AudioCache(Path(source))
+        store = (cache if files is None else AudioCache)(listing.source, options.sample_rate)
         if files is None:
             listing, files = _usable_part(listing, store, min_seconds)
     return Corpus(
@@ -163,7 +167,7 @@ def load_corpus(
     options: ReadOptions | None = None,
     *,
     min_seconds: float = MIN_SECONDS,
-    cache: Callable[[Path], AudioCache] = AudioCache,
+    cache: Callable[[Path, int], AudioCache] = AudioCache,
 ) -> Corpus:
     return usable(scan_corpus(source, options, min_seconds=min_seconds, cache=cache))
 
@@ -175,13 +179,13 @@ def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tup
     problems = list(listing.problems)
     for recording in listing.recordings:
         try:
-            file = _segment(recording, cached[recording.track])
-            if file.length < min_seconds * SAMPLE_RATE:
+            file = _segment(recording, cached[recording.track], cache.rate)
+            if file.length < min_seconds * cache.rate:
                 raise too_short(recording, min_seconds)
             if file.is_silent or (recording.is_segment and cache.keeps_samples and is_silent(cache.samples(file))):
                 raise AudioError(recording.id, "silent", "is silent")
         except AudioError as error:
-            problems.append(Problem(recording.id, error.kind, error.cause))
+            problems.append(Problem(recording.id, error.kind, error.cause, recording.label))
         else:
             recordings.append(recording)
             files.append(file)
@@ -215,21 +219,21 @@ def describe_problems(problems: Sequence[Problem], most: int = 10) -> str:
     return "\n  ".join(lines)
 
 
-def _segment(recording: Recording, file: CachedFile) -> CachedFile:
+def _segment(recording: Recording, file: CachedFile, rate: int) -> CachedFile:
     if file.problem:
         raise AudioError(recording.id, file.problem_kind, file.problem)
     if not recording.is_segment:
         return file
-    samples = segment_slice(recording, file.length, file.source_rate)
+    samples = segment_slice(recording, file.length, file.source_rate, rate)
     return file._replace(offset=file.offset + samples.start, length=samples.stop - samples.start)
 
 
-def segment_slice(recording: Recording, length: int, source_rate: int) -> slice:
+def segment_slice(recording: Recording, length: int, source_rate: int, rate: int = SAMPLE_RATE) -> slice:
     """Where a recording lies in its decoded track, which has `length` samples."""
-    start, end = recording.span(source_rate)
+    start, end = recording.span(source_rate, rate)
     end = length if end is None else end
-    if start >= length or end > length + _END_SLACK_SECONDS * SAMPLE_RATE:
+    if start >= length or end > length + _END_SLACK_SECONDS * rate:
         unit = "samples" if recording.in_samples else "seconds"
-        cause = f"its segment, read as {unit}, runs past the end of the file, at {length / SAMPLE_RATE:.2f} s"
+        cause = f"its segment, read as {unit}, runs past the end of the file, at {length / rate:.2f} s"
         raise AudioError(recording.id, "broken", cause)
     return slice(start, min(end, length))

@@ -21,13 +21,18 @@ from wavesmith.outputs import OutputKind, claim_folder
 
 _INDEX = "wavesmith-corpus.json"
 _SHARDS = "shards"
+_RATE_NOTE = ".sample-rate"
 
 
 def is_prepared(path: Path) -> bool:
     return (path / _INDEX).is_file()
 
 
-def shard_store(source: Path, out: Path) -> AudioCache:
+def prepared_rate(folder: Path) -> int:
+    return int(_read(folder)["sample_rate"])
+
+
+def shard_store(source: Path, out: Path, rate: int) -> AudioCache:
     """Where `prepare` decodes to. What an earlier attempt finished there is kept."""
     if is_prepared(source):
         raise WavesmithError(f"{source}: is already prepared.")
@@ -35,7 +40,12 @@ def shard_store(source: Path, out: Path) -> AudioCache:
     if is_prepared(out) and read_json(out / _INDEX).get("source") != str(source.resolve()):
         raise WavesmithError(f"{out}: holds another corpus. Choose a new or empty folder for --out.")
     remove_abandoned_partials(out.glob(".*"))
-    return AudioCache(source, out / _SHARDS)
+    note = out / _SHARDS / _RATE_NOTE
+    begun_at = read_json(note) if note.is_file() else SAMPLE_RATE
+    if begun_at != rate and any(note.parent.glob("*.json")):
+        raise WavesmithError(f"{out}: was prepared at {begun_at:,} Hz. Choose a new or empty folder for --out.")
+    write_json(note, rate)
+    return AudioCache(source, rate, out / _SHARDS)
 
 
 def _is_whole_or_begun(folder: Path) -> bool:
@@ -47,10 +57,11 @@ def _is_whole_or_begun(folder: Path) -> bool:
     )
 
 
-def write_index(out: Path, listing: Listing, files: Sequence[CachedFile]) -> None:
+def write_index(out: Path, listing: Listing, files: Sequence[CachedFile], rate: int) -> None:
     """As columns, which load several times faster than rows."""
     index = {
         "format": FORMAT,
+        "sample_rate": rate,
         "warnings": listing.warnings,
         "source": str(listing.source.resolve()),
         "from_folders": listing.from_folders,
@@ -62,8 +73,17 @@ def write_index(out: Path, listing: Listing, files: Sequence[CachedFile]) -> Non
     write_json(out / _INDEX, index, indent=None)
 
 
-def read_index(folder: Path) -> tuple[Listing, list[CachedFile]]:
-    index = migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
+def _read(folder: Path) -> dict[str, Any]:
+    return {"sample_rate": SAMPLE_RATE} | migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
+
+
+def read_index(folder: Path, rate: int) -> tuple[Listing, list[CachedFile]]:
+    index = _read(folder)
+    if index["sample_rate"] != rate:
+        raise WavesmithError(
+            f"{folder}: holds audio at {index['sample_rate']} Hz, and the model works at {rate} Hz. "
+            "Give the same --sample-rate to prepare and to train; from_arrays takes it as `model_rate`."
+        )
     try:
         columns = index["files"]
         places = {shard: str(folder.resolve() / _SHARDS / Path(shard).name) for shard in set(columns["shard"])}
@@ -87,6 +107,7 @@ def read_index(folder: Path) -> tuple[Listing, list[CachedFile]]:
 def pack_arrays(
     clips: Sequence[Any],
     sample_rate: int,
+    rate: int,
     labels: Sequence[object] | None,
     speakers: Sequence[object] | None,
     sessions: Sequence[object] | None,
@@ -101,8 +122,8 @@ def pack_arrays(
     offset = 0
     for number, (clip, label, speaker, session) in enumerate(zip(clips, *columns, strict=True)):
         try:
-            samples = np.concatenate(list(open_audio(clip, sample_rate).blocks))
-            if len(samples) < MIN_SECONDS * SAMPLE_RATE or is_silent(samples):
+            samples = np.concatenate(list(open_audio(clip, sample_rate, rate).blocks))
+            if len(samples) < MIN_SECONDS * rate or is_silent(samples):
                 raise AudioError(number, "silent", f"is silent, or shorter than {MIN_SECONDS} s")
         except AudioError as error:
             raise AudioError(f"Clip {number}", error.kind, error.cause) from None
@@ -115,7 +136,7 @@ def pack_arrays(
     with FileLock(out / ".lock"):
         with atomic_write(out / _SHARDS / "arrays.samples") as shard:
             shard.writelines(contents)
-        write_index(out, Listing(out, with_one_spelling(recordings)), files)
+        write_index(out, Listing(out, with_one_spelling(recordings)), files, rate)
     return out
 
 

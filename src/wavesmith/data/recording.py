@@ -41,9 +41,9 @@ class Recording(NamedTuple):
         """Names what is decoded for it: the file, or one channel of it."""
         return self.path if self.channel is None else f"{self.path}{_CHANNEL_MARK}{self.channel}"
 
-    def span(self, source_rate: int) -> tuple[int, int | None]:
-        """Its first sample and its end, in the decoded track."""
-        scale = SAMPLE_RATE / source_rate if self.in_samples else SAMPLE_RATE
+    def span(self, source_rate: int, rate: int = SAMPLE_RATE) -> tuple[int, int | None]:
+        """Its first sample and its end, in the track decoded at `rate`."""
+        scale = rate / source_rate if self.in_samples else rate
         return round(self.start * scale), None if self.end is None else round(self.end * scale)
 
 
@@ -51,9 +51,9 @@ def path_of(track: str) -> str:
     return track.partition(_CHANNEL_MARK)[0]
 
 
-def open_track(track: str) -> AudioFile:
+def open_track(track: str, rate: int = SAMPLE_RATE) -> AudioFile:
     path, _, channel = track.partition(_CHANNEL_MARK)
-    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None)
+    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None, rate)
 
 
 class Problem(NamedTuple):
@@ -62,6 +62,7 @@ class Problem(NamedTuple):
     id: str
     kind: str
     cause: str
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class ReadOptions:
     """Those of the two that DATA need not have: they were chosen for the data that a model was trained on."""
     plain_folders: bool = False
     """Whether folder names are labels whatever they say, and a metadata file is not read."""
+    sample_rate: int = SAMPLE_RATE
+    """To which it is decoded."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ _HELD = ".held"
 @contextmanager
 def scratch_corpus(source: str | Path, options: ReadOptions | None = None, reuse: bool = False) -> Iterator[Corpus]:
     """With `reuse`, data that training has decoded already is taken from there."""
-    if reuse and AudioCache(Path(source)).folder.is_dir():
+    options = options or ReadOptions()
+    if reuse and AudioCache(Path(source), options.sample_rate).folder.is_dir():
         yield load_corpus(source, options)
         return
     remove_abandoned_scratch()
@@ -31,7 +32,7 @@ def scratch_corpus(source: str | Path, options: ReadOptions | None = None, reuse
     except OSError as error:
         raise WavesmithError(f"{folder}: cannot be written: {error.strerror}. Set WAVESMITH_CACHE.") from error
     try:
-        yield load_corpus(source, options, cache=lambda path: AudioCache(path, folder / "audio"))
+        yield load_corpus(source, options, cache=lambda path, rate: AudioCache(path, rate, folder / "audio"))
     finally:
         lock.release()
         shutil.rmtree(folder, ignore_errors=True)

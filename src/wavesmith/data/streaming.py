@@ -28,7 +28,9 @@ class StreamedAudio(AudioCache):
     def _decode_span(self, file: CachedFile, start: int, count: int) -> np.ndarray:
         if stamp_of(file.shard) != file.stamp:
             raise WavesmithError(f"{path_of(file.shard)}: changed or vanished during the run. Put it back, and resume.")
-        return open_track(file.shard).span(file.offset + start, file.offset + min(start + count, file.length))
+        return open_track(file.shard, self.rate).span(
+            file.offset + start, file.offset + min(start + count, file.length)
+        )
 
     def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
         raise WavesmithError("--stream cannot cut pauses out of recordings. Set speech.trim=false, or use the cache.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus
 
 
@@ -14,7 +13,7 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
     for recording in corpus.recordings:
         if speaker := recording.speaker or recording.label:
             sessions[speaker].add(recording.session)
-    lengths = np.quantile(corpus.lengths / SAMPLE_RATE, [0, 0.5, 1]).tolist() if len(corpus) else [0.0] * 3
+    lengths = np.quantile(corpus.lengths / corpus.rate, [0, 0.5, 1]).tolist() if len(corpus) else [0.0] * 3
     return {
         "recordings": len(corpus),
         "hours": corpus.seconds / 3600,
@@ -32,7 +31,7 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def amounts(corpora: list[Corpus]) -> dict[str, float]:
+def amounts(corpora: list[Corpus], groups: str = "speakers") -> dict[str, float]:
     speakers = {recording.speaker for corpus in corpora for recording in corpus.recordings} - {""}
     hours = round(sum(corpus.seconds for corpus in corpora) / 3600, 2)
-    return {"recordings": sum(map(len, corpora)), "hours": hours} | ({"speakers": len(speakers)} if speakers else {})
+    return {"recordings": sum(map(len, corpora)), "hours": hours} | ({groups: len(speakers)} if speakers else {})

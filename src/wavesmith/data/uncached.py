@@ -27,24 +27,27 @@ _JOBS_AHEAD_A_WORKER = 3
 
 class _Decoded(NamedTuple):
     samples: np.ndarray
+    rate: int
     source_rate: int
     warning: str
 
 
-def read_clips(recordings: Sequence[Recording], problems: list[Problem], warnings: list[str]) -> Iterator[Clip]:
+def read_clips(
+    recordings: Sequence[Recording], problems: list[Problem], warnings: list[str], rate: int = SAMPLE_RATE
+) -> Iterator[Clip]:
     """Each track is decoded once, so its segments come together. Faults found on the way are added to the lists."""
     by_track = defaultdict(list)
     for recording in recordings:
         by_track[recording.track].append(recording)
     sizes = {track: int(stamp_of(track).partition(":")[0]) for track in by_track}
     small = {track: size for track, size in sizes.items() if size <= _SMALL_FILE_BYTES}
-    for track, decoded in _decoded_ahead(small):
+    for track, decoded in _decoded_ahead(small, rate):
         yield from _cut(by_track.pop(track), decoded, problems, warnings)
     for track, members in by_track.items():
         if any(recording.is_segment for recording in members):
-            yield from _cut(members, _decode_to_disk(track), problems, warnings)
+            yield from _cut(members, _decode_to_disk(track, rate), problems, warnings)
         else:
-            yield from (Clip(recording.id, open_track(track)) for recording in members)
+            yield from (Clip(recording.id, open_track(track, rate), rate=rate) for recording in members)
 
 
 def _cut(
@@ -57,32 +60,33 @@ def _cut(
         warnings.append(f"{recordings[0].path}: {decoded.warning}.")
     for recording in recordings:
         try:
-            samples = decoded.samples[segment_slice(recording, len(decoded.samples), decoded.source_rate)]
-            if len(samples) < MIN_SECONDS * SAMPLE_RATE:
+            samples = decoded.samples[segment_slice(recording, len(decoded.samples), decoded.source_rate, decoded.rate)]
+            if len(samples) < MIN_SECONDS * decoded.rate:
                 raise too_short(recording, MIN_SECONDS)
             if is_silent(samples):
                 raise AudioError(recording.id, "silent", "is silent")
         except AudioError as error:
             problems.append(Problem(recording.id, error.kind, error.cause))
         else:
-            yield Clip(recording.id, [samples])
+            yield Clip(recording.id, [samples], rate=decoded.rate)
 
 
-def _decode(tracks: list[str]) -> list[_Decoded | AudioError]:
+def _decode(tracks: list[str], rate: int) -> list[_Decoded | AudioError]:
     results: list[_Decoded | AudioError] = []
-    for audio in map(open_track, tracks):
+    for track in tracks:
+        audio = open_track(track, rate)
         try:
             samples = np.concatenate(list(audio))
         except AudioError as error:
             results.append(error)
         else:
-            results.append(_Decoded(samples, audio.source_rate, audio.warning))
+            results.append(_Decoded(samples, rate, audio.source_rate, audio.warning))
     return results
 
 
-def _decode_to_disk(track: str) -> _Decoded | AudioError:
+def _decode_to_disk(track: str, rate: int) -> _Decoded | AudioError:
     """Into a file that has no name, and so vanishes however the process ends."""
-    audio = open_track(track)
+    audio = open_track(track, rate)
     try:
         with tempfile.TemporaryFile() as file:
             file.writelines(block.tobytes() for block in audio)
@@ -92,10 +96,10 @@ def _decode_to_disk(track: str) -> _Decoded | AudioError:
         return error
     except OSError as error:
         raise WavesmithError(f"{tempfile.gettempdir()}: cannot be written: {error.strerror}.") from error
-    return _Decoded(samples, audio.source_rate, audio.warning)
+    return _Decoded(samples, rate, audio.source_rate, audio.warning)
 
 
-def _decoded_ahead(sizes: dict[str, int]) -> Iterator[tuple[str, _Decoded | AudioError]]:
+def _decoded_ahead(sizes: dict[str, int], rate: int) -> Iterator[tuple[str, _Decoded | AudioError]]:
     waiting = deque(_jobs(sizes))
     if is_worth_a_pool(sizes.values()):
         running: deque[Future[list[_Decoded | AudioError]]] = deque()
@@ -103,11 +107,11 @@ def _decoded_ahead(sizes: dict[str, int]) -> Iterator[tuple[str, _Decoded | Audi
         with decoding_pool(len(waiting)) as (pool, workers), suppress(BrokenExecutor):
             while waiting:
                 for job in islice(waiting, len(running), _JOBS_AHEAD_A_WORKER * workers):
-                    running.append(pool.submit(_decode, job))
+                    running.append(pool.submit(_decode, job, rate))
                 results = running.popleft().result()
                 yield from zip(waiting.popleft(), results, strict=True)
     for job in waiting:
-        yield from zip(job, _decode(job), strict=True)
+        yield from zip(job, _decode(job, rate), strict=True)
 
 
 def _jobs(sizes: dict[str, int]) -> Iterable[list[str]]:

@@ -34,7 +34,7 @@ class Results(dict[str, T]):
 
 def clips_of(corpus: Corpus, rows: Sequence[int] | None = None) -> Iterator[Clip]:
     for row in tracked(range(len(corpus)), "Recordings", len(corpus)) if rows is None else rows:
-        yield Clip(corpus.recordings[row].id, [corpus.samples(row)], is_accepted=True)
+        yield Clip(corpus.recordings[row].id, [corpus.samples(row)], is_accepted=True, rate=corpus.rate)
 
 
 def synthetic_clips() -> list[Clip]:
@@ -46,7 +46,7 @@ def run_inputs(inputs: Sequence[str | Path], pipeline: Pipeline[T]) -> Results[T
     """Nothing is cached. Unusable recordings are reported, and the rest go on."""
     problems: list[Problem] = []
     warnings: list[str] = []
-    ids, clips = _open_inputs(inputs, problems, warnings)
+    ids, clips = _open_inputs(inputs, problems, warnings, pipeline.rate)
     found = {}
     for clip, result in pipeline.attempt(tracked(clips, "Recordings", len(ids))):
         warnings += clip.warnings
@@ -66,7 +66,7 @@ def run_inputs(inputs: Sequence[str | Path], pipeline: Pipeline[T]) -> Results[T
 
 
 def _open_inputs(
-    inputs: Sequence[str | Path], problems: list[Problem], warnings: list[str]
+    inputs: Sequence[str | Path], problems: list[Problem], warnings: list[str], rate: int
 ) -> tuple[list[str], Iterable[Clip]]:
     """The ids in their order, and the clips in any."""
     for source in inputs:
@@ -83,7 +83,7 @@ def _open_inputs(
     for source in inputs:
         try:
             if is_prepared(Path(source)):
-                listed: Corpus | Listing = scan_corpus(source)
+                listed: Corpus | Listing = scan_corpus(source, ReadOptions(sample_rate=rate))
             else:
                 listed = list_recordings(source, ReadOptions(plain_folders=True))
         except WavesmithError as error:  # such as a README.txt that a shell pattern took along
@@ -98,4 +98,4 @@ def _open_inputs(
         warnings += listed.warnings
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         raise WavesmithError(f"Two inputs hold the id {some_of(repeated)}. Give their parent folder, or one at a time.")
-    return ids, chain(*prepared, read_clips(recordings, problems, warnings))
+    return ids, chain(*prepared, read_clips(recordings, problems, warnings, rate))

@@ -29,6 +29,7 @@ class LoadedModel:
         self.task = saved.card.task
         self._saved = saved
         self._runtime = runtime
+        self._rate = saved.card.sample_rate
 
 
 class ProblemEntry(TypedDict):
@@ -38,7 +39,7 @@ class ProblemEntry(TypedDict):
 
 
 def problem_entries(corpus: Corpus) -> list[ProblemEntry]:
-    return [ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause in corpus.problems]
+    return [ProblemEntry(id=problem.id, kind=problem.kind, cause=problem.cause) for problem in corpus.problems]
 
 
 def options_for_test(card: Card, label_column: str | None = None, group_column: str | None = None) -> ReadOptions:
@@ -47,6 +48,7 @@ def options_for_test(card: Card, label_column: str | None = None, group_column: 
     usual = tuple(trained.get(key) for key in ("label_column", "group_column"))
     return ReadOptions(
         part="test",
+        sample_rate=card.sample_rate,
         label_column=label_column or usual[0],
         group_column=group_column or usual[1],
         optional_columns=tuple(column for column in usual if column not in (label_column, group_column)),

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from wavesmith.audio.clips import Clip
+from wavesmith.audio.clips import Audio, Clip, open_audio
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import warn
 from wavesmith.errors import AudioError
@@ -29,6 +29,12 @@ class Pipeline(Generic[T]):
     cut: Callable[[Clip], Iterable[Window]]
     """Gives at least one window, or raises an AudioError."""
     reduce: Callable[[Clip, Outputs], T]
+    rate: int = SAMPLE_RATE
+    """Of the clips that it takes."""
+
+    def run_one(self, audio: Audio, sample_rate: int) -> T:
+        """`sample_rate` is that of bare samples."""
+        return self.run([open_audio(audio, sample_rate, self.rate)])[0]
 
     def attempt(self, clips: Iterable[Clip]) -> Iterator[tuple[Clip, T | AudioError]]:
         """Each clip's result, or what is wrong with it. One clip's fault never ends the others' work."""
@@ -102,19 +108,20 @@ def _in_batches(runtime: Runtime, pieces: dict[int, np.ndarray]) -> dict[int, np
     return outputs
 
 
-def sounding_windows(clip: Clip, size: int) -> Iterator[Window]:
-    """A clip end to end, without its silent windows. The last is from 0.5 to 1.5 times the size."""
+def sounding_windows(clip: Clip, seconds: float) -> Iterator[Window]:
+    """A clip end to end, without its silent windows. The last is from 0.5 to 1.5 times as long."""
+    size = round(seconds * clip.rate)
     last = None
     has_sound = False
     for last in sliding_windows(clip.blocks, size, size, least_rest=size // 2):
-        if last.start + len(last.samples) >= MIN_SECONDS * SAMPLE_RATE and not is_silent(last.samples):
+        if last.start + len(last.samples) >= MIN_SECONDS * clip.rate and not is_silent(last.samples):
             has_sound = True
             yield last
     if has_sound:
         return
     if last is not None and clip.is_accepted:
         yield last
-    elif last is None or last.start + len(last.samples) < MIN_SECONDS * SAMPLE_RATE:
+    elif last is None or last.start + len(last.samples) < MIN_SECONDS * clip.rate:
         raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
     else:
         raise AudioError(clip.name, "silent", "is silent")
@@ -130,5 +137,5 @@ def mean_output(clip: Clip, outputs: Outputs) -> np.ndarray:
     return (total / samples).astype(np.float32)
 
 
-def mean_pipeline(runtime: Runtime, window_seconds: float) -> Pipeline[np.ndarray]:
-    return Pipeline(runtime, partial(sounding_windows, size=round(window_seconds * SAMPLE_RATE)), mean_output)
+def mean_pipeline(runtime: Runtime, window_seconds: float, rate: int) -> Pipeline[np.ndarray]:
+    return Pipeline(runtime, partial(sounding_windows, seconds=window_seconds), mean_output, rate)

@@ -42,8 +42,12 @@ class Robustness:
     channels: dict[str, Channel]
 
     @classmethod
-    def if_asked(cls, robustness: bool, noise: str | Path | None, rooms: str | Path | None) -> "Robustness | None":
+    def if_asked(
+        cls, robustness: bool, noise: str | Path | None, rooms: str | Path | None, rate: int = SAMPLE_RATE
+    ) -> "Robustness | None":
         """The user's sounds are read here, so that a mistake in them shows before any work is done."""
+        if robustness and rate != SAMPLE_RATE:
+            raise WavesmithError(f"--robustness tests the channels of speech at 16 kHz. This model is at {rate:,} Hz.")
         if robustness:
             return cls(_channels(noise, rooms))
         if noise is not None or rooms is not None:

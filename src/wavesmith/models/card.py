@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json
 from wavesmith.migrations import FORMAT, MODEL_MIGRATIONS, migrated
@@ -35,6 +36,10 @@ class Card(BaseModel):
     """How an exported graph compared with its source."""
     weights_digest: str | None = None
     """Of the file of weights, or of the graph, that this card describes."""
+
+    @property
+    def sample_rate(self) -> int:
+        return int(self.preprocessing.get("sample_rate") or SAMPLE_RATE)
 
     def tables(self, kind: type[S], source: object) -> S:
         """Only the settings that `kind` names, so that a model opens whatever has become of those of training."""

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.nn.encoders.registry import AnyAudioEncoder, AnyFrontEnd
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.frontends.mel import MelSettings
@@ -29,7 +28,7 @@ class FrameNetworkSettings(Section):
                 f'encoder.kind = "{self.encoder.kind}" reads a {self.encoder.input_kinds[0]}, '
                 f'which features.kind = "{self.features.kind}" does not give'
             )
-        if self.encoder.sample_rate not in (None, SAMPLE_RATE):
+        if self.encoder.sample_rate not in (None, self.features.rate):
             raise ValueError(f'encoder.kind = "{self.encoder.kind}" needs audio at {self.encoder.sample_rate} Hz')
         return self
 

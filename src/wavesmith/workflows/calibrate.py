@@ -63,7 +63,7 @@ def calibrate(
             warnings = provenance.leaks(clips, "calibration", ("training",)) + trial_warnings(trials, clips)
             warn(*warnings)
             sample = Sample.of(clips, trials)
-            pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"])
+            pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], saved.card.sample_rate)
             vectors = unit_length(np.array([*pipeline.run(clips_of(clips)), *pipeline.run(clips_of(sample.crops))]))
         fitted, figures = _fit(saved, sample, vectors, keep_backend)
         figures |= {"recordings": len(clips), "warnings": warnings}

@@ -1,21 +1,28 @@
 """`inspect` and `prepare`: what a corpus holds, and packing it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wavesmith.data.corpus import load_corpus, scan_corpus
-from wavesmith.data.prepared import shard_store, write_index
+from wavesmith.audio.decode import check_rate
+from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
+from wavesmith.data.corpus import Corpus, load_corpus, scan_corpus
+from wavesmith.data.prepared import is_prepared, prepared_rate, shard_store, write_index
 from wavesmith.data.recording import Listing, ReadOptions
 from wavesmith.data.summary import summarise
+from wavesmith.settings import AUTO
 
 
 def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
-    return summarise(scan_corpus(data, options))
+    if is_prepared(data):
+        options = replace(options, sample_rate=prepared_rate(data))
+    return summarise(_with_energy_warnings(scan_corpus(data, options)))
 
 
-def prepare(data: Path, out: Path, options: ReadOptions) -> dict[str, Any]:
-    store = shard_store(data, out)
-    corpus = load_corpus(data, options, cache=lambda _: store)
+def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> dict[str, Any]:
+    rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
+    store = shard_store(data, out, rate)
+    corpus = _with_energy_warnings(load_corpus(data, replace(options, sample_rate=rate), cache=lambda *_: store))
     listing = Listing(
         corpus.source,
         corpus.recordings,
@@ -24,5 +31,9 @@ def prepare(data: Path, out: Path, options: ReadOptions) -> dict[str, Any]:
         corpus.from_folders,
         list(corpus.warnings),
     )
-    write_index(out, listing, corpus.files)
+    write_index(out, listing, corpus.files, rate)
     return summarise(corpus)
+
+
+def _with_energy_warnings(corpus: Corpus) -> Corpus:
+    return replace(corpus, warnings=[*lost_energy_warnings(corpus), *corpus.warnings])

@@ -6,6 +6,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError
@@ -16,6 +17,7 @@ from wavesmith.tasks.common.training_spec import TrainingSpec
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
 from wavesmith.workflows.released import locate
+from wavesmith.workflows.sample_rate import with_sample_rate
 
 _TABLES_OF_A_WHOLE_CONFIG = {*EngineSettings.model_fields, "encoder", "batch"}
 """A file with all of these is such as a run's config.toml, where unset means unset."""
@@ -52,6 +54,8 @@ class Basis(NamedTuple):
     """Whether the user left the choice of preset to us."""
     legacy_settings: Mapping[str, Any]
     """For settings that came after the run began, the values under which it goes on as before."""
+    chosen_rate: int | None = None
+    """What a sample rate of "auto" came to."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,8 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     table |= network
     for layer in (*files, nest(basis.legacy_settings), *overrides):
         table = _laid_over(table, layer)
+    if task.reads_audio:
+        table, basis = _at_its_rate(table, [*files, *overrides], basis, init, request, training)
     if changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]:
         note(f"Changed from the --init model: {', '.join(changed)}")
     if "transfer" in table and "transfer" not in training.settings.model_fields:
@@ -102,6 +108,35 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
         settings, [layer for layer in (*files, *overrides) if not layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG]
     )
     return ResolvedRequest(request, settings, basis, selects)
+
+
+def _at_its_rate(
+    table: Table,
+    layers: list[Table],
+    basis: Basis,
+    init: Card | None,
+    request: TrainRequest,
+    training: TrainingSpec[Any],
+) -> tuple[Table, Basis]:
+    features = table.get("features")
+    if not isinstance(features, dict) or "sample_rate" not in features:
+        return table, basis
+    base = basis.preset_values or {}
+    given: set[str] = set()
+    for layer in layers:
+        is_whole = layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG
+        base = layer if is_whole else base
+        given = set() if is_whole else given | set(layer.get("features", ()))
+
+    def choose() -> int:
+        start = check(training.settings, table | {"features": base.get("features", {})}, "train")
+        return basis.chosen_rate or training.choose_rate(request.data, start)
+
+    base_rate = base.get("features", {}).get("sample_rate", SAMPLE_RATE)
+    decided = with_sample_rate(features, base_rate, given, init, choose)
+    if features["sample_rate"] == AUTO:
+        basis = basis._replace(chosen_rate=decided.get("sample_rate"))
+    return table | {"features": decided}, basis
 
 
 def _init_card(path: Path, task: TaskSpec) -> Card:

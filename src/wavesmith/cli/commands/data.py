@@ -3,7 +3,7 @@
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, show
+from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, add_sample_rate, given, show
 from wavesmith.errors import some_of
 from wavesmith.text import aligned, amount_of_bytes, text_table
 
@@ -17,6 +17,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "prepare", prepare, summary, json=True)
     parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--out", metavar="DATA", required=True, help="a new folder")
+    add_sample_rate(parser, "16000")
     add_columns(parser)
 
     parser = add_command(
@@ -31,8 +32,8 @@ def inspect(data: str, as_json: bool, **columns: str | None) -> None:
     show(api.inspect(data, **columns), _summary_text, as_json)
 
 
-def prepare(data: str, out: str, as_json: bool, **columns: str | None) -> None:
-    show(api.prepare(data, out=out, **columns), _summary_text, as_json)
+def prepare(data: str, out: str, as_json: bool, **options: Any) -> None:
+    show(api.prepare(data, out=out, **given(options)), _summary_text, as_json)
 
 
 def cache(prune: bool, older_than: float | None, arrays: bool, as_json: bool) -> None:

@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, add_device, given, metrics_text, show
+from wavesmith.cli.grammar import (
+    DATA,
+    Commands,
+    add_columns,
+    add_command,
+    add_device,
+    add_sample_rate,
+    given,
+    metrics_text,
+    show,
+)
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import is_first_process
@@ -113,6 +123,7 @@ def _with_settings(**options: Any) -> dict[str, Any]:
         "data.group_pattern": options.pop("group_pattern"),
         "data.label_column": options.pop("label_column"),
         "data.group_column": options.pop("group_column"),
+        "features.sample_rate": options.pop("sample_rate"),
         "data.more": options.pop("more"),
         "transfer.freeze": ["encoder"] if options.pop("freeze") else None,
         "tracking.tensorboard": options.pop("tensorboard"),
@@ -148,6 +159,7 @@ def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
     )
     parser.add_argument("--freeze", action="store_true", help="keep the --init encoder as it is")
     parser.add_argument("--more", metavar="DATA", action="append", help="pretrain: another corpus; repeatable")
+    add_sample_rate(parser, "16000, and auto for a detector")
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
     add_device(parser)
     parser.add_argument("--processes", type=int, metavar="N", default=1, help="on this machine; one for each GPU")

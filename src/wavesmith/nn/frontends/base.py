@@ -1,11 +1,13 @@
 """What every front end declares."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
+from pydantic import Field
 from torch import Tensor, nn
 
-from wavesmith.settings import Section
+from wavesmith.audio.decode import LOWEST_MODEL_RATE, MAX_RATE, SAMPLE_RATE
+from wavesmith.settings import AUTO, Auto, Section, Table
 
 InputKind = Literal["spectrum", "waveform", "current"]
 
@@ -28,8 +30,30 @@ class FrontEndSettings(Section):
     output_kind: ClassVar[InputKind] = "spectrum"
 
     @property
+    def rate(self) -> int:
+        return SAMPLE_RATE
+
+    @property
     def is_logarithmic(self) -> bool:
         return True
 
     @abstractmethod
     def build(self) -> FrontEnd: ...
+
+
+class AnyRateSettings(FrontEndSettings):
+    """Of a front end that is not bound to 16 kHz."""
+
+    sample_rate: Annotated[int, Field(ge=LOWEST_MODEL_RATE, le=MAX_RATE)] | Auto = SAMPLE_RATE
+    """In Hz. auto chooses it from where the data's energy lies. The keys below that you leave alone follow it."""
+    window: int
+    hop: int
+
+    @property
+    def rate(self) -> int:
+        return SAMPLE_RATE if self.sample_rate == AUTO else self.sample_rate
+
+    def at_rate(self, rate: int) -> Table:
+        """The keys that follow the rate. High sounds change faster, so frames get shorter as well as wider."""
+        growth = (rate / self.rate) ** 0.5
+        return {"window": 2 * round(self.window * growth / 2), "hop": round(self.hop * growth)}

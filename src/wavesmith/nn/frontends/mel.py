@@ -9,18 +9,19 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings
+from wavesmith.nn.frontends.base import AnyRateSettings, FrontEnd
 from wavesmith.nn.frontends.stft import frame_count, power_spectrogram, without_padding
 from wavesmith.nn.padding import frame_mask, masked_mean
+from wavesmith.settings import Table
 
 
-class MelSettings(FrontEndSettings):
+class MelSettings(AnyRateSettings):
     kind: Literal["mel"] = "mel"
     """A mel spectrogram."""
     bands: int = Field(80, ge=8, le=512)
     """Mel bands."""
-    window: int = Field(400, ge=64, le=2048)
-    """The window and FFT size, in samples at 16 kHz."""
+    window: int = Field(400, ge=64, le=16384)
+    """The window and FFT size, in samples."""
     taper: Literal["hann", "hamming"] = "hann"
     """The window's shape: hann or hamming."""
     edges: Literal["reflect", "zeros"] = "reflect"
@@ -29,7 +30,7 @@ class MelSettings(FrontEndSettings):
     """Samples between frames."""
     low_hz: NonNegativeFloat = 50.0
     """The lower edge of the first band."""
-    high_hz: float = Field(8000.0, le=SAMPLE_RATE / 2)
+    high_hz: float = 8000.0
     """The upper edge of the last band."""
     scale: Literal["slaney", "htk", "speechbrain"] = "slaney"
     """slaney bands have equal area; htk bands have equal height; speechbrain's are htk's, made symmetric."""
@@ -55,7 +56,14 @@ class MelSettings(FrontEndSettings):
     def _ordered(self) -> Self:
         if self.low_hz >= self.high_hz:
             raise ValueError("low_hz must be below high_hz")
+        if self.high_hz > self.rate / 2:
+            raise ValueError(f"high_hz must be at most half the sample rate, {self.rate / 2:g}")
         return self
+
+    def at_rate(self, rate: int) -> Table:
+        ratio = rate / self.rate
+        bands = min(round(self.bands * min(ratio**0.5, 2)), 512)
+        return super().at_rate(rate) | {"bands": bands, "high_hz": self.high_hz * rate / self.rate}
 
     @property
     def is_logarithmic(self) -> bool:
@@ -77,7 +85,9 @@ class LogMel(FrontEnd):
         self.size = settings.bands
         self.is_logarithmic = settings.decibels
         self.register_buffer("window", getattr(torch, f"{settings.taper}_window")(settings.window), persistent=False)
-        filters = mel_filters(settings.bands, settings.window, settings.scale, settings.low_hz, settings.high_hz)
+        # The scale stretches with the rate. The ear's own would spend nearly all its bands below a bat's call.
+        edges = (hertz * SAMPLE_RATE / settings.rate for hertz in (settings.low_hz, settings.high_hz))
+        filters = mel_filters(settings.bands, settings.window, settings.scale, *edges)
         self.register_buffer("filters", torch.from_numpy(filters).float(), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:

@@ -6,16 +6,16 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings
+from wavesmith.nn.frontends.base import AnyRateSettings, FrontEnd
 from wavesmith.nn.frontends.stft import frame_count, power_spectrogram
 from wavesmith.nn.padding import frame_mask, masked_mean
 
 
-class SpectrogramSettings(FrontEndSettings):
+class SpectrogramSettings(AnyRateSettings):
     kind: Literal["spectrogram"] = "spectrogram"
     """log(1 + magnitude) on a linear scale, standardised over each clip."""
-    window: int = Field(320, ge=64, le=2048)
-    """The window and FFT size, in samples at 16 kHz."""
+    window: int = Field(320, ge=64, le=16384)
+    """The window and FFT size, in samples."""
     taper: Literal["hamming", "hann", "blackman", "bartlett"] = "hamming"
     """The window's shape: hamming, hann, blackman or bartlett."""
     hop: PositiveInt = 160

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import softmax
 
-from wavesmith.audio.clips import Audio, Clip, open_audio
+from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.labels import group_warnings, number_labels, with_groups
@@ -57,8 +57,8 @@ class ClassifierEvaluation(ClassificationMetrics, WithRobustness):
 
 def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
     """For each clip, a probability for each of the card's labels."""
-    cut = partial(sounding_windows, size=round(card.preprocessing["window_seconds"] * SAMPLE_RATE))
-    return Pipeline(runtime, cut, _probabilities)
+    cut = partial(sounding_windows, seconds=card.preprocessing["window_seconds"])
+    return Pipeline(runtime, cut, _probabilities, card.sample_rate)
 
 
 def _probabilities(clip: Clip, outputs: Outputs) -> np.ndarray:
@@ -71,14 +71,14 @@ class ClassifierModel(LoadedModel):
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
         self._probabilities = probability_pipeline(saved.card, runtime)
-        self._predictions = Pipeline(runtime, self._probabilities.cut, self._prediction)
+        self._predictions = Pipeline(runtime, self._probabilities.cut, self._prediction, self._rate)
 
     @property
     def labels(self) -> list[str]:
         return list(self._saved.card.labels)
 
     def classify(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> Prediction:
-        return self._predictions.run([open_audio(audio, sample_rate)])[0]
+        return self._predictions.run_one(audio, sample_rate)
 
     def classify_all(self, *inputs: str | Path) -> Results[Prediction]:
         """Predictions by id, for files, folders and manifests. Unusable recordings are reported and left out."""
@@ -93,8 +93,8 @@ class ClassifierModel(LoadedModel):
             raise WavesmithError(
                 f"The window must be {MIN_SECONDS} to {_LONGEST_WINDOW_SECONDS} s, and the hop 0.01 s to the window."
             )
-        cut = partial(self._cut_windows, size=round(seconds * SAMPLE_RATE), hop=round(hop * SAMPLE_RATE))
-        return run_inputs(inputs, Pipeline(self._runtime, cut, self._label_windows))
+        cut = partial(self._cut_windows, size=round(seconds * self._rate), hop=round(hop * self._rate))
+        return run_inputs(inputs, Pipeline(self._runtime, cut, self._label_windows, self._rate))
 
     def evaluate(
         self,
@@ -110,7 +110,7 @@ class ClassifierModel(LoadedModel):
 
         `robustness` adds the first two by channel; `noise` and `rooms` are folders of your own sounds for it.
         """
-        channels = Robustness.if_asked(robustness, noise, rooms)
+        channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         card = self._saved.card
         pattern = None if group_column else card.settings.get("data", {}).get("group_pattern")
         with scratch_corpus(data, options_for_test(card, label_column, group_column)) as corpus:
@@ -143,7 +143,7 @@ class ClassifierModel(LoadedModel):
             is_empty = False
             yield window._replace(is_skipped=True)
             with suppress(AudioError):
-                yield from self._probabilities.cut(Clip(clip.name, [window.samples]))
+                yield from self._probabilities.cut(Clip(clip.name, [window.samples], rate=clip.rate))
         if is_empty:
             raise AudioError(clip.name, "empty", "holds no samples")
 
@@ -155,7 +155,7 @@ class ClassifierModel(LoadedModel):
                 continue
             for window, _ in run:
                 end = window.start + len(window.samples)
-                labelled.append(LabelledWindow(window.start / SAMPLE_RATE, end / SAMPLE_RATE, None))
+                labelled.append(LabelledWindow(window.start / clip.rate, end / clip.rate, None))
         if labelled[-1].end < MIN_SECONDS:
             raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
         if not any(window.prediction for window in labelled):

@@ -27,7 +27,8 @@ def plot_data(log_probabilities: np.ndarray, truth: np.ndarray, names: list[str]
                 "path": clip.path,
                 "channel": clip.channel,
                 "start": clip.span(file.source_rate)[0] / SAMPLE_RATE,
-                "seconds": file.length / SAMPLE_RATE,
+                "seconds": file.length / clips.rate,
+                "rate": clips.rate,
             }
         )
     shown = slice(None, None, len(predicted) // _POINTS_KEPT + 1)

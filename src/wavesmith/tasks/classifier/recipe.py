@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from scipy.special import log_softmax
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
@@ -48,7 +47,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
             self.warnings.append("The --init model is a blend, and only its first member starts this run.")
         warn(*self.warnings)
         weights = self._class_weights(self.classes)
-        self.sampler = Sampler(settings.batch, training.lengths, weights[self.classes])
+        self.sampler = Sampler(settings.batch, training.lengths, weights[self.classes], training.rate)
         self.batches_per_epoch = self.sampler.batches_per_epoch
         in_loss = np.ones_like(weights) if settings.batch.sampler == "balanced" else weights
         self.ready(ClassifierObjective(settings, torch.from_numpy(in_loss).float()), job.init)
@@ -60,7 +59,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         arrays = {"crops": self.training.random_crops(indices, longest, random), "labels": self.classes[indices]}
         if lengths.min() < longest:
             arrays["lengths"] = lengths
-        return Crops(arrays, len(indices), longest, int(lengths.sum()) / SAMPLE_RATE)
+        return Crops(arrays, len(indices), longest, int(lengths.sum()) / self.training.rate)
 
     def start_head(self, init: SavedModel) -> None:
         """Take the head's rows for the labels that both models have."""
@@ -96,7 +95,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         }
 
     def facts(self) -> ModelFacts:
-        return ModelFacts({"sample_rate": SAMPLE_RATE, "window_seconds": self.window_seconds}, self.labels)
+        return ModelFacts({"sample_rate": self.training.rate, "window_seconds": self.window_seconds}, self.labels)
 
     def _class_weights(self, classes: np.ndarray) -> np.ndarray:
         return class_weights(classes, self.settings.loss.balance)

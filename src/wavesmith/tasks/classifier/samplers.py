@@ -11,11 +11,14 @@ from wavesmith.tasks.classifier.settings import BatchSettings
 
 
 class Sampler:
-    def __init__(self, settings: BatchSettings, lengths: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, settings: BatchSettings, lengths: np.ndarray, weights: np.ndarray, rate: int = SAMPLE_RATE
+    ) -> None:
         """`lengths` are in samples. `weights` say how often the balanced sampler draws each clip."""
         self.settings = settings
+        self._rate = rate
         self._size = int(settings.size)
-        self.lengths = np.minimum(lengths, round(float(settings.crop_seconds) * SAMPLE_RATE))
+        self.lengths = np.minimum(lengths, round(float(settings.crop_seconds) * rate))
         self._cumulative_weights = np.cumsum(weights)
         self._bounds = self._bucket_bounds() if settings.sampler == "bucketing" else []
         self.batches_per_epoch = len(self._bounds) - 1 if self._bounds else math.ceil(len(lengths) / self._size)
@@ -35,7 +38,7 @@ class Sampler:
     def _fitting(self, lengths: np.ndarray) -> int:
         """How many of these clips, from the first, fit into a batch once padded. Batch-norm needs two."""
         padded = np.maximum.accumulate(lengths) * np.arange(1, len(lengths) + 1)
-        return max(2, int((padded <= self.settings.max_seconds * SAMPLE_RATE).sum()))
+        return max(2, int((padded <= self.settings.max_seconds * self._rate).sum()))
 
     def _bucket_bounds(self) -> list[int]:
         ordered = np.sort(self.lengths)

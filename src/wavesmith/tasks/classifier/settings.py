@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.settings import LabelledDataSettings
 from wavesmith.settings import AUTO, Auto, Dropout, Section
 from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
@@ -105,6 +106,8 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
             raise ValueError("ensemble.members describes a finished blend. Use --preset auto to make one")
         if self.selection.enabled and (self.budget.steps is not None or self.budget.epochs):
             raise ValueError("the preset auto divides time among its candidates, so give its budget as --minutes")
+        if self.selection.enabled and self.features.rate != SAMPLE_RATE:
+            raise ValueError("the preset auto tries released encoders, which listen at 16 kHz. Use fast at this rate")
         if self.selection.enabled and self.transfer != TransferSettings():
             raise ValueError("the preset auto decides what is frozen. See selection.fine_tune")
         return self

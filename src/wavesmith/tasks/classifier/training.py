@@ -52,14 +52,14 @@ def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
         for_encoders = _for_encoders(settings, training, job.world)
         job = replace(job, settings=settings)
         selection = ClassifierSelection(job, for_encoders, training, validation, source is None, warnings)
-        return TrainingSetup.of(selection, settings, [training], [validation], {})
+        return TrainingSetup.of(selection, settings, [training], [validation], {}, "groups")
     settings = fill_auto(settings, _sizes(settings, training, job.world))
     recipe = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
     return recipe(replace(job, settings=settings), training, validation, warnings).setup()
 
 
 def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
-    seconds = training.lengths / SAMPLE_RATE
+    seconds = training.lengths / training.rate
     is_probe = settings.output.head == "probe"
     # Frozen features cost the same in any window, and a released encoder hears more in a long one.
     usual = np.clip(np.quantile(seconds, 0.9), 1, 10) if is_probe else np.clip(np.median(seconds), 1, 4)
@@ -74,7 +74,9 @@ def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict
         "encoder.output": "stack" if is_probe else "mix",
         "adapter.size": 0,
         "batch.crop_seconds": crop,
-        "batch.size": max(8 if is_probe else 16, round(batch_seconds / max(crop, 1))),
+        "batch.size": max(
+            8 if is_probe else 16, round(batch_seconds / max(crop, 1) * (SAMPLE_RATE / training.rate) ** 0.5)
+        ),
     }
 
 

@@ -108,6 +108,7 @@ class Crops:
 
 
 class ClipRecipe(TaskRecipe[S]):
+    groups_are = "groups"
     objective: ClipObjective
 
     def __init__(self, task: str, job: Job[S], training: Corpus, validation: Corpus) -> None:
@@ -139,7 +140,8 @@ class ClipRecipe(TaskRecipe[S]):
                 self.start_head(init)
 
     def setup(self) -> TrainingSetup:
-        return TrainingSetup.of(self, self.settings, [self.training], [self.validation], self.augmenter.inputs)
+        sounds = self.augmenter.inputs
+        return TrainingSetup.of(self, self.settings, [self.training], [self.validation], sounds, self.groups_are)
 
     def batch(self, key: BatchKey) -> Batch:
         random = key.random()
@@ -150,5 +152,5 @@ class ClipRecipe(TaskRecipe[S]):
 
     def mean_outputs(self, network: Callable[..., Tensor], corpus: Corpus, window_seconds: float) -> np.ndarray:
         """For each clip, with the work divided among the processes."""
-        pipeline = mean_pipeline(TorchRuntime(network, self.world.device), window_seconds)
+        pipeline = mean_pipeline(TorchRuntime(network, self.world.device), window_seconds, corpus.rate)
         return np.nan_to_num(self.world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.augmenter import Augmenter
 from wavesmith.augment.pipeline import augment_waveforms, augmented_features
 from wavesmith.console import tracked
@@ -67,9 +66,9 @@ class FrozenEncoder:
         keys = corpus.content_keys()
         known = self.world.from_main(lambda: cache.read(keys) if cache else {})
         is_known = np.array([key in known for key in keys])
-        self.recalled_seconds += corpus.lengths[is_known].sum() / SAMPLE_RATE
+        self.recalled_seconds += corpus.lengths[is_known].sum() / corpus.rate
         missing = np.flatnonzero(~is_known)
-        shard_numbers = np.cumsum(corpus.lengths[missing]) // (_SHARD_SECONDS * SAMPLE_RATE)
+        shard_numbers = np.cumsum(corpus.lengths[missing]) // (_SHARD_SECONDS * corpus.rate)
         shards = [missing[shard_numbers == number] for number in np.unique(shard_numbers)]
         for rows in tracked(shards, "Features", len(shards)):
             computed = self.compute(corpus.select(rows), copy)
@@ -99,7 +98,7 @@ class FrozenEncoder:
             return self._read(*augmented_features(self.network.features, waveforms, lengths, settings))
 
         runtime = TorchRuntime(embed_augmented if copy else self.embed, world.device)
-        pipeline = mean_pipeline(runtime, self.window_seconds)
+        pipeline = mean_pipeline(runtime, self.window_seconds, corpus.rate)
         return np.nan_to_num(world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))
 
 
@@ -114,8 +113,8 @@ def _identity(network: ClipNetwork, settings: ClipNetworkSettings) -> list[objec
 
 def seconds_a_second(network: Callable[..., Tensor], corpus: Corpus, window_seconds: float, world: World) -> float:
     """What a second of audio costs on one process, timed on a few crops of the usual length."""
-    length = round(min(np.median(corpus.lengths), window_seconds * SAMPLE_RATE))
-    count = max(1, _TIMED_SECONDS[world.device.type] * SAMPLE_RATE // length)
+    length = round(min(np.median(corpus.lengths), window_seconds * corpus.rate))
+    count = max(1, _TIMED_SECONDS[world.device.type] * corpus.rate // length)
     crops = corpus.random_crops(np.arange(count) % len(corpus), length, np.random.default_rng(0))
     lengths = np.full(count, length)
     runtime = TorchRuntime(network, world.device)
@@ -123,4 +122,4 @@ def seconds_a_second(network: Callable[..., Tensor], corpus: Corpus, window_seco
     started = time.perf_counter()
     runtime(crops, lengths)
     elapsed = time.perf_counter() - started
-    return world.from_main(lambda: elapsed * SAMPLE_RATE / (count * length))
+    return world.from_main(lambda: elapsed * corpus.rate / (count * length))

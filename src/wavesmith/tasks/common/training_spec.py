@@ -3,10 +3,12 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from wavesmith.console import warn
+from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
 from wavesmith.data.cache import AudioCache
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.data.recording import ReadOptions
@@ -19,6 +21,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
+from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import Table, merge, read_toml
 
 S = TypeVar("S", bound=EngineSettings)
@@ -45,7 +48,12 @@ class Job(Generic[S]):
     """For a selection, the --init models by name. There is no `init` then."""
 
     def load(self, source: str | Path, options: ReadOptions) -> Corpus:
-        return load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
+        """At the rate of the run's front end."""
+        options = replace(options, sample_rate=cast(FrameNetworkSettings, self.settings).features.rate)
+        corpus = load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
+        lost = lost_energy_warnings(corpus) if options.part != "valid" else []
+        warn(*lost)
+        return replace(corpus, warnings=[*lost, *corpus.warnings])
 
     def validation_source(self, training: Corpus) -> Path | None:
         """--valid, or DATA itself if it has a validation part."""
@@ -89,11 +97,17 @@ class TrainingSetup(NamedTuple):
         training: list[Corpus],
         validation: list[Corpus],
         sounds: dict[str, str],
+        groups: str = "speakers",
     ) -> "TrainingSetup":
         parts = {"Training": training, "Validation": validation}
         inputs = {f"{role.lower()} data": "+".join(c.fingerprint for c in part) for role, part in parts.items()}
         files = {r.id: f.digest for c in training + validation for r, f in zip(c.recordings, c.files, strict=True)}
-        return cls(recipe, settings, inputs | sounds, {role: amounts(part) for role, part in parts.items()}, files)
+        summary = {role: amounts(part, groups) for role, part in parts.items()}
+        return cls(recipe, settings, inputs | sounds, summary, files)
+
+
+def _rate_for_clips(data: Path, settings: Any) -> int:
+    return suitable_rate(data, settings.data.read_options("train"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +123,8 @@ class TrainingSpec(Generic[S]):
     """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
     cross_validate: Callable[[Job[S], int, Workshop], Metrics] | None = None
     """Its second argument is the number of folds."""
+    choose_rate: Callable[[Path, S], int] = _rate_for_clips
+    """For a sample rate of "auto", from DATA."""
     network_tables: tuple[str, ...] = ("features", "encoder", "adapter")
     """The settings that an --init model dictates."""
     preset_for_init: Callable[[Card], str] = lambda init: "fast"

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from wavesmith import plugins
-from wavesmith.audio.clips import Audio, Clip, open_audio
+from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
@@ -52,11 +52,11 @@ class CustomModel(LoadedModel):
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
-        self._pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"])
+        self._pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], self._rate)
 
     def predict(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """The network's outputs, averaged over the recording's windows."""
-        return self._pipeline.run([open_audio(audio, sample_rate)])[0]
+        return self._pipeline.run_one(audio, sample_rate)
 
     def predict_all(self, *inputs: str | Path) -> Results[np.ndarray]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
@@ -73,7 +73,7 @@ class CustomModel(LoadedModel):
         rooms: str | Path | None = None,
     ) -> CustomEvaluation:
         """The task's loss. `robustness` adds it by channel; `noise` and `rooms` are folders of your own sounds."""
-        channels = Robustness.if_asked(robustness, noise, rooms)
+        channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         with scratch_corpus(data, options_for_test(self._saved.card, label_column, group_column)) as corpus:
             corpus = with_groups(corpus, None)
             targets = targets_of(corpus, self.task)

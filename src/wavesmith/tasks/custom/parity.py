@@ -18,7 +18,7 @@ def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
     with parity_corpus(saved.card, data) as corpus:
 
         def run(runtime: Runtime) -> None:
-            pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"])
+            pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], saved.card.sample_rate)
             pipeline.run(clips_of(corpus.sample(_MOST_CLIPS)) if corpus else synthetic_clips())
 
         yield ParityCheck("loss", False, run)

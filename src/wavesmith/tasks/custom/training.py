@@ -11,7 +11,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from wavesmith import plugins
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import group_warnings, with_groups
@@ -72,10 +71,10 @@ class CustomRecipe(ClipRecipe[CustomTaskSettings]):
         self.ready(CustomObjective(job.settings, task), job.init)
 
     def draw_crops(self, key: BatchKey, random: np.random.Generator) -> Crops:
-        length = round(self.settings.batch.crop_seconds * SAMPLE_RATE)
+        length = round(self.settings.batch.crop_seconds * self.training.rate)
         indices = random.integers(len(self.training), size=self.settings.batch.size)
         arrays = {"crops": self.training.random_crops(indices, length, random), "targets": self.targets[indices]}
-        return Crops(arrays, len(indices), length, len(indices) * length / SAMPLE_RATE)
+        return Crops(arrays, len(indices), length, len(indices) * length / self.training.rate)
 
     def start_head(self, init: SavedModel) -> None:
         if init.card.task == self.task:
@@ -87,7 +86,7 @@ class CustomRecipe(ClipRecipe[CustomTaskSettings]):
         return {"loss": loss, "recordings": len(self.validation), "warnings": self.warnings}
 
     def facts(self) -> ModelFacts:
-        return ModelFacts({"sample_rate": SAMPLE_RATE, "window_seconds": self.settings.batch.crop_seconds})
+        return ModelFacts({"sample_rate": self.training.rate, "window_seconds": self.settings.batch.crop_seconds})
 
 
 def _set_up(task: str, job: Job[CustomTaskSettings]) -> TrainingSetup:

@@ -25,6 +25,8 @@ _BUDGET_FACTOR = 2
 
 
 def set_up(job: Job[PretrainSettings]) -> TrainingSetup:
+    if job.settings.features.rate != SAMPLE_RATE:
+        raise WavesmithError("Pretraining's workers predict features of speech at 16 kHz. Leave out --sample-rate.")
     if not job.settings.encoder.is_trainable:
         raise WavesmithError("An ONNX encoder is frozen, so it cannot be pretrained. It can start a classifier.")
     data = job.settings.data

@@ -16,19 +16,17 @@ from wavesmith.windows import Window
 WINDOW_SECONDS = 30
 
 
-def preprocessing(trim: bool) -> dict[str, Any]:
-    return {"sample_rate": SAMPLE_RATE, "window_seconds": WINDOW_SECONDS, "trim_pauses": trim}
+def preprocessing(trim: bool, rate: int = SAMPLE_RATE) -> dict[str, Any]:
+    return {"sample_rate": rate, "window_seconds": WINDOW_SECONDS, "trim_pauses": trim}
 
 
 def embedding_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
-    size = round(card.preprocessing["window_seconds"] * SAMPLE_RATE)
-
     def cut(clip: Clip) -> Iterator[Window]:
         if card.preprocessing["trim_pauses"]:
             clip = Clip(clip.name, _speech_blocks(clip), is_accepted=True)
-        return sounding_windows(clip, size)
+        return sounding_windows(clip, card.preprocessing["window_seconds"])
 
-    return Pipeline(runtime, cut, lambda clip, outputs: unit_length(mean_output(clip, outputs)))
+    return Pipeline(runtime, cut, lambda clip, outputs: unit_length(mean_output(clip, outputs)), card.sample_rate)
 
 
 def speech_samples(samples: np.ndarray) -> np.ndarray:
@@ -41,7 +39,7 @@ def _speech_blocks(clip: Clip) -> Iterator[np.ndarray]:
 
     first = None
     has_speech = False
-    for window in sounding_windows(clip, WINDOW_SECONDS * SAMPLE_RATE):
+    for window in sounding_windows(clip, WINDOW_SECONDS):
         first = first or window
         speech = keep_speech(window.samples)
         if len(speech) >= MIN_SECONDS * SAMPLE_RATE:

@@ -58,7 +58,7 @@ class SpeakerModel(DiarizingModel):
 
     def embed(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """One recording's unit vector. The dot product of two is their score."""
-        return self._pipeline.run([open_audio(audio, sample_rate)])[0]
+        return self._pipeline.run_one(audio, sample_rate)
 
     def embed_all(self, *inputs: str | Path) -> Results[np.ndarray]:
         """Vectors by id, for files, folders and manifests. Unusable recordings are reported and left out."""
@@ -77,7 +77,7 @@ class SpeakerModel(DiarizingModel):
 
         `false_accept` is the share of strangers who may pass, and `threshold` the least score, set by hand.
         """
-        clips = [open_audio(audio, sample_rate) for audio in (first, second)]
+        clips = [open_audio(audio, sample_rate, self._rate) for audio in (first, second)]
         return verify(clips, self._pipeline, self._saved.card, self._calibration, false_accept, threshold)
 
     def evaluate(
@@ -103,7 +103,7 @@ class SpeakerModel(DiarizingModel):
         cohort = self._saved.extras.get("cohort", np.empty(0))
         if norm != "none" and not len(cohort):
             raise WavesmithError(f"{self._saved.folder}: has no cohort for --norm. Training with --init makes one.")
-        channels = Robustness.if_asked(robustness, noise, rooms)
+        channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         score = partial(normalised_scores, cohort=cohort, norm=norm, top=cohort_size)
         options = for_speakers(options_for_test(self._saved.card, label_column, group_column))
         # A trial list names its own recordings, in whichever part they are.

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.effects import change_speed
 from wavesmith.augment.pipeline import augment_spectrum
 from wavesmith.nn.losses.aam_softmax import AamSoftmax
@@ -61,7 +60,7 @@ class SpeakerObjective(ClipObjective):
     def speed_perturbed(self, crops: Tensor, speakers: Tensor, seconds: float) -> tuple[Tensor, Tensor]:
         """Give each speed an equal part of the rows, and classes of its own. Returns the waveforms and those."""
         speeds = self.settings.batch.speeds
-        length = round(seconds * SAMPLE_RATE)
+        length = round(seconds * self.settings.features.rate)
         with torch.autocast(crops.device.type, enabled=False):
             parts = zip(crops.float().tensor_split(len(speeds)), speeds, strict=True)
             waveforms = torch.cat([change_speed(part.flatten(0, 1), speed, length) for part, speed in parts])

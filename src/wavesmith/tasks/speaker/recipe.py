@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.pipeline import augment_spectrum, augment_waveforms
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.console import warn
@@ -39,6 +38,7 @@ _MOST_CALIBRATION_CLIPS = 450
 class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
     # EER rests on the few trials near one threshold, and would often pick an early model by luck.
     monitor = Monitor("cllr", higher_is_better=False)
+    groups_are = "speakers"
     objective: SpeakerObjective
 
     def __init__(self, job: Job[SpeakerSettings], training: Corpus, validation: Corpus) -> None:
@@ -60,7 +60,7 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         seconds = self.settings.batch.seconds
         indices = self.sampler.indices(key, random)
         arrays = {"crops": self._crops(indices, seconds, random), "speakers": self.speakers[indices]}
-        return Crops(arrays, indices.size, round(seconds * SAMPLE_RATE), self.batch_seconds)
+        return Crops(arrays, indices.size, round(seconds * self.training.rate), self.batch_seconds)
 
     def start_head(self, init: SavedModel) -> None:
         """Point each class of a new margin head at that class's own embeddings."""
@@ -92,7 +92,7 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
 
     def facts(self) -> ModelFacts:
         cohort = self.objective.cohort.cpu().numpy()
-        return ModelFacts(preprocessing(self.settings.speech.trim), self.labels, {"cohort": cohort})
+        return ModelFacts(preprocessing(self.settings.speech.trim, self.training.rate), self.labels, {"cohort": cohort})
 
     def _calibrate(self, sample: Sample, embeddings: np.ndarray) -> Calibration:
         crops = unit_length(self.mean_outputs(self.objective.model, sample.crops, WINDOW_SECONDS))
@@ -113,7 +113,7 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
 
     def _crops(self, indices: np.ndarray, seconds: float, random: np.random.Generator) -> np.ndarray:
         """Long enough to last `seconds` at the highest speed."""
-        length = math.ceil(seconds * SAMPLE_RATE * max(self.settings.batch.speeds))
+        length = math.ceil(seconds * self.training.rate * max(self.settings.batch.speeds))
         crops = self.training.random_crops(indices.ravel(), length, random)
         return crops.reshape(*indices.shape, *crops.shape[1:])
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_RATE, is_silent
+from wavesmith.audio.decode import is_silent
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.splits import divide
@@ -77,9 +77,9 @@ def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:
         in_turn = [index for turn in zip_longest(*sessions.values()) for index in turn if index is not None]
         for index in in_turn[: max(2, min(_MOST_CLIPS_A_SPEAKER, most // len(groups)))]:
             file = corpus.files[index]
-            parts = 2 if len(indices) == 1 and file.length >= SAMPLE_RATE else 1
+            parts = 2 if len(indices) == 1 and file.length >= corpus.rate else 1
             span = file.length // parts
-            length = min(span, _LONGEST_SECONDS * SAMPLE_RATE)
+            length = min(span, _LONGEST_SECONDS * corpus.rate)
             for part in range(parts):
                 clip = file._replace(offset=file.offset + part * span + (span - length) // 2, length=length)
                 # A start of its own, so that the two halves do not count as copies of each other.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data import mel_frames
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.recording import Part
@@ -26,6 +27,8 @@ _ADAPTER_SIZE = 128
 
 
 def set_up(job: Job[SpeakerSettings]) -> TrainingSetup:
+    if job.settings.features.rate != SAMPLE_RATE and (job.settings.speech.trim or job.settings.compensation.enabled):
+        raise WavesmithError("speech.trim and compensation are made for speech at 16 kHz. Leave out --sample-rate.")
     corpus = _load(job.data, "train", job)
     settings = fill_auto(job.settings, {"data.held_out_speakers": speakers_to_hold_out(len(by_speaker(corpus)))})
     if source := job.validation_source(corpus):

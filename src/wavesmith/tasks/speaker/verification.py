@@ -7,8 +7,9 @@ from itertools import islice
 
 import numpy as np
 
+from wavesmith.audio.arrays import at_16_khz
 from wavesmith.audio.clips import Clip
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
+from wavesmith.audio.decode import MIN_SECONDS
 from wavesmith.console import warn
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.pipeline import Pipeline
@@ -73,10 +74,10 @@ def verify(
 
 
 def _require_speech(clip: Clip) -> tuple[Segment, ...]:
-    segments = speech_segments(clip.blocks)
+    segments = speech_segments(at_16_khz(block, clip.rate) for block in clip.blocks)
     if segments:
         return tuple(segments)
-    if sum(map(len, clip.blocks)) < MIN_SECONDS * SAMPLE_RATE:
+    if sum(map(len, clip.blocks)) < MIN_SECONDS * clip.rate:
         raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
     raise AudioError(clip.name, "silent", "holds no speech, only silence or other sound. Record it again.")
 
@@ -98,10 +99,11 @@ def _departures(
 
 def _acoustics(clip: Clip, pipeline: Pipeline[np.ndarray]) -> np.ndarray:
     """Of the first windows with speech, as the model hears them."""
-    heard = ((window.samples, speech_segments([window.samples])) for window in pipeline.cut(clip))
+    windows = (at_16_khz(window.samples, clip.rate) for window in pipeline.cut(clip))
+    heard = ((samples, speech_segments([samples])) for samples in windows)
     found = list(islice((window for window in heard if window[1]), _MOST_WINDOWS_HEARD))
     if not found:
-        return measure(next(iter(pipeline.cut(clip))).samples, [])
+        return measure(at_16_khz(next(iter(pipeline.cut(clip))).samples, clip.rate), [])
     weights = [np.diff(speech).sum() for _, speech in found]
     return np.average([measure(samples, speech) for samples, speech in found], axis=0, weights=weights)
 

@@ -1,6 +1,5 @@
 """Overlap and short turns, with stand-ins for both networks that know each voice as a tone."""
 
-
 import numpy as np
 import pytest
 

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import Budget
@@ -82,7 +83,7 @@ class TrainedTrials:
         saved, runtime = self.workshop.fit(part)
         self.clock.credited_seconds += max(0.0, 60 * minutes - (self.clock.elapsed - started))
         network = cast(MemberNetwork, cast(TorchRuntime, runtime).network)
-        pipeline = mean_pipeline(runtime, self.window_seconds)
+        pipeline = mean_pipeline(runtime, self.window_seconds, SAMPLE_RATE)
         rows = np.flatnonzero(self.compared.folds == self.fold)
         logits = np.full((len(self.compared.classes), len(saved.card.labels)), np.nan)
         logits[rows] = pipeline.run(clips_of(self.compared.corpus, rows.tolist()))

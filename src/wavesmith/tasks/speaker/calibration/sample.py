@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wavesmith.audio.arrays import at_16_khz
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import tracked
 from wavesmith.data.corpus import Corpus
@@ -38,13 +39,14 @@ class Sample:
         acoustics = {}
         files = []
         for row, file in tracked(enumerate(clips.files), "Finding speech", count):
-            samples = clips.samples(row)
+            samples = at_16_khz(clips.samples(row), clips.rate)
             speech = np.array(speech_segments([samples]) or [(0, len(samples) / SAMPLE_RATE)])
             first, end = _crop(speech, random)
             for item, (start, stop) in ((row, (0, len(samples))), (count + row, (first, end))):
                 spans = speech.clip(start / SAMPLE_RATE, stop / SAMPLE_RATE) - start / SAMPLE_RATE
                 seconds[item] = max(np.diff(spans).sum(), _LEAST_SPEECH_SECONDS)
                 acoustics[item] = measure(samples[start:stop], [Segment(*span) for span in spans])
+            first, end = (min(place * clips.rate // SAMPLE_RATE, file.length) for place in (first, end))
             files.append(file._replace(offset=file.offset + first, length=end - first))
         speakers = np.unique([recording.speaker for recording in clips.recordings], return_inverse=True)[1]
         return cls(

@@ -66,6 +66,8 @@ class DiarizingModel(LoadedModel):
     def _diarizer(self, options: NamingOptions) -> Diarizer:
         if unknown := options.keys() - NamingOptions.__optional_keys__:
             raise WavesmithError(f"Diarization has no option {some_of(sorted(unknown))}.")
+        if self._rate != SAMPLE_RATE:
+            raise WavesmithError(f"Diarization needs a model at 16 kHz, and this one is at {self._rate:,} Hz.")
         least = options.get("min_speakers")
         most = options.get("max_speakers")
         if options.get("speakers") is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.vad import speech_segments
 from wavesmith.tasks.speaker.gallery.voices import Voices
@@ -34,6 +35,8 @@ def passage_pipeline(
     embedding: Pipeline[np.ndarray], voices: Voices, threshold: float, candidate: float
 ) -> Pipeline[list[Passage]]:
     """Short windows score low, so one that reaches `candidate` joins a passage, whose mean must reach `threshold`."""
+    if embedding.rate != SAMPLE_RATE:
+        raise WavesmithError(f"--segments needs a model at 16 kHz, and this one is at {embedding.rate:,} Hz.")
 
     def cut(clip: Clip) -> Iterator[Window]:
         yield Window(0, np.empty(0), is_skipped=True)  # a recording with no speech has a result too

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio, Clip, open_audio
+from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.accents import composed
@@ -140,7 +140,7 @@ class Gallery:
         threshold: float | None = None,
     ) -> Match:
         """Who speaks in a recording of one person."""
-        return self._match_pipeline(false_accept, threshold).run([open_audio(audio, sample_rate)])[0]
+        return self._match_pipeline(false_accept, threshold).run_one(audio, sample_rate)
 
     def identify_all(
         self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
@@ -157,7 +157,7 @@ class Gallery:
         threshold: float | None = None,
     ) -> list[Passage]:
         """Where enrolled people speak in a recording of any length."""
-        return self._passage_pipeline(false_accept, threshold).run([open_audio(audio, sample_rate)])[0]
+        return self._passage_pipeline(false_accept, threshold).run_one(audio, sample_rate)
 
     def segments_all(
         self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
@@ -308,7 +308,7 @@ class Gallery:
                 warn(f"{clip.name}: holds no speech, so it is given no name.")
             return _matches(voices, query.vector[None], least if query.has_speech else np.inf)[0]
 
-        return Pipeline(queries.runtime, queries.cut, reduce)
+        return Pipeline(queries.runtime, queries.cut, reduce, queries.rate)
 
     def _passage_pipeline(self, false_accept: float | None, threshold: float | None) -> Pipeline[list[Passage]]:
         voices, survey = self._content()

@@ -31,4 +31,4 @@ def query_pipeline(embedding: Pipeline[np.ndarray]) -> Pipeline[Query]:
         vector = embedding.reduce(clip, listened())
         return Query(vector, has_speech)
 
-    return Pipeline(embedding.runtime, embedding.cut, reduce)
+    return Pipeline(embedding.runtime, embedding.cut, reduce, embedding.rate)
