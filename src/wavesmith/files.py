@@ -71,7 +71,7 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, unless it is to stay `verbatim`."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(header)
+    writer.writerow(map(spreadsheet_cell, header))
     for row in rows:
         writer.writerow(cell if verbatim and isinstance(cell, str) else spreadsheet_cell(cell) for cell in row)
     write_bytes(path, text.getvalue().encode(errors="surrogateescape"))

@@ -35,7 +35,7 @@ def _run_from_1(run: Stored) -> Stored:
 
 def _corpus_from_1(index: Stored) -> Stored:
     count = len(index["recordings"]["id"])
-    recordings = index["recordings"] | {"channel": [None] * count, "part": [""] * count}
+    recordings = index["recordings"] | {"channel": [None] * count, "part": [""] * count, "cells": [[]] * count}
     return index | {"recordings": recordings, "files": index["files"] | {"warning": [""] * count}, "warnings": []}
 
 

@@ -5,15 +5,17 @@ does any work.
 """
 
 import glob
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
 
 _UNFINISHED = ".wavesmith-unfinished"
+_WRITTEN = ".wavesmith-written"
 _HEAD_BYTES = 1 << 16
 # For the file that marks each of our folders, the other names that such a folder may come to hold.
 _RESERVED_NAMES = {
@@ -95,6 +97,18 @@ def refuse_inside(out: str | Path, data: Inputs) -> None:
             raise WavesmithError(f"{source}: no such file or folder.")
         if Path(out).resolve().is_relative_to(Path(source).resolve()):
             raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")
+
+
+def note_as_written(paths: Sequence[Path]) -> None:
+    """For outputs of one folder that look like a user's own files, or that a user may go on to edit."""
+    ledger = paths[0].with_name(_WRITTEN)
+    earlier = read_json(ledger) if ledger.is_file() else {}
+    write_json(ledger, earlier | {path.name: digest(path.read_bytes()) for path in paths})
+
+
+def is_as_written(path: Path) -> bool:
+    ledger = path.with_name(_WRITTEN)
+    return ledger.is_file() and read_json(ledger).get(path.name) == digest(path.read_bytes())
 
 
 def first_bytes(path: Path) -> bytes:

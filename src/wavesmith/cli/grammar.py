@@ -46,6 +46,13 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group-column", metavar="NAME", help="its column of groups, such as subjects")
 
 
+def add_breakdown(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--by", metavar="COLUMN", action="append", help="classifier: figures for each of its values")
+    parser.add_argument(
+        "--by-subject", action="store_const", const=True, help="classifier: figures with each group's clips pooled"
+    )
+
+
 def add_sample_rate(parser: argparse.ArgumentParser, default: str) -> None:
     def rate(text: str) -> int | str:
         return int(text) if text.isdecimal() else text

@@ -1,7 +1,7 @@
 """Decoded audio on disk, so that each file is decoded once.
 
-A source has one cache folder for each sample rate. It holds shards: NAME.samples is float16 audio end to end, and NAME.json says
-which files are in it. A shard counts once its JSON exists, so an interrupted build keeps what it finished.
+A source has a cache folder for each sample rate. It holds shards: NAME.samples is float16 audio end to end, and
+NAME.json says which files are in it. A shard counts once its JSON exists, so an interrupted build keeps what it did.
 """
 
 import os

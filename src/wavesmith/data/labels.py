@@ -8,17 +8,19 @@ import numpy as np
 
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.errors import WavesmithError, some_of
 
 _FEW_GROUPS = 5
 
 
-def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True) -> Corpus:
-    """Keep the clips that have a label, and put each one's group in `speaker`.
+def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True, multi_label: bool = False) -> Corpus:
+    """Keep the clips that have a label, or with `multi_label` all. Put each one's group in `speaker`.
 
     The group comes from the pattern, else the manifest, else a folder between the label's and the file.
     """
-    corpus = corpus.labelled("label")
+    if not (multi_label and any(recording.label for recording in corpus.recordings)):
+        corpus = corpus.labelled("label")
     groups = [
         recording.speaker or (recording.session if corpus.from_folders else "") for recording in corpus.recordings
     ]
@@ -47,6 +49,10 @@ def label_warnings(corpus: Corpus) -> list[str]:
         messages.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
     if single := [label for label, count in counts.items() if count == 1]:
         messages.append(f"Only one clip has the label {some_of(single)}: too few to learn and check it. Add more.")
+    if joined := [label for label in counts if LABEL_SEPARATOR in label]:
+        messages.append(
+            f"{some_of(joined, 3)}: each counts as one class. For several labels a clip, give --multi-label."
+        )
     ungrouped = sum(not recording.speaker for recording in corpus.recordings)
     if 0 < ungrouped < len(corpus):
         messages.append(f"{ungrouped} clips have no group, so each counts as a group of its own.")
@@ -58,7 +64,7 @@ def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> lis
     groups = {recording.speaker for recording in corpus.recordings} - {""}
     if not groups or not training_groups:
         return [
-            f"The {role if training_groups else 'training'} clips have no groups, so one speaker or source may sit on "
+            f"The {role if training_groups else 'training'} clips have no groups, so one subject or source may sit on "
             "both sides of a split, and flatter the figures. Give a group column, --group-column or --group-pattern."
         ]
     if len(groups) < _FEW_GROUPS:
@@ -88,3 +94,40 @@ def number_labels(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[st
 def unchecked_warnings(labels: list[str], validation_classes: np.ndarray) -> list[str]:
     unchecked = [label for index, label in enumerate(labels) if index not in validation_classes]
     return [f"Validation holds no clip of {some_of(unchecked)}, so its figures leave that out."] if unchecked else []
+
+
+def labels_of(cell: str) -> list[str]:
+    """Those of a clip that may have several."""
+    return [composed(label) for label in map(str.strip, cell.split(LABEL_SEPARATOR)) if label]
+
+
+def label_matrix(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[str], list[str]]:
+    """Like `number_labels`, for several labels a clip: (clips, names) booleans."""
+    spellings = {label.casefold(): label for label in known} | {label: label for label in known}
+    rows = [
+        {spellings.get(label) or spellings.get(label.casefold(), label) for label in labels_of(recording.label)}
+        for recording in corpus.recordings
+    ]
+    unknown = sorted(set().union(*rows) - set(known))
+    truth = np.array([[name in row for name in known + unknown] for row in rows])
+    fault = f"{corpus.source}: the model was not trained on the label {some_of(unknown)}; it knows {some_of(known)}."
+    if not truth[:, : len(known)].any():
+        raise WavesmithError(fault if unknown else f"{corpus.source}: none of the clips to be judged has a label.")
+    return truth, known + unknown, [f"{fault} Those count as missed."] if unknown else []
+
+
+def left_out(corpus: Corpus) -> list[str]:
+    """What was listed and could not be used, and the classes that went with it."""
+    problems = corpus.problems
+    if not problems:
+        return []
+    total = len(corpus) + len(problems)
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(p.kind for p in problems).most_common())
+    sentence = f"{len(problems):,} of the {total:,} rows of {corpus.source} ({len(problems) / total:.0%}): {kinds}."
+    kept = Counter(recording.label for recording in corpus.recordings)
+    lost = Counter(problem.label for problem in problems if problem.label)
+    if whole := [f"{label} ({count:,})" for label, count in lost.most_common() if not kept[label]]:
+        sentence += f" They held every clip of {some_of(whole, 20)}, so the result says nothing of that."
+    if part := [f"{count:,} of {count + kept[label]:,} {label}" for label, count in lost.most_common() if kept[label]]:
+        sentence += f" They held {some_of(part, 10)}."
+    return [sentence]

@@ -11,6 +11,7 @@ from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
 
 Part = Literal["train", "valid", "test"]
 
+LABEL_SEPARATOR = ";"
 _CHANNEL_MARK = "\0"
 
 
@@ -31,6 +32,8 @@ class Recording(NamedTuple):
     """Counted from 0. None mixes all."""
     part: str = ""
     """train, valid or test, if the data comes divided."""
+    cells: tuple[tuple[str, str], ...] = ()
+    """Its row of the manifest, by column, where that was asked for."""
 
     @property
     def is_segment(self) -> bool:
@@ -75,8 +78,11 @@ class ReadOptions:
     """Where a manifest's relative paths start."""
     label_column: str | None = None
     group_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    """A yes-or-no column for each label. The labels of a row are joined by LABEL_SEPARATOR."""
+    keep_cells: bool = False
     optional_columns: tuple[str | None, ...] = ()
-    """Those of the two that DATA need not have: they were chosen for the data that a model was trained on."""
+    """Those of these columns that DATA need not have: they were chosen for the data that a model was trained on."""
     plain_folders: bool = False
     """Whether folder names are labels whatever they say, and a metadata file is not read."""
     sample_rate: int = SAMPLE_RATE

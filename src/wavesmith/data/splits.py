@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.labels import labels_of
 from wavesmith.errors import WavesmithError
 
 
@@ -69,6 +70,36 @@ def hold_out_by_class(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
             "or clip. A model could then only learn to tell the groups apart. Add groups, or give --valid."
         )
     return divide(corpus, held)
+
+
+def hold_out_with_every_label(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
+    """Split into training and validation, where a clip may have several labels."""
+    rows = [set(labels_of(recording.label)) for recording in corpus.recordings]
+    present = np.array([[label in row for label in sorted(set().union(*rows))] for row in rows])
+    return divide(corpus, held_with_every_label(present, group_ids(corpus), share, corpus.source))
+
+
+def held_with_every_label(counts: np.ndarray, groups: np.ndarray, share: float, source: object) -> np.ndarray:
+    """Which rows to hold out, given their (rows, labels) counts of examples. Every label stays in training.
+
+    Each label, from the rarest, adds groups until about its share is held out.
+    """
+    totals = np.zeros((groups.max() + 1, counts.shape[1]))
+    np.add.at(totals, groups, counts)
+    order = np.random.default_rng(0).permutation(len(totals))
+    held = np.zeros(len(totals), bool)
+    wanted = share * totals.sum(0)
+    for label in np.argsort(wanted):
+        for group in order[totals[order, label] > 0]:
+            inside = totals[held].sum(0)
+            if inside[label] and inside[label] + totals[group, label] / 2 > wanted[label]:
+                break
+            held[group] |= bool((inside + totals[group] < totals.sum(0))[totals[group] > 0].all())
+    empty = order[totals[order].sum(1) == 0]
+    if not held.any():
+        raise WavesmithError(f"{source}: nothing can be held out without losing a label. Add groups, or give --valid.")
+    held[empty[: round(share * len(empty))]] = True
+    return held[groups]
 
 
 def hold_out_groups(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:

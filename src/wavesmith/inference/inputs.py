@@ -14,7 +14,8 @@ from wavesmith.audio.decode import SAMPLE_TYPE
 from wavesmith.audio.synthetic import Voice
 from wavesmith.console import tracked, warn
 from wavesmith.data.corpus import Corpus, describe_problems, scan_corpus
-from wavesmith.data.prepared import is_prepared
+from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES
+from wavesmith.data.prepared import is_prepared, prepared_rate, read_index
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.data.uncached import read_clips
@@ -30,6 +31,17 @@ class Results(dict[str, T]):
     problems: list[Problem]
     """The recordings that were left out, each with its `id`, `kind` and `cause`."""
     warnings: list[str]
+
+
+def manifest_cells(inputs: Sequence[str | Path]) -> dict[str, tuple[tuple[str, str], ...]]:
+    """By id, the rows of those inputs that are manifests, or were prepared from one."""
+    recordings = []
+    for source in map(Path, inputs):
+        if is_prepared(source):
+            recordings += read_index(source, prepared_rate(source))[0].recordings
+        elif source.suffix.lower() in MANIFEST_SUFFIXES:
+            recordings += list_recordings(source, ReadOptions(keep_cells=True)).recordings
+    return {recording.id: recording.cells for recording in recordings if recording.cells}
 
 
 def clips_of(corpus: Corpus, rows: Sequence[int] | None = None) -> Iterator[Clip]:

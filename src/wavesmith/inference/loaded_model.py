@@ -1,6 +1,6 @@
 """What every model that `wavesmith.load` returns has in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +32,16 @@ class LoadedModel:
         self._rate = saved.card.sample_rate
 
 
+class Evaluation(dict[str, Any]):
+    """An evaluation's figures. A run's report also draws its `details`."""
+
+    details: dict[str, Any]
+
+    def __init__(self, figures: Mapping[str, Any], details: dict[str, Any]) -> None:
+        super().__init__(figures)
+        self.details = details
+
+
 class ProblemEntry(TypedDict):
     id: str
     kind: str
@@ -46,12 +56,15 @@ def options_for_test(card: Card, label_column: str | None = None, group_column: 
     """The columns that are asked for or else, where the data has them, those that the model was trained with."""
     trained = card.settings.get("data", {})
     usual = tuple(trained.get(key) for key in ("label_column", "group_column"))
+    label_columns = () if label_column else tuple(trained.get("label_columns", ()))
+    optional = tuple(column for column in usual if column not in (label_column, group_column))
     return ReadOptions(
         part="test",
         sample_rate=card.sample_rate,
         label_column=label_column or usual[0],
         group_column=group_column or usual[1],
-        optional_columns=tuple(column for column in usual if column not in (label_column, group_column)),
+        label_columns=label_columns,
+        optional_columns=optional + label_columns,
     )
 
 

@@ -1,11 +1,12 @@
 """How well labels were predicted. Labels are numbers that index `names`."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from scipy.special import stdtrit
 
-_Z = 1.959964
+from wavesmith.metrics.intervals import balanced_interval, balancing_weights, paired_interval, share_interval
+
+_FALSE_VERDICTS = 0.025
 _CONFIDENCE_BINS = 10
 
 
@@ -14,11 +15,25 @@ class ClassMetrics(TypedDict):
     recall: float
     f1: float
     support: int
+    sensitivity: NotRequired[float | None]
+    """This and the next three are given for up to 100 classes, each with its `_interval`."""
+    specificity: NotRequired[float | None]
+    roc_auc: NotRequired[float | None]
+    average_precision: NotRequired[float | None]
 
 
 class ClassificationMetrics(TypedDict):
     accuracy: float
     accuracy_interval: list[float]
+    balanced_accuracy: float
+    balanced_accuracy_interval: list[float]
+    chance: float
+    """The balanced accuracy of any guess."""
+    majority_label: str
+    majority_accuracy: float
+    beats_chance: bool
+    beats_majority: bool
+    groups: int
     macro_f1: float
     calibration_error: float
     recordings: int
@@ -33,19 +48,27 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> list[float]:
-    """Wilson's 95% interval. A group's clips are not independent, so they count for fewer (Korn and Graubard)."""
-    count = float(len(correct))
-    share = correct.mean()
-    numbers = np.unique(groups, return_inverse=True)[1]
-    group_count = numbers.max() + 1
-    if 1 < group_count < count:
-        variance = np.square(np.bincount(numbers, correct - share) / count).sum() * group_count / (group_count - 1)
-        independent = min(count, share * (1 - share) / variance) if variance > 1e-12 else count
-        count = max(group_count, independent * (_Z / stdtrit(group_count - 1, 0.975)) ** 2)
-    centre = (count * share + _Z**2 / 2) / (count + _Z**2)
-    reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
-    return [float(max(centre - reach, 0)), float(min(centre + reach, 1))]
+def against_guessing(predicted: np.ndarray, truth: np.ndarray, names: list[str], groups: np.ndarray) -> dict[str, Any]:
+    """Balanced accuracy beside chance, and accuracy beside always naming the commonest class."""
+    correct = predicted == truth
+    support = np.bincount(truth)
+    chance = 1 / np.count_nonzero(support)
+    interval = balanced_interval(correct, truth, groups)
+    is_majority = truth == support.argmax()
+    over_majority = paired_interval(correct - is_majority.astype(float), np.full(len(truth), 1 / len(truth)), groups)
+    # A model may give all of a group's clips of a class one answer. With few of those, luck can get them all right.
+    guesses = np.unique(np.stack([groups, truth]), axis=1).shape[1]
+    is_enough = chance**guesses <= _FALSE_VERDICTS
+    return {
+        "balanced_accuracy": float(balancing_weights(truth) @ correct),
+        "balanced_accuracy_interval": interval,
+        "chance": chance,
+        "majority_label": names[support.argmax()],
+        "majority_accuracy": float(is_majority.mean()),
+        "beats_chance": bool(is_enough and interval[0] > chance),
+        "beats_majority": bool(is_enough and over_majority[0] > 0),
+        "groups": len(np.unique(groups)),
+    }
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
@@ -68,7 +91,8 @@ def classification_metrics(
     columns = {"precision": hits / np.maximum(claimed, 1), "recall": hits / np.maximum(support, 1), "f1": f1}
     return {
         "accuracy": float(correct.mean()),
-        "accuracy_interval": accuracy_interval(correct, groups),
+        "accuracy_interval": share_interval(correct, groups),
+        **against_guessing(predicted, truth, names, groups),
         "macro_f1": float(f1[support + claimed > 0].mean()),
         "calibration_error": calibration_error(probabilities.max(1), correct),
         "recordings": len(truth),

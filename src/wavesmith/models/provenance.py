@@ -1,7 +1,8 @@
 """Where a model came from and what it has seen, so that no evaluation passes that off as new."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from wavesmith.models.store import SavedModel
 
 _USES = {"training": "trained on", "validation": "used to choose and calibrate the model"}
 _READS = "seen_reads"
+_FLATTERED = "so the figures flatter it."
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,7 @@ class Provenance:
                 "recordings": ([corpus.recordings[index].id for index in known], len(corpus)),
             }
             warnings += [
-                f"{len(names)} of {total} {role} {what} were {_USES[use]} ({some_of(names, 3)}), "
-                "so the figures flatter it."
+                f"{len(names)} of {total} {role} {what} were {_USES[use]} ({some_of(names, 3)}), {_FLATTERED}"
                 for what, (names, total) in overlaps.items()
                 if names
             ]
@@ -88,9 +89,12 @@ class Provenance:
         seen = np.isin(_read_digests(ids), self.reads)
         if not seen.any():
             return []
-        return [
-            f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model, so the figures flatter it."
-        ]
+        return [f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model, {_FLATTERED}"]
+
+
+def is_leaked(figures: Mapping[str, Any]) -> bool:
+    """By the warnings, which evaluations of every task and format hold."""
+    return any(warning.endswith(_FLATTERED) for warning in figures.get("warnings", ()))
 
 
 def _read_digests(ids: Iterable[str]) -> np.ndarray:

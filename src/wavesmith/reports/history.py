@@ -3,17 +3,32 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, read_text
+from wavesmith.models.provenance import is_leaked
 from wavesmith.models.store import read_model
 
 EVALUATIONS = "evaluations.json"
 PHASES = {"data": "Waiting for data", "forward": "Forward", "backward": "Backward", "update": "Update"}
 
 Record = dict[str, Any]
+
+
+class Judged(NamedTuple):
+    """One set of a run's figures."""
+
+    where: str
+    figures: Record
+    details: Record
+    data: str
+    """Equal where two runs were judged alike, on the same data."""
+
+    @property
+    def is_leaked(self) -> bool:
+        return is_leaked(self.figures)
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,34 @@ class History:
     @property
     def best(self) -> Record | None:
         return next((record for record in reversed(self.validations) if record["best"]), None)
+
+    @property
+    def results(self) -> list[Judged]:
+        """Validation, cross-validation, and evaluations from the oldest."""
+        found = []
+        inputs = self.identity["inputs"]
+        if self.best:
+            where = "On validation data, which also chose the model"
+            where = "On held-out clips, which took no part in the choice" if self.is_selection else where
+            found.append(Judged(where, self.best, self.details, f"validation {inputs.get('validation data')}"))
+        if crossed := self.cross_validation:
+            details = crossed.get("details", {})
+            data = f"{len(crossed['fold_accuracies'])} folds {details.get('data', self.folder)}"
+            # The run's own validation holds what was noticed of the data.
+            warnings = [w for w in (self.best or {}).get("warnings", []) if "validation" not in w.lower()]
+            figures = crossed | {"warnings": list(dict.fromkeys(crossed["warnings"] + warnings))}
+            found.append(Judged("Cross-validated", figures, details, data))
+        for evaluation in self.evaluations:
+            details = evaluation.get("details", {})
+            data = details.get("data") or " ".join([evaluation["data"], *evaluation["options"].values()])
+            found.append(Judged(f"Evaluated on {evaluation['data']}", evaluation["figures"], details, f"test {data}"))
+        return found
+
+    @property
+    def headline(self) -> Judged | None:
+        """The most trustworthy figures that there are. Leaked ones lead only where all are."""
+        results = self.results
+        return next((judged for judged in reversed(results) if not judged.is_leaked), results[-1] if results else None)
 
     @property
     def start(self) -> Record | None:

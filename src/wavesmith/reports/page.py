@@ -19,6 +19,10 @@ class Result(NamedTuple):
     """What it was measured on, such as "40 speakers"."""
     doubt: tuple[str, str] | None = None
     """Why it is less sure than it looks: a verdict, and a sentence."""
+    remarks: Sequence[tuple[str, str]] = ()
+    """More of those, such as how it stands beside chance."""
+    is_error: bool = False
+    """Whether a share is better when it is lower."""
 
     def show(self, value: float) -> str:
         return f"{value:.2%}" if self.is_share else f"{value:.4g}"

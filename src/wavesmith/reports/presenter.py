@@ -15,3 +15,6 @@ class Presenter:
     text: Callable[[dict[str, Any]], str]
     """The same metrics, for a terminal."""
     panels: Callable[[History, bool], list[Panel]] = lambda history, with_audio: []
+    paired_gain: Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], list[float]] | None = None
+    """The 95% interval of one run's headline less another's, from the first's metrics and the `outcomes` in both
+    runs' details."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
+from wavesmith.models.provenance import is_leaked
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
@@ -13,17 +14,22 @@ from wavesmith.reports.verdicts import gain_over_start, verdicts
 from wavesmith.settings import flatten
 
 _MOST_POINTS = 250
+LEAKED = "Leaked: the model has met some of this data"
 STEPS = Axis("step")
 
 
 def run_page(history: History, presenter: Presenter, audio: bool) -> str:
-    metrics, where = judged_by(history)
-    result = presenter.headline(metrics) if metrics else None
-    said = verdicts(history) + ([result.doubt] if result and result.doubt else [])
+    judged = history.headline
+    result = presenter.headline(judged.figures) if judged else None
+    said = [*result.remarks, *([result.doubt] if result.doubt else [])] if result else []
+    notes = [history.best or {}, judged.figures if judged else {}]
+    said += [("Left out", sentence) for sentence in dict.fromkeys(s for n in notes for s in n.get("left_out", []))]
+    said += verdicts(history, presenter)
     if history.start and history.best:
         start, best = map(presenter.headline, (history.start, history.best))
-        said.insert(0, gain_over_start(start, best, history.best["step"]))
-    top = opening(result, f"{where}: {result.basis}" if result else "", said, (metrics or {}).get("warnings", []))
+        said.append(gain_over_start(start, best, history.best["step"]))
+    where = f"{judged.where}: {result.basis}" if judged and result else ""
+    top = opening(result, where, said, notes[-1].get("warnings", []))
     identity = history.identity
     last = history.last
     summary = history.identity["summary"]
@@ -33,12 +39,12 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
     settings = flatten(history.settings)
     shares = {name: seconds / (sum(times.values()) or 1) for name, seconds in times.items()}
     sections = {
-        "Learning": _curves(history, presenter),
         "The model": [
             *(presenter.panels(history, audio) if history.best else []),
             *_evaluations(history, presenter),
             *robustness_panels(history, presenter),
         ],
+        "Learning": _curves(history, presenter),
         "The run": [
             Panel("Where the time went", bars(shares, {n: f"{shares[n]:.1%} · {s:,.1f} s" for n, s in times.items()})),
             Panel("Data", data, f"{last['epoch']:,.1f} passes over the training data."),
@@ -54,17 +60,6 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
     return page(history.folder.resolve().name, " · ".join(facts), top, sections)
 
 
-def judged_by(history: History) -> tuple[Record | None, str]:
-    """The most trustworthy figures that there are, and where they come from."""
-    if history.evaluations:
-        return history.evaluations[-1]["figures"], f"Evaluated on {history.evaluations[-1]['data']}"
-    if history.cross_validation:
-        return history.cross_validation, "Cross-validated"
-    if history.is_selection:
-        return history.best, "On held-out clips, which took no part in the choice"
-    return history.best, "On validation data, which also chose the model"
-
-
 def curve(records: Sequence[Record], name: str, against: str = "step") -> list[tuple[float, float]]:
     """At most a few hundred points, each the mean of a stretch of records."""
     points = [(record[against], record[name]) for record in records if record.get(name) is not None]
@@ -78,7 +73,7 @@ def _curves(history: History, presenter: Presenter) -> list[Panel]:
         {"validation": curve(history.validations, "loss")} if any("loss" in r for r in history.validations) else {}
     )
     losses = chart(STEPS, Axis("loss"), lines={"training": curve(history.training, "loss"), **checked}, dots=checked)
-    panels = [Panel("Loss", losses, "Training batches are augmented, so their loss can be the higher one.")]
+    panels = [Panel("Loss", losses, "On training and validation data. The first is augmented, so can be higher.")]
     results: list[tuple[int, Result]] = [(record["step"], presenter.headline(record)) for record in history.validations]
     if results and results[0][1].is_share:
         name = results[0][1].name
@@ -98,8 +93,9 @@ def _evaluations(history: History, presenter: Presenter) -> list[Panel]:
     for evaluation in history.evaluations:
         result = presenter.headline(evaluation["figures"])
         options = ", ".join(f"{name} {value}" for name, value in evaluation["options"].items())
+        basis = result.basis + (f". {LEAKED}" if is_leaked(evaluation["figures"]) else "")
         rows.append(
-            [evaluation["data"], options, f"{result.name} {result.show(result.value)}", result.range_text, result.basis]
+            [evaluation["data"], options, f"{result.name} {result.show(result.value)}", result.range_text, basis]
         )
     return (
         [Panel("Evaluations", table(["data", "options", "result", "95% interval", "on"], rows), wide=True)]

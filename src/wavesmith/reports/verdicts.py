@@ -2,20 +2,22 @@
 
 from statistics import fmean
 
-from wavesmith.reports.history import PHASES, History
+from wavesmith.reports.history import PHASES, History, Record
 from wavesmith.reports.page import Result
+from wavesmith.reports.presenter import Presenter
 
+_FEWEST_VALIDATIONS = 4
 _NOTICEABLE = 0.02
 _WORSE = 0.05
 _LONG_WAIT = 0.2
 _MANY_PASSES = 10
 
 
-def verdicts(history: History) -> list[tuple[str, str]]:
+def verdicts(history: History, presenter: Presenter) -> list[tuple[str, str]]:
     found = [] if history.is_finished else [("Not finished", f"This is the run at step {history.last['step']:,}.")]
     is_start_kept = history.start is not None and history.best is history.start
     if history.validations and not (is_start_kept or history.is_selection):
-        found.append(_trend(history))
+        found.append(_checked_trend(history, presenter))
     times = history.seconds_by_phase
     waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)
     if waiting > _LONG_WAIT:
@@ -26,15 +28,33 @@ def verdicts(history: History) -> list[tuple[str, str]]:
     return found
 
 
-def _trend(history: History) -> tuple[str, str]:
+def _checked_trend(history: History, presenter: Presenter) -> tuple[str, str]:
+    """The monitor decides, unless the figure that the page plots went another way."""
+    trained = history.validations[1:] if history.start else history.validations
+    if len(trained) < _FEWEST_VALIDATIONS:
+        need = f"A trend takes {_FEWEST_VALIDATIONS} validations, and there were {len(trained)}"
+        return "Too short to judge", f"{need}. validation.count sets how many."
+    verdict, reason = _trend(history, trained)
+    results = [presenter.headline(record) for record in trained]
+    if not results[0].is_share:
+        return verdict, reason
+    *earlier, last = (result.value if result.is_error else 1 - result.value for result in results)
+    agrees = {
+        "Still improving": last < min(earlier),
+        "Levelled off": abs(last - min(earlier)) <= max(_WORSE * min(earlier), _NOTICEABLE / 4),
+    }
+    if agrees.get(verdict, last > min(earlier)):
+        return verdict, reason
+    monitor = history.identity["monitor"]["name"].replace("_", " ")
+    return "No clear trend", f"Validation {monitor} and {results[0].name} did not move together."
+
+
+def _trend(history: History, trained: list[Record]) -> tuple[str, str]:
     monitor = history.identity["monitor"]
     best = history.best or history.validations[-1]
     name = monitor["name"].replace("_", " ")
-    trained = history.validations[1:] if history.start else history.validations
     # Whatever rises with quality here is a share, so its distance from 1 is an error like the others.
     errors = [1 - r[monitor["name"]] if monitor["higher_is_better"] else r[monitor["name"]] for r in trained]
-    if len(errors) < 2:
-        return "Too short to judge", "One validation shows no trend."
     if errors[-1] > min(errors) + _WORSE * abs(min(errors)):
         losses = [(r["step"], r["loss"]) for r in history.training if r["loss"] is not None]
         before = [loss for step, loss in losses if step <= best["step"]][-5:]

@@ -22,7 +22,9 @@ def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
 def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> dict[str, Any]:
     rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
     store = shard_store(data, out, rate)
-    corpus = _with_energy_warnings(load_corpus(data, replace(options, sample_rate=rate), cache=lambda *_: store))
+    corpus = _with_energy_warnings(
+        load_corpus(data, replace(options, sample_rate=rate, keep_cells=True), cache=lambda *_: store)
+    )
     listing = Listing(
         corpus.source,
         corpus.recordings,

@@ -10,7 +10,9 @@ import numpy as np
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, spreadsheet_cell, write_csv
-from wavesmith.outputs import OutputKind, claim_file, first_bytes
+from wavesmith.inference.inputs import manifest_cells
+from wavesmith.outputs import OutputKind, claim_file, first_bytes, is_as_written, note_as_written
+from wavesmith.tasks.common.sheet_columns import other_columns
 
 if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel, Prediction
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _LABEL_COLUMNS = ["path", "label", "confidence"]
 _WINDOW_COLUMNS = [*_LABEL_COLUMNS, "start", "end"]
+_UNSURE = "unsure"
 
 
 def _holds_embeddings(path: Path) -> bool:
@@ -28,8 +31,10 @@ def _holds_embeddings(path: Path) -> bool:
 
 
 def _holds_labels(path: Path) -> bool:
-
-    return first_bytes(path).partition(b"\r\n")[0].decode().split(",") in (_LABEL_COLUMNS, _WINDOW_COLUMNS)
+    """A user's own sheet may start with the same columns, and go on with others. So a wider table is ours only if
+    the note beside it says so."""
+    header = first_bytes(path).partition(b"\r\n")[0].decode().split(",")
+    return header in (_LABEL_COLUMNS, _WINDOW_COLUMNS) or is_as_written(path)
 
 
 def write_embeddings(model: "SpeakerModel", inputs: Sequence[str], out: str) -> None:
@@ -41,23 +46,53 @@ def write_embeddings(model: "SpeakerModel", inputs: Sequence[str], out: str) -> 
 
 
 def write_labels(
-    model: "ClassifierModel", inputs: Sequence[str], out: str, window: float | None, hop: float | None, verbatim: bool
+    model: "ClassifierModel",
+    inputs: Sequence[str],
+    out: str,
+    *,
+    window: float | None,
+    hop: float | None,
+    probabilities: bool,
+    keep_columns: bool,
+    unsure_below: float | None,
+    verbatim: bool,
 ) -> None:
     if window is None and hop is not None:
         raise WavesmithError("--hop needs --window.")
+    if unsure_below is not None and not 0 < unsure_below <= 1:
+        raise WavesmithError(f"--unsure-below {unsure_below:g}: expected a confidence from 0 to 1, such as 0.8.")
+    if unsure_below and _UNSURE in model.labels:
+        raise WavesmithError(
+            f'--unsure-below: "{_UNSURE}" is one of this model\'s labels. Filter by confidence instead.'
+        )
     path = claim_file(out, OutputKind("an output of classify", _holds_labels), inputs)
+    sheets = manifest_cells(inputs) if keep_columns else {}
+    if keep_columns and not sheets:
+        raise WavesmithError("--keep-columns: none of the inputs is a manifest.")
+    columns: dict[str, list[object]]
     if window is None:
-        header = _LABEL_COLUMNS
-        rows = [[name, *_cells(prediction)] for name, prediction in model.classify_all(*inputs).items()]
+        found: list[tuple[str, Prediction | None]] = list(model.classify_all(*inputs).items())
+        times = {}
     else:
-        header = _WINDOW_COLUMNS
-        windows = model.classify_windows(*inputs, seconds=window, hop=hop)
-        rows = [[name, *_cells(w.prediction), w.start, w.end] for name, found in windows.items() for w in found]
-    write_csv(path, header, rows, verbatim)
-    if not verbatim and any(spreadsheet_cell(row[0]) != row[0] for row in rows):
+        windows = [(n, w) for n, ws in model.classify_windows(*inputs, seconds=window, hop=hop).items() for w in ws]
+        found = [(name, window.prediction) for name, window in windows]
+        times = {end: [getattr(window, end) for _, window in windows] for end in ("start", "end")}
+    rows = [[name, *_cells(prediction, unsure_below or 0.0)] for name, prediction in found]
+    columns = dict(zip(_LABEL_COLUMNS, map(list, zip(*rows, strict=True)), strict=True)) | times
+    for label in model.labels if probabilities else ():
+        columns[f"probability_{label}"] = [
+            prediction.probabilities[label] if prediction else "" for _, prediction in found
+        ]
+    columns |= other_columns([sheets.get(name, ()) for name, _ in found], columns)
+    write_csv(path, columns, zip(*columns.values(), strict=True), verbatim)
+    if probabilities or keep_columns:
+        note_as_written([path])
+    if not verbatim and any(spreadsheet_cell(name) != name for name, _ in found):
         note("Some paths got an apostrophe, so that a spreadsheet will not run them. --verbatim leaves it out.")
     note(f"Wrote {len(rows):,} rows to {out}")
 
 
-def _cells(prediction: "Prediction | None") -> list[object]:
-    return [prediction.label, prediction.confidence] if prediction else ["", ""]
+def _cells(prediction: "Prediction | None", least_confidence: float) -> list[object]:
+    if prediction is None:
+        return ["", ""]
+    return [prediction.label if prediction.confidence >= least_confidence else _UNSURE, prediction.confidence]

@@ -7,6 +7,7 @@ from typing import Any
 from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_bytes, write_json
+from wavesmith.inference.loaded_model import Evaluation
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_file, first_bytes
@@ -51,9 +52,11 @@ def keep_evaluation(saved: SavedModel, data: str, options: dict[str, Any], metri
     if saved.folder.name != "model" or not (run / "run.json").is_file():
         return
     entry = {"data": data, "options": {name: str(value) for name, value in options.items()}, "model": saved.fingerprint}
+    details = metrics.details if isinstance(metrics, Evaluation) else {}
+    figures = {name: value for name, value in for_storage(metrics).items() if name not in details}
     try:
         others = [old for old in read_evaluations(run) if any(old[key] != entry[key] for key in entry)]
-        write_json(run / EVALUATIONS, [*others, entry | {"figures": for_storage(metrics)}])
+        write_json(run / EVALUATIONS, [*others, entry | {"figures": figures, "details": details}], indent=None)
     except WavesmithError as error:
         warn(f"The result was not added to the report: {error}")
     else:

@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from wavesmith.augment.spectral import retime, shift_bands
 from wavesmith.engine.recipe import BatchKey
 from wavesmith.metrics.calibration import fit_blend
-from wavesmith.metrics.classification import accuracy_interval, classification_metrics
+from wavesmith.metrics.classification import classification_metrics
+from wavesmith.metrics.intervals import share_interval
 from wavesmith.nn.encoders.deepspeech2 import ConvStage, DeepSpeech2Settings, RecurrentLayer
 from wavesmith.nn.frontends.spectrogram import LogSpectrogram, SpectrogramSettings
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
@@ -135,9 +136,7 @@ def test_figures_match_scikit_learn_and_scipy(seed, count):
 
 def test_the_interval_widens_when_errors_cluster_by_group():
     correct = np.arange(400) >= 80
-    assert np.ptp(accuracy_interval(correct, np.arange(400) // 40)) > 3 * np.ptp(
-        accuracy_interval(correct, np.arange(400))
-    )
+    assert np.ptp(share_interval(correct, np.arange(400) // 40)) > 3 * np.ptp(share_interval(correct, np.arange(400)))
 
 
 def test_the_blend_finds_the_temperature_and_drops_a_useless_model():

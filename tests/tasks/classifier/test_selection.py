@@ -89,7 +89,7 @@ def test_auto_goes_on_without_a_model_that_cannot_be_had(home, tmp_path):
     settings |= {"selection.from_scratch": False, "selection.fine_tune": False}
     run = tmp_path / "run"
     result = wavesmith.train("classifier", home / "train", out=run, preset="auto", minutes=1, settings=settings)
-    assert list(result["left_out"]) == [str(tmp_path / "absent")] and result["refitted"]
+    assert list(result["not_tried"]) == [str(tmp_path / "absent")] and result["refitted"]
     assert [row["weight"] for row in result["candidates"]] == [1]
     assert len(read_model(run).card.seen_speakers["training"]) == 10
 

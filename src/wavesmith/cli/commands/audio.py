@@ -28,6 +28,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, label and confidence")
     parser.add_argument("--window", type=float, metavar="SECONDS", help="label each window, with start and end")
     parser.add_argument("--hop", type=float, metavar="SECONDS", help="between windows; default: the window")
+    parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    parser.add_argument("--keep-columns", action="store_true", help="add the manifest's own columns")
+    parser.add_argument(
+        "--unsure-below", type=float, metavar="CONFIDENCE", help='write "unsure" under this, such as 0.8'
+    )
     parser.add_argument(
         "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
     )
@@ -47,12 +52,10 @@ def verify(model: str, first: str, second: str, device: str, as_json: bool, **po
     show(asdict(load_for("verify", "speaker", model, device).verify(first, second, **point)), _verdict_text, as_json)
 
 
-def classify(
-    model: str, inputs: list[str], out: str, window: float | None, hop: float | None, verbatim: bool, device: str
-) -> None:
+def classify(model: str, inputs: list[str], out: str, device: str, **options: Any) -> None:
     from wavesmith.workflows.predict import write_labels
 
-    write_labels(load_for("classify", "classifier", model, device), inputs, out, window, hop, verbatim)
+    write_labels(load_for("classify", "classifier", model, device), inputs, out, **options)
 
 
 def features(model: str, inputs: list[str], out: str, device: str) -> None:

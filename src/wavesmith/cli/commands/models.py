@@ -8,6 +8,7 @@ from wavesmith.cli.grammar import (
     DATA,
     MODEL,
     Commands,
+    add_breakdown,
     add_columns,
     add_command,
     add_decoder,
@@ -22,6 +23,8 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "evaluate", evaluate, "Measure a model on test data.", model=True, json=True)
     parser.add_argument("data", metavar="DATA", help=f"{DATA}; or nanopore reads or chunks")
     add_columns(parser)
+    add_breakdown(parser)
+    parser.add_argument("--predictions", metavar="FILE.csv", help="classifier: write a row for each clip")
     parser.add_argument("--reference", metavar="FASTA", help="the genome that nanopore reads are aligned to")
     add_decoder(parser)
     parser.add_argument("--trials", metavar="FILE", help="a VoxCeleb or Kaldi trial list; default: generated")

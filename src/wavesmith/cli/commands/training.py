@@ -10,6 +10,7 @@ from wavesmith import api
 from wavesmith.cli.grammar import (
     DATA,
     Commands,
+    add_breakdown,
     add_columns,
     add_command,
     add_device,
@@ -119,7 +120,12 @@ def _with_settings(**options: Any) -> dict[str, Any]:
     """Turn --set, and the flags that stand for a setting, into `settings`."""
     from wavesmith.settings import parse_override
 
+    label_columns = options.pop("label_columns")
     flags = {
+        "data.label_columns": label_columns and [name.strip() for name in label_columns.split(",")],
+        "output.multi_label": True if options.pop("multi_label") or label_columns else None,
+        "report.by": options.pop("by"),
+        "report.by_subject": options.pop("by_subject"),
         "data.group_pattern": options.pop("group_pattern"),
         "data.label_column": options.pop("label_column"),
         "data.group_column": options.pop("group_column"),
@@ -169,3 +175,6 @@ def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("--no-audio", action="store_true", help="leave your recordings out of the report")
     add_columns(parser)
     parser.add_argument("--group-pattern", metavar="REGEX", help="classifier: finds the group in a file's name")
+    parser.add_argument("--multi-label", action="store_true", help="classifier: a clip may have several, as a;b")
+    parser.add_argument("--label-columns", metavar="A,B,...", help="classifier: a yes-or-no column for each label")
+    add_breakdown(parser)

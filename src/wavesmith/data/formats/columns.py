@@ -53,6 +53,8 @@ class Columns:
 
     path: str
     label: str
+    labels: dict[str, str]
+    """Yes-or-no columns, by the label that each stands for."""
     speaker: str
     session: str
     id: str
@@ -69,7 +71,13 @@ def choose_columns(rows: Sequence[Cells], options: ReadOptions, manifest: Path) 
     names = list(rows[0])
     label = _asked(options.label_column, "--label-column", names, options, manifest)
     speaker = _asked(options.group_column, "--group-column", names, options, manifest)
-    free = [name for name in names if name not in (label, speaker)]
+    asked = {name: _asked(name, "--label-columns", names, options, manifest) for name in options.label_columns}
+    labels = {name: column for name, column in asked.items() if column}
+    if labels and len(labels) < len(asked):
+        raise WavesmithError(
+            f"{manifest}: has a column for {some_of(labels)}, and none for {min(asked.keys() - labels.keys())}."
+        )
+    free = [name for name in names if name not in (label, speaker, *labels.values())]
     start, end, duration = _time_columns(rows, free)
     in_samples = _counts_samples(rows, start, end, duration, manifest)
     channel = "channel" if "channel" in free and all(map(_is_channel, _values(rows, "channel"))) else ABSENT
@@ -78,6 +86,7 @@ def choose_columns(rows: Sequence[Cells], options: ReadOptions, manifest: Path) 
     return Columns(
         path=_first(PATH_NAMES, names),
         label=label or _first(_LABEL_NAMES, free),
+        labels=labels,
         speaker=speaker or _first(_SPEAKER_NAMES, free),
         session=_first(_SESSION_NAMES, names),
         id=_first(_ID_NAMES, free),

@@ -63,7 +63,12 @@ def _with_metadata(listing: Listing, table: Path, options: ReadOptions) -> Listi
     try:
         described = list_manifest(table, replace(options, root=str(table.parent)))
     except WavesmithError as error:
-        if options.label_column or options.group_column or not all(r.label for r in listing.recordings):
+        if (
+            options.label_column
+            or options.group_column
+            or options.label_columns
+            or not all(r.label for r in listing.recordings)
+        ):
             raise
         return replace(listing, warnings=[*listing.warnings, f"Labels come from the folders, not from {error}"])
     rows = defaultdict(list)

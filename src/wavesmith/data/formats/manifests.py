@@ -14,13 +14,15 @@ from wavesmith.data.formats.columns import CHANNEL_WORDS, PATH_NAMES, Cells, Col
 from wavesmith.data.formats.pase_lists import has_part, list_part, list_scp
 from wavesmith.data.formats.tables import Row, json_row, read_json_lines, read_rows, readings
 from wavesmith.data.formats.times import parse_time
-from wavesmith.data.recording import Listing, ReadOptions, Recording
+from wavesmith.data.recording import LABEL_SEPARATOR, Listing, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json, read_text
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx", ".scp", ".cfg"})
 
 _ROWS_THAT_DECIDE = 200
+_YES = {"1", "1.0", "yes", "y", "true", "x"}
+_NO = {"0", "0.0", "no", "n", "false", ""}
 _IS_PLAIN = re.compile(r"[^/.:][^/:]*(?:/[^/.][^/]*)*").fullmatch
 
 
@@ -54,7 +56,7 @@ def list_manifest(manifest: Path, options: ReadOptions) -> Listing:
 
 
 def refuse_columns(source: Path, options: ReadOptions) -> None:
-    for column in (options.label_column, options.group_column):
+    for column in (options.label_column, options.group_column, *options.label_columns):
         if column and column not in options.optional_columns:
             raise WavesmithError(f"{source}: is not a table, so it has no column {column}. Give a manifest.")
 
@@ -69,8 +71,13 @@ def _read_table(manifest: Path, options: ReadOptions) -> tuple[list[Recording], 
         if keys not in by_keys:
             alike = [other for _, other in first_rows if tuple(other) == keys]
             by_keys[keys] = choose_columns(alike or [row], options, manifest)
-            options = replace(options, optional_columns=(options.label_column, options.group_column))
-        recordings.append(_recording(row, by_keys[keys], manifest, line))
+            options = replace(
+                options, optional_columns=(options.label_column, options.group_column, *options.label_columns)
+            )
+        recording = _recording(row, by_keys[keys], manifest, line)
+        if by_keys[keys].labels:
+            recording = recording._replace(label=_ticked_labels(row, by_keys[keys].labels, f"{manifest}, line {line}"))
+        recordings.append(recording._replace(cells=tuple(row.items())) if options.keep_cells else recording)
     warnings = [warning for columns in by_keys.values() for warning in columns.warnings]
     return recordings, list(dict.fromkeys(warnings))
 
@@ -189,6 +196,13 @@ def _recording(row: Cells, columns: Columns, manifest: Path, line: int) -> Recor
         path += f"#{start:.10g}-"
     channel = _channel(row.get(columns.channel, ""), where)
     return Recording(name or path, place, label, speaker, session, start, end, columns.in_samples, channel)
+
+
+def _ticked_labels(row: Cells, columns: dict[str, str], where: str) -> str:
+    for column in columns.values():
+        if row[column].lower() not in _YES | _NO:
+            raise WavesmithError(f"{where}: {column} holds {row[column]!r}. Write 1 or 0, yes or no.")
+    return LABEL_SEPARATOR.join(label for label, column in columns.items() if row[column].lower() in _YES)
 
 
 def _span(row: Cells, columns: Columns, where: str) -> tuple[float, float | None]:

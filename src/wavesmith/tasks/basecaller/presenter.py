@@ -48,9 +48,14 @@ def panels(history: History, audio: bool) -> list[Panel]:
         Panel(
             "Quality calibration",
             qualities,
-            "The qualities were fitted to these bases. An evaluation checks them on new reads.",
+            "Of validation chunks, to which the qualities were fitted. An evaluation checks them on new reads.",
         ),
-        Panel("A stretch of signal", signal, "Each called base stands where the model puts it out.", True),
+        Panel(
+            "A stretch of signal",
+            signal,
+            "Of a validation chunk. Each called base stands where the model puts it out.",
+            True,
+        ),
     ]
 
 

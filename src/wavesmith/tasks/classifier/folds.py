@@ -6,38 +6,42 @@ from typing import Any
 import numpy as np
 
 from wavesmith.console import note, warn
-from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import group_warnings, number_labels, with_groups
-from wavesmith.data.splits import assign_folds, group_ids
+from wavesmith.data.labels import group_warnings, left_out, with_groups
+from wavesmith.data.splits import assign_folds
 from wavesmith.engine.recipe import Metrics
 from wavesmith.errors import WavesmithError
-from wavesmith.files import write_csv, write_json
+from wavesmith.files import write_json
 from wavesmith.inference.inputs import clips_of
-from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
-from wavesmith.outputs import OutputKind, claim_file, first_bytes
-from wavesmith.tasks.classifier.model import probability_pipeline
+from wavesmith.outputs import claim_file
+from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
+from wavesmith.tasks.classifier.model import probability_pipeline, thresholds_of
+from wavesmith.tasks.classifier.multi_label_recipe import all_labels
+from wavesmith.tasks.classifier.plot_data import plot_data
+from wavesmith.tasks.classifier.predictions import PREDICTIONS, prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.classifier.verdict import may_blame_labels
 from wavesmith.tasks.common.training_spec import Job, Workshop
 
 _SUSPECTS = 20
-_COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group", "fold")
-_PREDICTIONS = OutputKind(
-    "the predictions of a cross-validation", lambda path: first_bytes(path).startswith(",".join(_COLUMNS).encode())
-)
 
 
 def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop) -> Metrics:
     """Each fold is an ordinary run that never sees its own clips, not even to choose or calibrate its model."""
-    corpus = with_groups(job.load(job.data, job.settings.data.read_options("train")), job.settings.data.group_pattern)
+    settings = job.settings
+    is_multi_label = settings.output.multi_label
+    listed = job.load(job.data, settings.data.read_options("train"))
+    corpus = with_groups(listed, settings.data.group_pattern, multi_label=is_multi_label)
+    check_breakdown(corpus, settings.report.by, settings.report.by_subject)
     assigned = assign_folds(corpus, folds)
-    labels = corpus.ordered(r.label for r in corpus.recordings)
-    truth, _, _ = number_labels(corpus, labels)
-    if any(len(set(truth[assigned != fold])) < 2 for fold in range(folds)):
+    cells = np.array([recording.label for recording in corpus.recordings])
+    labels = all_labels(corpus) if is_multi_label else corpus.ordered(cells.tolist())
+    if any(len(set(cells[assigned != fold])) < 2 for fold in range(folds)):
         raise WavesmithError(f"{job.data}: without one of its {folds} folds, only one class is left. Add groups.")
-    predictions = job.world.from_main(lambda: claim_file(job.run / "predictions.csv", _PREDICTIONS))
+    predictions = job.world.from_main(lambda: claim_file(job.run / "predictions.csv", PREDICTIONS))
     probabilities = np.zeros((len(corpus), len(labels)))
+    thresholds = np.ones_like(probabilities)
     warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
     warn(*warnings)
     warnings += group_warnings(corpus, "cross-validation", [r.speaker for r in corpus.recordings if r.speaker])
@@ -47,34 +51,31 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop)
         outside = np.flatnonzero(assigned != fold)
         part = replace(job, corpus=corpus.select(outside), run=job.run / f"folds-{folds}/{fold + 1}")
         saved, runtime = workshop.fit(part)
-        columns = np.array([labels.index(label) for label in saved.card.labels])
-        found = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
-        probabilities[np.ix_(inside, columns)] = found
+        places = np.ix_(inside, np.array([labels.index(label) for label in saved.card.labels]))
+        probabilities[places] = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
+        if is_multi_label:
+            thresholds[places] = thresholds_of(saved.card)
 
-    correct = probabilities.argmax(1) == truth
+    judged = Assessment.of(corpus, labels, probabilities, thresholds if is_multi_label else None)
+    correct = (judged.found == judged.truth).all(1)
     accuracies = [float(correct[assigned == fold].mean()) for fold in range(folds)]
-    rows = _rows(corpus, labels, probabilities, truth, assigned)
-    # A probability of 0 means that the fold's model never met the class, which says nothing of the label.
-    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right and row["label_probability"]]
+    metrics = judged.figures(settings.report.by, settings.report.by_subject)
     result = {
-        **classification_metrics(probabilities, truth, labels, group_ids(corpus)),
+        **metrics,
         "fold_accuracies": accuracies,
         "accuracy_mean": float(np.mean(accuracies)),
         "accuracy_deviation": float(np.std(accuracies, ddof=1)),
-        "suspects": sorted(mistakes, key=lambda row: row["label_probability"] - row["confidence"])[:_SUSPECTS],
+        "suspects": _suspects(prediction_rows(judged, assigned), correct) if may_blame_labels(metrics) else [],
         "warnings": warnings,
+        "left_out": left_out(corpus),
     }
     if job.world.is_main:
-        write_csv(predictions, _COLUMNS, (row.values() for row in rows))
-        write_json(job.run / "cross_validation.json", for_storage(result))
+        write_predictions(predictions, judged, assigned)
+        write_json(job.run / "cross_validation.json", for_storage(result) | {"details": plot_data(judged)}, indent=None)
     return result
 
 
-def _rows(
-    corpus: Corpus, labels: list[str], probabilities: np.ndarray, truth: np.ndarray, assigned: np.ndarray
-) -> list[dict[str, Any]]:
-    cells = (
-        (r.id, r.label, labels[row.argmax()], float(row.max()), float(row[true_class]), r.speaker, int(fold) + 1)
-        for r, row, true_class, fold in zip(corpus.recordings, probabilities, truth, assigned, strict=True)
-    )
-    return [dict(zip(_COLUMNS, row, strict=True)) for row in cells]
+def _suspects(rows: list[dict[str, Any]], correct: np.ndarray) -> list[dict[str, Any]]:
+    # A probability of 0 means that the fold's model never met the class, which says nothing of the label.
+    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right and row["label_probability"]]
+    return sorted(mistakes, key=lambda row: row["label_probability"] - row["confidence"])[:_SUSPECTS]

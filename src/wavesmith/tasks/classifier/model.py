@@ -1,35 +1,40 @@
 """A trained classifier: classifying and evaluating."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NotRequired, cast
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
 from wavesmith.console import warn
-from wavesmith.data.labels import group_warnings, number_labels, with_groups
+from wavesmith.data.labels import group_warnings, label_matrix, left_out, number_labels, with_groups
+from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.data.scratch import scratch_corpus
-from wavesmith.data.splits import group_ids
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
-from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, sounding_windows
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
-from wavesmith.metrics.classification import ClassificationMetrics, classification_metrics
+from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
+from wavesmith.outputs import claim_file
+from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown, confidences
+from wavesmith.tasks.classifier.plot_data import plot_data
+from wavesmith.tasks.classifier.predictions import PREDICTIONS, write_predictions
 from wavesmith.windows import Window, sliding_windows
 
 _LONGEST_WINDOW_SECONDS = 600
+_BY_CHANNEL = [f"{name}{end}" for name in ("accuracy", "balanced_accuracy", "macro_f1") for end in ("", "_interval")]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Prediction:
     confidence: float
     """The probability of `label`, calibrated on validation data."""
     probabilities: dict[str, float]
+    labels: tuple[str, ...] = ()
+    """Of a multi-label model, those that reach their thresholds. `label` joins them, and `confidence` is that of the
+    least sure decision."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +61,30 @@ class ClassifierEvaluation(ClassificationMetrics, WithRobustness):
     task: str
     warnings: list[str]
     problems: list[ProblemEntry]
+    left_out: list[str]
+    curves: dict[str, dict[str, list[list[float]]]]
+    """For each class, the points of `roc` and of `precision_recall`."""
+    subgroups: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    by_subject: NotRequired[dict[str, Any]]
 
 
 def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
     """For each clip, a probability for each of the card's labels."""
     cut = partial(sounding_windows, seconds=card.preprocessing["window_seconds"])
-    return Pipeline(runtime, cut, _probabilities, card.sample_rate)
+    return Pipeline(runtime, cut, partial(_probabilities, _is_multi_label(card)), card.sample_rate)
 
 
-def _probabilities(clip: Clip, outputs: Outputs) -> np.ndarray:
-    return softmax(mean_output(clip, outputs).astype(np.float64))
+def thresholds_of(card: Card) -> np.ndarray | None:
+    """None if a clip has one label."""
+    return np.array([card.thresholds.get(label, 0.5) for label in card.labels]) if _is_multi_label(card) else None
+
+
+def _is_multi_label(card: Card) -> bool:
+    return bool(card.settings.get("output", {}).get("multi_label"))
+
+
+def _probabilities(is_multi_label: bool, clip: Clip, outputs: Outputs) -> np.ndarray:
+    return (expit if is_multi_label else softmax)(mean_output(clip, outputs).astype(np.float64))
 
 
 class ClassifierModel(LoadedModel):
@@ -71,6 +93,7 @@ class ClassifierModel(LoadedModel):
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
         self._probabilities = probability_pipeline(saved.card, runtime)
+        self._thresholds = thresholds_of(saved.card)
         self._predictions = Pipeline(runtime, self._probabilities.cut, self._prediction, self._rate)
 
     @property
@@ -102,39 +125,58 @@ class ClassifierModel(LoadedModel):
         *,
         label_column: str | None = None,
         group_column: str | None = None,
+        by: str | Sequence[str] = (),
+        by_subject: bool = False,
+        predictions: str | Path | None = None,
         robustness: bool = False,
         noise: str | Path | None = None,
         rooms: str | Path | None = None,
     ) -> ClassifierEvaluation:
-        """Accuracy with a 95% interval, macro F1, metrics for each class, and the confusion matrix.
+        """Accuracy beside chance, with 95% intervals; figures and curves for each class; and the confusion matrix.
 
-        `robustness` adds the first two by channel; `noise` and `rooms` are folders of your own sounds for it.
+        `by` names columns whose values each get their own figures. `predictions` is a CSV file to write.
+        `robustness` adds figures by channel; `noise` and `rooms` are folders of your own sounds for it.
         """
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
+        table = claim_file(predictions, PREDICTIONS, [data]) if predictions else None
         card = self._saved.card
+        by = [by] if isinstance(by, str) else by
+        is_multi_label = self._thresholds is not None
         pattern = None if group_column else card.settings.get("data", {}).get("group_pattern")
-        with scratch_corpus(data, options_for_test(card, label_column, group_column)) as corpus:
-            corpus = with_groups(corpus, pattern, strict=False)
-            truth, names, warnings = number_labels(corpus, self.labels)
+        options = replace(options_for_test(card, label_column, group_column), keep_cells=True)
+        with scratch_corpus(data, options) as corpus:
+            corpus = with_groups(corpus, pattern, strict=False, multi_label=is_multi_label)
+            check_breakdown(corpus, by, by_subject)
+            _, _, warnings = (label_matrix if is_multi_label else number_labels)(corpus, self.labels)
 
-            def judge(clips: Iterable[Clip]) -> dict[str, Any]:
-                return classification_metrics(np.array(self._probabilities.run(clips)), truth, names, group_ids(corpus))
+            def assess(clips: Iterable[Clip]) -> Assessment:
+                return Assessment.of(corpus, self.labels, np.array(self._probabilities.run(clips)), self._thresholds)
 
-            metrics = judge(clips_of(corpus))
+            judged = assess(clips_of(corpus))
+            metrics = judged.figures(by, by_subject)
             if channels:
-                metrics["robustness"] = channels.measure(
-                    corpus, judge, metrics, ("accuracy", "accuracy_interval", "macro_f1")
-                )
+                names = [name for name in _BY_CHANNEL if name in metrics]
+                metrics["robustness"] = channels.measure(corpus, lambda c: assess(c).plain_figures(), metrics, names)
+        if table:
+            write_predictions(table, judged)
         warnings += Provenance.of(self._saved).leaks(corpus, "test")
         warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))
         warn(*warnings)
-        result = {"task": "classifier", **metrics, "warnings": warnings, "problems": problem_entries(corpus)}
-        return cast(ClassifierEvaluation, result)
+        details = plot_data(judged)
+        notes = {"warnings": warnings, "problems": problem_entries(corpus), "left_out": left_out(corpus)}
+        result = {"task": "classifier", **metrics, "curves": details["curves"], **notes}
+        return cast(ClassifierEvaluation, Evaluation(result, details))
 
     def _prediction(self, clip: Clip, outputs: Outputs) -> Prediction:
         labels = self._saved.card.labels
-        row = _probabilities(clip, outputs)
-        return Prediction(labels[row.argmax()], float(row.max()), dict(zip(labels, row.tolist(), strict=True)))
+        row = self._probabilities.reduce(clip, outputs)
+        probabilities = dict(zip(labels, row.tolist(), strict=True))
+        if self._thresholds is None:
+            best = labels[row.argmax()]
+            return Prediction(best, float(row.max()), probabilities, (best,))
+        is_found = row >= self._thresholds
+        found = tuple(compress(labels, is_found))
+        return Prediction(LABEL_SEPARATOR.join(found), float(confidences(row, is_found)), probabilities, found)
 
     def _cut_windows(self, clip: Clip, size: int, hop: int) -> Iterator[Window]:
         """Each window, marked as skipped, and after it the pieces of it that the network is to see."""

@@ -15,6 +15,8 @@ class OutputSettings(Section):
     """Blend in a logistic regression on each clip's log-mel mean and deviation, as far as validation favours it."""
     head: Literal["linear", "probe"] = "linear"
     """linear is learned step by step. probe is first fitted at once to the frozen --init encoder: see [probe]."""
+    multi_label: bool = False
+    """A clip may have any number of labels, written a;b. Each gets its own probability and threshold."""
 
 
 class MemberSettings(ClipNetworkSettings):
@@ -46,7 +48,7 @@ class ProbeHead(nn.Linear):
 
 
 class MemberNetwork(ClipNetwork):
-    """(batch, samples) at 16 kHz to calibrated logits, (batch, classes)."""
+    """(batch, samples) to calibrated logits, (batch, classes)."""
 
     blend: Tensor
     """The weights of the head's logits, and of the spectrum model's."""
@@ -54,8 +56,9 @@ class MemberNetwork(ClipNetwork):
     def __init__(self, settings: MemberSettings, classes: int) -> None:
         super().__init__(settings)
         is_probe = settings.output.head == "probe"
-        self.head = ProbeHead(self.size, classes) if is_probe else nn.Linear(self.size, classes, bias=False)
-        self.spectrum = SpectrumModel(classes) if settings.output.spectrum_model else None
+        is_multi_label = settings.output.multi_label
+        self.head = ProbeHead(self.size, classes) if is_probe else nn.Linear(self.size, classes, bias=is_multi_label)
+        self.spectrum = SpectrumModel(classes) if settings.output.spectrum_model and not is_multi_label else None
         self.register_buffer("blend", torch.ones(1 if self.spectrum is None else 2))
 
     def member_logits(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:

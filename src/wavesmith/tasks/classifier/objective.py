@@ -25,7 +25,10 @@ class ClassifierObjective(ClipObjective):
         self, progress: float, crops: Tensor, labels: Tensor, lengths: Tensor | None = None, **sounds: Tensor
     ) -> dict[str, Tensor]:
         logits = self.model.head(self.embed_augmented(crops, lengths, sounds)).float()
-        labels = labels.repeat(len(logits) // len(labels))
+        labels = torch.cat([labels] * (len(logits) // len(labels)))
+        if labels.ndim == 2:  # several labels a clip
+            smoothed = labels * (1 - self.settings.smoothing) + self.settings.smoothing * labels.mean(0)
+            return {"loss": F.binary_cross_entropy_with_logits(logits, smoothed)}
         losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=self.settings.smoothing)
         predicted = logits.argmax(1)
         outputs = {

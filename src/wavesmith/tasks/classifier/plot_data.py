@@ -1,28 +1,32 @@
-"""What the report and the trackers draw of a validation."""
+"""What the report and the trackers draw of an assessment."""
 
 from typing import Any
 
 import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.data.corpus import Corpus
+from wavesmith.tasks.classifier.assessment import Assessment
 
 _MISTAKES_KEPT = 10
 _POINTS_KEPT = 500
+_LEAST_PROBABILITY = 1e-12
 
 
-def plot_data(log_probabilities: np.ndarray, truth: np.ndarray, names: list[str], clips: Corpus) -> dict[str, Any]:
-    predicted = log_probabilities.argmax(1)
-    confidence = np.exp(log_probabilities.max(1))
+def plot_data(judged: Assessment) -> dict[str, Any]:
+    """`outcomes` lets two runs be compared clip by clip."""
+    clips = judged.corpus
+    predicted = judged.predicted()
+    confidence = judged.confidences
+    correct = (judged.found == judged.truth).all(1)
     mistakes = []
-    for index in sorted(np.flatnonzero(predicted != truth), key=lambda i: -confidence[i])[:_MISTAKES_KEPT]:
+    for index in sorted(np.flatnonzero(~correct), key=lambda i: -confidence[i])[:_MISTAKES_KEPT]:
         clip = clips.recordings[index]
         file = clips.files[index]
         mistakes.append(
             {
                 "id": clip.id,
                 "label": clip.label,
-                "predicted": names[predicted[index]],
+                "predicted": predicted[index],
                 "confidence": float(confidence[index]),
                 "path": clip.path,
                 "channel": clip.channel,
@@ -31,6 +35,17 @@ def plot_data(log_probabilities: np.ndarray, truth: np.ndarray, names: list[str]
                 "rate": clips.rate,
             }
         )
-    shown = slice(None, None, len(predicted) // _POINTS_KEPT + 1)
-    vectors = log_probabilities[shown, :32].round(2).tolist()
-    return {"mistakes": mistakes, "points": {"labels": [names[c] for c in truth[shown]], "vectors": vectors}}
+    shown = slice(None, None, len(clips) // _POINTS_KEPT + 1)
+    vectors = np.log(judged.probabilities[shown, :32].clip(min=_LEAST_PROBABILITY)).round(2).tolist()
+    return {
+        "mistakes": mistakes,
+        "points": {"labels": [clip.label for clip in clips.recordings[shown]], "vectors": vectors},
+        "curves": judged.curves(),
+        "data": clips.fingerprint,
+        "outcomes": {
+            "groups": judged.groups.tolist(),
+            "truth": [np.flatnonzero(row).tolist() for row in judged.truth],
+            "found": [np.flatnonzero(row).tolist() for row in judged.found],
+            "names": judged.names,
+        },
+    }

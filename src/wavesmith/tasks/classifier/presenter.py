@@ -1,104 +1,99 @@
 """A classifier's run in its report, and on a terminal."""
 
-import base64
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
-from wavesmith.audio.synthetic import wav_bytes
 from wavesmith.errors import AudioError
-from wavesmith.reports.history import History
-from wavesmith.reports.page import Panel, Result, table
+from wavesmith.reports.charts import COLOURS, Axis, chart
+from wavesmith.reports.history import History, Judged
+from wavesmith.reports.page import Panel, table
+from wavesmith.reports.players import player
 from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.rendering import render
 from wavesmith.tasks.classifier.selection.table import candidate_rows, remarks
+from wavesmith.tasks.classifier.tables import breakdowns, class_rows, interval_rows
+from wavesmith.tasks.classifier.verdict import headline, may_blame_labels, paired_gain
 from wavesmith.text import aligned, share_with_interval, text_table
 
 _MOST_CLASSES = 40
 _MOST_CLASSES_IN_TEXT = 20
 _CLIP_SECONDS = 5
-_WIDE_INTERVAL = 0.15
-
-
-def headline(metrics: dict[str, Any]) -> Result:
-    (low, high) = metrics["accuracy_interval"]
-    count = metrics["recordings"]
-    doubt = ("Too few test speakers", "So few groups or clips were judged that the interval is wide.")
-    return Result(
-        "Accuracy",
-        metrics["accuracy"],
-        (low, high),
-        True,
-        f"{count:,} clips",
-        doubt if high - low > _WIDE_INTERVAL else None,
-    )
 
 
 def panels(history: History, audio: bool) -> list[Panel]:
-    metrics = (
-        history.evaluations[-1]["figures"] if history.evaluations else history.cross_validation or history.best or {}
-    )
-    where = "On the same clips as the result."
-    classes = (
-        [label, *(f"{scores[key]:.3f}" for key in ("precision", "recall", "f1")), scores["support"]]
-        for label, scores in metrics["classes"].items()
-    )
-    found = [Panel("Classes", table(["label", "precision", "recall", "F1", "clips"], classes), where)]
-    labels = metrics["labels"]
-    if len(labels) <= _MOST_CLASSES:
-        caption = f"{where} Rows are labels, and columns what they were taken for."
-        found.insert(
-            0,
-            Panel(
-                "Confusion matrix",
-                render("matrix", labels=labels, counts=metrics["confusion"]),
-                caption,
-                len(labels) > 10,
-            ),
-        )
+    judged = history.headline
+    if judged is None:
+        return []
+    metrics = judged.figures
+    where = f"{judged.where}."
+    found = []
     if history.best and "candidates" in history.best:
         header, *candidates = candidate_rows(history.best)
-        caption = " ".join(["These accuracies made the choice, so they flatter it.", *remarks(history.best)])
-        found.insert(0, Panel("Candidates", table(header, candidates), caption, True))
-    if mistakes := history.details.get("mistakes"):
-        rows = (
-            [m["id"], m["label"], m["predicted"], f"{m['confidence']:.0%}", _player(m) if audio else ""]
-            for m in mistakes
-        )
-        caption = "The validation clips on which the model was most sure, and wrong. Some may be wrongly labelled."
-        found.append(
-            Panel("Worst mistakes", table(["clip", "label", "taken for", "confidence", ""], rows), caption, True)
-        )
-    return found
+        caption = "Cross-validated on the training clips. These accuracies made the choice, so they flatter it."
+        found.append(Panel("Candidates", table(header, candidates), " ".join([caption, *remarks(history.best)]), True))
+    labels = metrics["labels"]
+    if "confusion" in metrics and len(labels) <= _MOST_CLASSES:
+        caption = f"{where} Rows are labels, and columns what they were taken for."
+        matrix = render("matrix", labels=labels, counts=metrics["confusion"])
+        found.append(Panel("Confusion matrix", matrix, caption, len(labels) > 10))
+    header, *rows = class_rows(metrics)
+    found.append(Panel("Classes", table(header, rows), where))
+    tables = {"Each class against the rest": interval_rows(metrics), **breakdowns(metrics)}
+    caption = f"{where} In brackets are 95% intervals over groups."
+    found += [Panel(title, table(rows[0], rows[1:]), caption, True) for title, rows in tables.items() if rows]
+    return [*found, *_curves(judged), *_mistakes(judged, audio)]
+
+
+def _curves(judged: Judged) -> list[Panel]:
+    curves = judged.details.get("curves")
+    if not curves:
+        return []
+    classes = judged.figures["classes"]
+    shown = sorted(curves, key=lambda label: classes[label]["roc_auc"])[: COLOURS - 1]
+    caption = f"{judged.where}." + (f" The {len(shown)} hardest classes." if len(shown) < len(curves) else "")
+    roc = {f"{label} ({classes[label]['roc_auc']:.2f})": curves[label]["roc"] for label in shown}
+    precision = {f"{n} ({classes[n]['average_precision']:.2f})": curves[n]["precision_recall"] for n in shown}
+    false_rate, sensitivity, precise = (Axis(n, percent=True) for n in ("1 - specificity", "sensitivity", "precision"))
+    return [
+        Panel("ROC curves", chart(false_rate, sensitivity, lines=roc | {"chance": [(0, 0), (1, 1)]}), caption),
+        Panel("Precision-recall curves", chart(sensitivity, precise, lines=precision), caption),
+    ]
+
+
+def _mistakes(judged: Judged, audio: bool) -> list[Panel]:
+    rows = [
+        [m["id"], m["label"], m["predicted"], f"{m['confidence']:.0%}", _player(m) if audio else ""]
+        for m in judged.details.get("mistakes", [])
+    ]
+    caption = f"{judged.where}: the clips on which the model was most sure, and wrong."
+    caption += " Some may be wrongly labelled." if may_blame_labels(judged.figures) else ""
+    header = ["clip", "label", "taken for", "confidence", ""]
+    return [Panel("Worst mistakes", table(header, rows), caption, True)] if rows else []
 
 
 def _player(mistake: dict[str, Any]) -> Markup:
     """Nothing, if the recording has since moved."""
-    first = round(mistake["start"] * SAMPLE_RATE)
-    end = first + round(min(mistake["seconds"], _CLIP_SECONDS) * SAMPLE_RATE)
+    rate = mistake.get("rate", SAMPLE_RATE)
+    first = round(mistake["start"] * rate)
+    end = first + round(min(mistake["seconds"], _CLIP_SECONDS) * rate)
     with suppress(AudioError):
-        samples = AudioFile(Path(mistake["path"]), mistake.get("channel")).span(first, end).astype(np.float32)
-        content = base64.b64encode(wav_bytes(0.9 * samples / (np.abs(samples).max(initial=0) + 1e-9))).decode()
-        return render("player", content=content)
+        return player(AudioFile(Path(mistake["path"]), mistake.get("channel"), rate).span(first, end), rate)
     return Markup()
 
 
 def text(metrics: dict[str, Any]) -> str:
-    rows = {
-        "Accuracy": share_with_interval(metrics["accuracy"], metrics["accuracy_interval"]),
-        "Macro F1": f"{metrics['macro_f1']:.3f}",
-        "Recordings": f"{metrics['recordings']:,}",
-    }
-    if "calibration_error" in metrics:
-        rows["Calibration"] = f"confidence is off by {metrics['calibration_error']:.1%} on average"
-    if "fold_accuracies" in metrics:
-        each = ", ".join(f"{accuracy:.1%}" for accuracy in metrics["fold_accuracies"])
-        rows["Folds"] = f"mean {metrics['accuracy_mean']:.2%}, deviation {metrics['accuracy_deviation']:.2%}  ({each})"
-    lines = [aligned(rows), "", _class_table(metrics)]
+    result = headline(metrics)
+    said = [f"{verdict}. {reason}" for verdict, reason in result.remarks]
+    said += [f"Left out: {sentence}" for sentence in metrics.get("left_out", [])]
+    lines = [aligned(_summary(metrics)), "", *said, "", _class_table(metrics)]
+    if len(metrics["labels"]) <= _MOST_CLASSES_IN_TEXT and (rows := interval_rows(metrics)):
+        lines += ["", text_table(rows, justify="right")]
+    for title, rows in breakdowns(metrics).items():
+        lines += ["", f"{title}:", text_table(rows)]
     if "candidates" in (own := metrics.get("validation", metrics)):
         lines += ["", "Candidates, by the accuracies that made the choice:", text_table(candidate_rows(own))]
         lines += remarks(own)
@@ -111,16 +106,31 @@ def text(metrics: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _summary(metrics: dict[str, Any]) -> dict[str, str]:
+    result = headline(metrics)
+    rows = {result.name: share_with_interval(result.value, result.interval or (0, 1))}
+    accuracy = share_with_interval(metrics["accuracy"], metrics["accuracy_interval"])
+    if metrics.get("multi_label"):
+        rows |= {"Micro F1": f"{metrics['micro_f1']:.3f}", "Every label right": accuracy}
+    else:
+        rows |= {"Accuracy": accuracy, "Macro F1": f"{metrics['macro_f1']:.3f}"}
+    rows["Recordings"] = f"{metrics['recordings']:,}"
+    if "calibration_error" in metrics:
+        rows["Calibration"] = f"confidence is off by {metrics['calibration_error']:.1%} on average"
+    if "fold_accuracies" in metrics:
+        each = ", ".join(f"{accuracy:.1%}" for accuracy in metrics["fold_accuracies"])
+        spread = f"mean accuracy {metrics['accuracy_mean']:.2%}, deviation {metrics['accuracy_deviation']:.2%}"
+        rows["Folds"] = f"{spread}  ({each})"
+    return rows
+
+
 def _class_table(metrics: dict[str, Any]) -> str:
     """The confusion matrix of many classes is unreadable here. --json has it."""
-    with_matrix = len(metrics["labels"]) <= _MOST_CLASSES_IN_TEXT
-    rows = [
-        ["label", "precision", "recall", "F1", "clips", *(["taken for:", *metrics["labels"]] if with_matrix else [])]
-    ]
-    for (label, scores), counts in zip(metrics["classes"].items(), metrics["confusion"], strict=True):
-        shares = [f"{scores[key]:.3f}" for key in ("precision", "recall", "f1")]
-        rows.append([label, *shares, scores["support"], *(["", *counts] if with_matrix else [])])
+    rows = class_rows(metrics)
+    if "confusion" in metrics and len(metrics["labels"]) <= _MOST_CLASSES_IN_TEXT:
+        matrix = [["taken for:", *metrics["labels"]], *(["", *counts] for counts in metrics["confusion"])]
+        rows = [row + more for row, more in zip(rows, matrix, strict=True)]
     return text_table(rows, justify="right")
 
 
-PRESENTER = Presenter(headline=headline, text=text, panels=panels)
+PRESENTER = Presenter(headline=headline, text=text, panels=panels, paired_gain=paired_gain)

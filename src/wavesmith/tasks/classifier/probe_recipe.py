@@ -15,7 +15,7 @@ from wavesmith.tasks.classifier.probing import (
     fit_head,
     set_head,
 )
-from wavesmith.tasks.classifier.recipe import ClassifierRecipe
+from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 from wavesmith.tasks.common.training_spec import Job
@@ -28,10 +28,10 @@ _COPIES_SHARE = 0.3
 
 
 class ProbeRecipe(ClassifierRecipe):
-    def __init__(self, job: Job[ClassifierSettings], training: Corpus, validation: Corpus, warnings: list[str]) -> None:
+    def __init__(self, job: Job[ClassifierSettings], training: Corpus, validation: Corpus, notes: DataNotes) -> None:
         if job.init is None:
             raise WavesmithError('output.head = "probe" is fitted to a trained encoder. Name a model with --init.')
-        super().__init__(job, training, validation, warnings)
+        super().__init__(job, training, validation, notes)
         self.takes_steps = job.settings.tuned_layers != 0
         self.keeps_features = not job.stream
         keep_statistics(self.objective.model)  # the head is fitted to features of eval mode

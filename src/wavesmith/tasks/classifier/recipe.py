@@ -1,5 +1,7 @@
 """The classifier task's recipe: batches and validation."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.special import log_softmax
@@ -8,12 +10,11 @@ from wavesmith.console import warn
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
-from wavesmith.data.splits import group_ids
 from wavesmith.engine.recipe import BatchKey, Metrics, Monitor
 from wavesmith.metrics.calibration import fit_blend
-from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.store import SavedModel
+from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.probing import class_weights
@@ -28,29 +29,44 @@ _USUAL_BLEND = np.array([1.0, 0.4])
 """The prior for the weights of the network and of the spectrum model."""
 
 
+class DataNotes(NamedTuple):
+    """What reading DATA showed, for the report."""
+
+    warnings: list[str]
+    left_out: list[str]
+
+
 class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
     # Accuracy moves in whole clips, too coarsely to choose between models on a small validation set.
     monitor = Monitor("loss", higher_is_better=False)
     objective: ClassifierObjective
 
-    def __init__(self, job: Job[ClassifierSettings], training: Corpus, validation: Corpus, warnings: list[str]) -> None:
+    def __init__(self, job: Job[ClassifierSettings], training: Corpus, validation: Corpus, notes: DataNotes) -> None:
         super().__init__("classifier", job, training, validation)
         settings = job.settings
         self.window_seconds = float(settings.batch.crop_seconds)
-        self.labels = training.ordered(recording.label for recording in training.recordings)
-        self.classes, _, _ = number_labels(training, self.labels)
-        self.truth, self.names, unknown = number_labels(validation, self.labels)
-        self.warnings = warnings + unknown + self.warnings
+        self.left_out = notes.left_out
+        self.warnings = notes.warnings + self._number_labels() + self.warnings
         self.warnings += group_warnings(validation, "validation", self.provenance.speakers["training"])
-        self.warnings += unchecked_warnings(self.labels, self.truth)
         if job.init and job.init.card.settings.get("ensemble", {}).get("members"):
             self.warnings.append("The --init model is a blend, and only its first member starts this run.")
         warn(*self.warnings)
-        weights = self._class_weights(self.classes)
-        self.sampler = Sampler(settings.batch, training.lengths, weights[self.classes], training.rate)
+        by_clip, in_loss = self._weights()
+        self.sampler = Sampler(settings.batch, training.lengths, by_clip, training.rate)
         self.batches_per_epoch = self.sampler.batches_per_epoch
-        in_loss = np.ones_like(weights) if settings.batch.sampler == "balanced" else weights
         self.ready(ClassifierObjective(settings, torch.from_numpy(in_loss).float()), job.init)
+
+    def _number_labels(self) -> list[str]:
+        """Returns warnings."""
+        self.labels = self.training.ordered(recording.label for recording in self.training.recordings)
+        self.classes, _, _ = number_labels(self.training, self.labels)
+        self.truth, _, unknown = number_labels(self.validation, self.labels)
+        return unknown + unchecked_warnings(self.labels, self.truth)
+
+    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each clip's in the balanced sampler, and each class's in the loss."""
+        weights = self._class_weights(self.classes)
+        return weights[self.classes], np.ones_like(weights) if self.settings.batch.sampler == "balanced" else weights
 
     def draw_crops(self, key: BatchKey, random: np.random.Generator) -> Crops:
         indices = self.sampler.indices(key, random)
@@ -82,17 +98,15 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         blend = fit_blend(logits[is_known], known, _USUAL_BLEND[: logits.shape[1]])
         model.blend.copy_(torch.from_numpy(blend))
         log_probabilities = log_softmax(blend @ logits, axis=1)
-        metrics = classification_metrics(np.exp(log_probabilities), self.truth, self.names, group_ids(self.validation))
-        del metrics["calibration_error"]  # the blend was fitted to these very clips
         loss = float(np.average(-log_probabilities[is_known, known], weights=self._class_weights(known)[known]))
-        details = plot_data(log_probabilities, self.truth, self.names, self.validation)
-        return {
-            "loss": loss,
-            **for_storage(metrics),
-            "blend": blend.tolist(),
-            "warnings": self.warnings,
-            "details": details,
-        }
+        metrics = self._judge(Assessment.of(self.validation, self.labels, np.exp(log_probabilities)))
+        del metrics["calibration_error"]  # the blend was fitted to these very clips
+        return {"loss": loss, **metrics, "blend": blend.tolist()}
+
+    def _judge(self, judged: Assessment) -> Metrics:
+        report = self.settings.report
+        metrics = for_storage(judged.figures(report.by, report.by_subject))
+        return metrics | {"warnings": self.warnings, "left_out": self.left_out, "details": plot_data(judged)}
 
     def facts(self) -> ModelFacts:
         return ModelFacts({"sample_rate": self.training.rate, "window_seconds": self.window_seconds}, self.labels)

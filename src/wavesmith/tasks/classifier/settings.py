@@ -1,12 +1,15 @@
 """The classifier task's settings."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.data.recording import Part, ReadOptions
 from wavesmith.data.settings import LabelledDataSettings
+from wavesmith.engine.settings import Report
 from wavesmith.settings import AUTO, Auto, Dropout, Section
 from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
 from wavesmith.tasks.common.clip_recipe import ClipTaskSettings, TransferSettings
@@ -15,8 +18,15 @@ from wavesmith.tasks.common.clip_recipe import ClipTaskSettings, TransferSetting
 class DataSettings(LabelledDataSettings):
     group_pattern: str | None = None
     """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
+    label_columns: tuple[str, ...] = ()
+    """With output.multi_label: the manifest has a yes-or-no column for each of these labels."""
     validation_share: float = Field(0.12, gt=0, le=0.5)
     """The share of clips held out, in whole groups, when there is no --valid."""
+
+    def read_options(self, part: Part) -> ReadOptions:
+        options = replace(super().read_options(part), label_columns=self.label_columns, keep_cells=True)
+        optional = () if part == "train" else (*options.optional_columns, *self.label_columns)
+        return replace(options, optional_columns=optional)
 
     @field_validator("group_pattern")
     @classmethod
@@ -85,12 +95,20 @@ class SelectionSettings(Section):
     """The most models in the blend."""
 
 
+class ReportSettings(Report):
+    by: tuple[str, ...] = ()
+    """Columns of the manifest. Figures are also given for each of their values."""
+    by_subject: bool = False
+    """Also give figures with each group's clips of one label pooled."""
+
+
 class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     loss: LossSettings = LossSettings()
     probe: ProbeSettings = ProbeSettings()
     selection: SelectionSettings = SelectionSettings()
+    report: ReportSettings = ReportSettings()
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
@@ -98,10 +116,17 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
             unused["selection"] = "it needs --preset auto"
         if not (self.selection.enabled or self.output.head == "probe"):
             unused["probe"] = "it needs --preset released or auto"
+        if self.output.multi_label:
+            keys = ("output.spectrum_model", "loss.log_confusion", "probe.clips", "probe.copies")
+            unused |= dict.fromkeys(keys, "it needs one label a clip")
         return unused
 
     @model_validator(mode="after")
     def _can_be_trained(self) -> Self:
+        if self.data.label_columns and (self.data.label_column or not self.output.multi_label):
+            raise ValueError("data.label_columns needs output.multi_label = true, and no data.label_column")
+        if self.selection.enabled and self.output.multi_label:
+            raise ValueError("the preset auto needs one label a clip. With several, name an encoder with --init")
         if self.ensemble.members:
             raise ValueError("ensemble.members describes a finished blend. Use --preset auto to make one")
         if self.selection.enabled and (self.budget.steps is not None or self.budget.epochs):

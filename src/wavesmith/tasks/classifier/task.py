@@ -59,7 +59,16 @@ def _demo(folder: Path, levels: Path | None) -> DemoData:
 CLASSIFIER = TaskSpec(
     name="classifier",
     model=_model,
-    evaluate_options=("label_column", "group_column", "robustness", "noise", "rooms"),
+    evaluate_options=(
+        "label_column",
+        "group_column",
+        "by",
+        "by_subject",
+        "predictions",
+        "robustness",
+        "noise",
+        "rooms",
+    ),
     network=_network,
     parity_check=_parity_check,
     training=_training,

@@ -7,15 +7,19 @@ import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import label_warnings, with_groups
-from wavesmith.data.splits import hold_out_by_class
+from wavesmith.data.labels import label_warnings, left_out, with_groups
+from wavesmith.data.recording import Part
+from wavesmith.data.splits import hold_out_by_class, hold_out_with_every_label
 from wavesmith.engine.world import World
 from wavesmith.models.card import Card
 from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest
+from wavesmith.tasks.classifier.assessment import check_breakdown
+from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
+from wavesmith.tasks.classifier.multi_label_recipe import MultiLabelRecipe
 from wavesmith.tasks.classifier.probe_recipe import ProbeRecipe
-from wavesmith.tasks.classifier.recipe import ClassifierRecipe
+from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.selection.procedure import ClassifierSelection
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.sizing import choose_width, with_budget
@@ -39,23 +43,36 @@ _SHARED_WITH_ENCODERS = (
 
 def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     data = job.settings.data
-    corpus = with_groups(job.corpus or job.load(job.data, data.read_options("train")), data.group_pattern)
-    warnings = label_warnings(corpus)
+    is_multi_label = job.settings.output.multi_label
+
+    def load(source: Path, part: Part) -> Corpus:
+        return with_groups(job.load(source, data.read_options(part)), data.group_pattern, multi_label=is_multi_label)
+
+    corpus = job.corpus or load(job.data, "train")
+    warnings = [] if is_multi_label else label_warnings(corpus)
+    if job.corpus is None:  # a fold has been told already
+        warnings += confound_warnings(corpus)
+    notes = DataNotes(warnings, [] if job.corpus else left_out(corpus))
     source = job.validation_source(corpus)
     if job.held_out or source:
         training = corpus
-        validation = job.held_out or with_groups(job.load(str(source), data.read_options("valid")), data.group_pattern)
+        validation = job.held_out or load(source or job.data, "valid")
+        notes.left_out.extend([] if job.held_out else left_out(validation))
+    elif is_multi_label:
+        training, validation = hold_out_with_every_label(corpus, data.validation_share)
     else:
         training, validation = hold_out_by_class(corpus, data.validation_share)
+    check_breakdown(validation, job.settings.report.by, job.settings.report.by_subject)
     settings = with_budget(job.settings, training.seconds / 3600)
     if settings.selection.enabled:  # each candidate decides its own sizes
         for_encoders = _for_encoders(settings, training, job.world)
         job = replace(job, settings=settings)
-        selection = ClassifierSelection(job, for_encoders, training, validation, source is None, warnings)
+        selection = ClassifierSelection(job, for_encoders, training, validation, source is None, notes)
         return TrainingSetup.of(selection, settings, [training], [validation], {}, "groups")
     settings = fill_auto(settings, _sizes(settings, training, job.world))
-    recipe = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
-    return recipe(replace(job, settings=settings), training, validation, warnings).setup()
+    recipe: type[ClassifierRecipe] = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
+    recipe = MultiLabelRecipe if is_multi_label else recipe
+    return recipe(replace(job, settings=settings), training, validation, notes).setup()
 
 
 def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:

@@ -47,7 +47,7 @@ def panels(history: History, audio: bool) -> list[Panel]:
     notes = {
         name: "{:.1%} ({:.1%} to {:.1%})".format(p["accuracy"], *p["accuracy_interval"]) for name, p in probes.items()
     }
-    caption = (
+    caption = f"Evaluated on {history.evaluations[-1]['data']}. " + (
         "A logistic regression on each clip's mean and deviation. The gain over the untrained encoder is what counts."
     )
     return [

@@ -13,7 +13,7 @@ from wavesmith.console import warn
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
-from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import Evaluation, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
@@ -21,11 +21,15 @@ from wavesmith.models.store import CARD, SavedModel
 from wavesmith.tasks.speaker.calibration.calibrated import Calibration
 from wavesmith.tasks.speaker.diarization.model import DiarizingModel
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
+from wavesmith.tasks.speaker.plot_data import plot_data
 from wavesmith.tasks.speaker.robustness import against_clean_enrolment
 from wavesmith.tasks.speaker.scoring import NORMS, normalised_scores, trial_metrics
-from wavesmith.tasks.speaker.split import for_speakers, with_speakers
+from wavesmith.tasks.speaker.split import by_speaker, for_speakers, with_speakers
 from wavesmith.tasks.speaker.trials import generate_trials, read_trials
 from wavesmith.tasks.speaker.verification import Verdict, verify
+
+_SPEAKERS_SHOWN = 10
+_CLIPS_SHOWN = 20
 
 
 class SpeakerEvaluation(WithRobustness):
@@ -114,7 +118,11 @@ class SpeakerModel(DiarizingModel):
             corpus = corpus.select(used)
             chosen = replace(chosen, pairs=pairs.reshape(-1, 2))
             embeddings = np.array(self._pipeline.run(clips_of(corpus)))
-            metrics = trial_metrics(score(embeddings, chosen.pairs), chosen, corpus)
+            scores = score(embeddings, chosen.pairs)
+            metrics = trial_metrics(scores, chosen, corpus)
+            shown = [row for rows in list(by_speaker(corpus).values())[:_SPEAKERS_SHOWN] for row in rows[:_CLIPS_SHOWN]]
+            names = [corpus.recordings[row].speaker for row in shown]
+            details = plot_data(scores, chosen.is_target, embeddings[shown], names)
             if channels:
                 metrics["robustness"] = against_clean_enrolment(
                     channels, self._pipeline, corpus, chosen, embeddings, score, metrics
@@ -122,4 +130,4 @@ class SpeakerModel(DiarizingModel):
         metrics["warnings"] = Provenance.of(self._saved).leaks(corpus, "test") + metrics["warnings"]
         warn(*metrics["warnings"])
         metrics |= {"norm": norm, "recordings": len(corpus), "problems": problem_entries(corpus)}
-        return cast(SpeakerEvaluation, {"task": "speaker", **metrics})
+        return cast(SpeakerEvaluation, Evaluation({"task": "speaker", **metrics}, details))

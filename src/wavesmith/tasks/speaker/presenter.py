@@ -16,14 +16,18 @@ def headline(metrics: dict[str, Any]) -> Result:
     count = metrics["speakers"]
     doubt = ("Too few test speakers", f"With {count}, other speakers could give a very different figure.")
     basis = f"{metrics['trials']:,} trials of {count:,} speakers"
-    return Result("EER", metrics["eer"], metrics["eer_interval"], True, basis, doubt if count < _FEW_SPEAKERS else None)
+    is_few = count < _FEW_SPEAKERS
+    return Result("EER", metrics["eer"], metrics["eer_interval"], True, basis, doubt if is_few else None, is_error=True)
 
 
 def panels(history: History, audio: bool) -> list[Panel]:
-    details = history.details
-    if not details or not history.best:
+    judged = history.headline
+    if judged and not judged.details:  # an evaluation of format 1 kept none
+        judged = history.results[0]
+    if not (judged and judged.details):
         return []
-    eer = history.best["eer"]
+    details = judged.details
+    eer = judged.figures["eer"]
     scores = details["scores"]
     speakers = defaultdict(list)
     for speaker, vector in zip(details["points"]["labels"], details["points"]["vectors"], strict=True):
@@ -35,17 +39,17 @@ def panels(history: History, audio: bool) -> list[Panel]:
         Panel(
             "DET curve",
             chart(*rates, lines={"DET": details["det"]}, dots={"EER": [(eer, eer)]}),
-            "On validation trials. Lower left is better.",
+            f"{judged.where}. Lower left is better.",
         ),
         Panel(
             "Scores",
             chart(Axis("cosine"), Axis("share of trials", percent=True), areas=shapes),
-            "Errors lie where the two overlap.",
+            f"{judged.where}. Errors lie where the two overlap.",
         ),
         Panel(
             "Embedding map",
             chart(blank, blank, dots=speakers, width=1040),
-            "Clips of some validation speakers, on their two principal components.",
+            f"{judged.where}. Clips of some speakers, on their two principal components.",
             True,
         ),
     ]

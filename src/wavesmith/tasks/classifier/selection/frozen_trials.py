@@ -39,7 +39,7 @@ class FrozenTrials:
         self.share = share
         self.augmenter = Augmenter(job.settings.augment, data.corpus)
         self.candidates: list[FrozenCandidate] = []
-        self.left_out: dict[str, str] = {}
+        self.not_tried: dict[str, str] = {}
         """Why, by name."""
         self._seconds_a_gigaflop = 0.0
 
@@ -51,14 +51,14 @@ class FrozenTrials:
         known = RELEASED.get(name)
         gigaflops = (known and known.gigaflops) or 0.0
         if self.candidates and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
-            self.left_out[name] = "too slow for the budget"
+            self.not_tried[name] = "too slow for the budget"
             return
         try:
             with self.clock.stopped():
                 model = workshop.fetch(name)
         except WavesmithError as error:
             warn(f"{name} is left out. {error}")
-            self.left_out[name] = "could not be fetched or read"
+            self.not_tried[name] = "could not be fetched or read"
             return
         if any(model.folder == candidate.source.folder for candidate in self.candidates):
             return
@@ -68,7 +68,7 @@ class FrozenTrials:
         if candidate := self._cut_to_fit(whole) if self.candidates else whole:
             self._fit(candidate)
         else:
-            self.left_out[name] = "too slow for the budget"
+            self.not_tried[name] = "too slow for the budget"
 
     def add_copies(self) -> None:
         """The time that is left goes to the best."""

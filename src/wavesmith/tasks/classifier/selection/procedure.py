@@ -9,18 +9,17 @@ from scipy.special import log_softmax
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
-from wavesmith.data.splits import group_ids
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_bytes, write_json
-from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
 from wavesmith.settings import updated
+from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.probing import ProbeData, class_weights
-from wavesmith.tasks.classifier.recipe import ClassifierRecipe
+from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.selection.assembly import blended_model, candidate_table
 from wavesmith.tasks.classifier.selection.blending import choose_blend, clip_losses, is_clear_gain
 from wavesmith.tasks.classifier.selection.candidates import Candidate, FrozenCandidate
@@ -51,7 +50,7 @@ class ClassifierSelection(Selection):
         training: Corpus,
         held_out: Corpus,
         may_refit: bool,
-        warnings: list[str],
+        notes: DataNotes,
     ) -> None:
         """With `may_refit`, the held-out clips came from the training data, and go back into it after the result."""
         if job.world.size > 1:
@@ -63,8 +62,9 @@ class ClassifierSelection(Selection):
         self.held_out = held_out
         self.may_refit = may_refit
         self.labels = training.ordered(recording.label for recording in training.recordings)
-        self.truth, self.names, unknown = number_labels(held_out, self.labels)
-        self.warnings = warnings + unknown + unchecked_warnings(self.labels, self.truth)
+        self.truth, _, unknown = number_labels(held_out, self.labels)
+        self.left_out = notes.left_out
+        self.warnings = notes.warnings + unknown + unchecked_warnings(self.labels, self.truth)
         self.folder = RunFolder(job.run)
 
     def run(self, workshop: Workshop) -> Metrics:
@@ -81,14 +81,14 @@ class ClassifierSelection(Selection):
         trials = TrainedTrials(self.job, whole, compared, self.window_seconds, clock, workshop)
         candidates = [*frozen.candidates, *self._try_trained(trials, frozen, clock)]
         if not candidates:
-            reasons = "".join(f"\n  {name}: {reason}" for name, reason in frozen.left_out.items())
+            reasons = "".join(f"\n  {name}: {reason}" for name, reason in frozen.not_tried.items())
             raise WavesmithError(f"{self.job.data}: no candidate could be tried. Name one with --init.{reasons}")
         members = self._choose(candidates, compared)
         provenance = Provenance.of_all(member.source for member in members).adding("training", self.training)
         metrics = self._judge(members, provenance)
         details = metrics.pop("details")
         metrics["candidates"] = candidate_table(candidates, members, compared.classes)
-        metrics["left_out"] = frozen.left_out
+        metrics["not_tried"] = frozen.not_tried
         refitted = [member for member in members if isinstance(member, FrozenCandidate) and self.may_refit]
         for member in refitted:
             member.refit(compared, ProbeData(self.held_out, self.truth, np.empty(0)))
@@ -118,7 +118,7 @@ class ClassifierSelection(Selection):
         settings = self.job.settings
         selection = settings.selection
         if trials.fold is None:
-            frozen.left_out["fast"] = "each fold holds all the clips of some class"
+            frozen.not_tried["fast"] = "each fold holds all the clips of some class"
             return []
         candidates: list[Candidate] = []
         seconds = clock.left(_BEFORE_THE_RESULT) * (_TUNING_SHARE if selection.from_scratch else 1)
@@ -162,7 +162,8 @@ class ClassifierSelection(Selection):
         warn(*self.warnings)
         logits = np.sum([weight * member.logits(held_out) for member, weight in members.items()], axis=0)
         log_probabilities = log_softmax(logits, axis=1)
-        metrics = classification_metrics(np.exp(log_probabilities), self.truth, self.names, group_ids(held_out))
+        judged = Assessment.of(held_out, self.labels, np.exp(log_probabilities))
+        metrics = judged.figures(self.job.settings.report.by, self.job.settings.report.by_subject)
         is_known = self.truth < len(self.labels)
         known = self.truth[is_known]
         counts = class_weights(known, self.job.settings.loss.balance)[known]
@@ -170,7 +171,8 @@ class ClassifierSelection(Selection):
             "loss": float(clip_losses(logits[is_known], known, counts).mean()),
             **for_storage(metrics),
             "warnings": self.warnings,
-            "details": plot_data(log_probabilities, self.truth, self.names, held_out),
+            "left_out": self.left_out,
+            "details": plot_data(judged),
         }
 
     def _record(self, metrics: Metrics, details: Metrics, members: dict[Candidate, float], clock: Clock) -> None:

@@ -31,8 +31,8 @@ def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
-    left_out = [f"Not tried: {name} ({reason})." for name, reason in metrics["left_out"].items()]
-    return left_out + ([_REFITTED] if metrics["refitted"] else [])
+    not_tried = [f"Not tried: {name} ({reason})." for name, reason in metrics["not_tried"].items()]
+    return not_tried + ([_REFITTED] if metrics["refitted"] else [])
 
 
 def _has_trained(metrics: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from wavesmith.inference.loaded_model import ProblemEntry
-from wavesmith.metrics.classification import accuracy_interval
+from wavesmith.metrics.intervals import share_interval
 
 
 class OpenSetFigures(TypedDict):
@@ -46,7 +46,7 @@ def open_set_figures(
         return float(outcome[among].mean()) if among.any() else None
 
     def interval(outcome: np.ndarray, among: np.ndarray) -> list[float] | None:
-        return accuracy_interval(outcome[among], speakers[among]) if among.any() else None
+        return share_interval(outcome[among], speakers[among]) if among.any() else None
 
     return OpenSetFigures(
         named=share(is_accepted & is_nearest, is_enrolled),

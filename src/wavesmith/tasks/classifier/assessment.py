@@ -1,0 +1,144 @@
+"""From a corpus and a model's probabilities to every figure of a validation, an evaluation or a cross-validation."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wavesmith.data.corpus import Corpus
+from wavesmith.data.formats.tables import column_name
+from wavesmith.data.labels import label_matrix, number_labels
+from wavesmith.data.recording import LABEL_SEPARATOR
+from wavesmith.data.splits import group_ids
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.metrics.classification import classification_metrics
+from wavesmith.metrics.intervals import resampled_counts
+from wavesmith.metrics.multi_label import multi_label_metrics
+from wavesmith.metrics.ranking import class_curves, class_metrics
+
+_MOST_CLASSES_IN_DETAIL = 100
+_MOST_SUBGROUPS = 200
+_BULKY = ("confusion", "labels", "calibration_error")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    corpus: Corpus
+    names: list[str]
+    """The model's labels, then any that it does not know."""
+    truth: np.ndarray
+    """(clips, names) booleans."""
+    probabilities: np.ndarray
+    """(clips, names)."""
+    thresholds: np.ndarray | None
+    """(clips, names), if a clip may have several labels."""
+    groups: np.ndarray
+
+    @classmethod
+    def of(
+        cls, corpus: Corpus, labels: list[str], probabilities: np.ndarray, thresholds: np.ndarray | None = None
+    ) -> "Assessment":
+        """`thresholds` are for each label, or for each clip and label."""
+        truth, names, _ = (number_labels if thresholds is None else label_matrix)(corpus, labels)
+        unknown = ((0, 0), (0, len(names) - len(labels)))
+        if thresholds is None:
+            truth = truth[:, None] == np.arange(len(names))
+        else:
+            thresholds = np.pad(np.broadcast_to(thresholds, probabilities.shape), unknown, constant_values=1)
+        return cls(corpus, names, truth, np.pad(probabilities, unknown), thresholds, group_ids(corpus))
+
+    @property
+    def found(self) -> np.ndarray:
+        if self.thresholds is None:
+            return self.probabilities.argmax(1)[:, None] == np.arange(len(self.names))
+        return self.probabilities >= self.thresholds
+
+    @property
+    def confidences(self) -> np.ndarray:
+        return confidences(self.probabilities, None if self.thresholds is None else self.found)
+
+    def predicted(self) -> list[str]:
+        names = np.array(self.names, object)
+        return [LABEL_SEPARATOR.join(names[row]) for row in self.found]
+
+    def plain_figures(self) -> dict[str, Any]:
+        if self.thresholds is None:
+            return classification_metrics(self.probabilities, self.truth.argmax(1), self.names, self.groups)
+        return multi_label_metrics(self.found, self.truth, self.names, self.groups)
+
+    def figures(self, by: Sequence[str] = (), by_subject: bool = False) -> dict[str, Any]:
+        metrics = self._with_class_figures()
+        if by:
+            metrics["subgroups"] = {column: self._subgroups(column) for column in by}
+        if by_subject:
+            metrics["by_subject"] = _lean(self._pooled()._with_class_figures())
+        return metrics
+
+    def curves(self) -> dict[str, dict[str, list[list[float]]]]:
+        if len(self.names) > _MOST_CLASSES_IN_DETAIL:
+            return {}
+        columns = zip(self.names, self.probabilities.T, self.truth.T, strict=True)
+        return {name: class_curves(scores, true) for name, scores, true in columns if true.any() and not true.all()}
+
+    def _with_class_figures(self) -> dict[str, Any]:
+        metrics = self.plain_figures()
+        if len(self.names) <= _MOST_CLASSES_IN_DETAIL:
+            resamples = resampled_counts(self.groups)
+            columns = zip(self.names, self.probabilities.T, self.truth.T, self.found.T, strict=True)
+            for name, scores, is_true, is_found in columns:
+                metrics["classes"][name] |= class_metrics(scores, is_true, is_found, self.groups, resamples)
+        return metrics
+
+    def _select(self, rows: Sequence[int]) -> "Assessment":
+        thresholds = None if self.thresholds is None else self.thresholds[rows]
+        truth = self.truth[rows]
+        return Assessment(
+            self.corpus.select(rows), self.names, truth, self.probabilities[rows], thresholds, self.groups[rows]
+        )
+
+    def _subgroups(self, column: str) -> dict[str, dict[str, Any]]:
+        parts = {value: self._select(rows) for value, rows in subgroup_rows(self.corpus, column).items()}
+        return {value: _lean(part._with_class_figures()) for value, part in parts.items() if part.truth.any()}
+
+    def _pooled(self) -> "Assessment":
+        """A row for each subject and label, with the mean of those clips' probabilities."""
+        members = defaultdict(list)
+        for row, recording in enumerate(self.corpus.recordings):
+            members[recording.speaker or f"\0{row}", self.truth[row].tobytes()].append(row)
+        means = np.array([self.probabilities[rows].mean(0) for rows in members.values()])
+        return replace(self._select([rows[0] for rows in members.values()]), probabilities=means)
+
+
+def confidences(probabilities: np.ndarray, found: np.ndarray | None) -> np.ndarray:
+    """The probability of the label; or with several, that of the least sure decision, for or against."""
+    return probabilities.max(-1) if found is None else np.where(found, probabilities, 1 - probabilities).min(-1)
+
+
+def check_breakdown(corpus: Corpus, by: Sequence[str], by_subject: bool) -> None:
+    """So that a wrong name shows before the work."""
+    for column in by:
+        subgroup_rows(corpus, column)
+    if by_subject and not any(recording.speaker for recording in corpus.recordings):
+        raise WavesmithError(f"--by-subject: the clips of {corpus.source} have no groups. Give --group-column.")
+
+
+def subgroup_rows(corpus: Corpus, column: str) -> dict[str, list[int]]:
+    """Values that differ only in letter case are one subgroup."""
+    sheets = [{"group": recording.speaker} | dict(recording.cells) for recording in corpus.recordings]
+    name = column_name(column)
+    if not any(name in sheet for sheet in sheets):
+        raise WavesmithError(f"--by {column}: {corpus.source} has no such column. It has {some_of(sheets[0], 30)}.")
+    spellings: dict[str, str] = {}
+    rows = defaultdict(list)
+    for row, sheet in enumerate(sheets):
+        value = sheet.get(name) or "(empty)"
+        rows[spellings.setdefault(value.casefold(), value)].append(row)
+    if len(rows) > _MOST_SUBGROUPS:
+        raise WavesmithError(f"--by {column}: has {len(rows):,} values, and the limit is {_MOST_SUBGROUPS}.")
+    return dict(sorted(rows.items()))
+
+
+def _lean(metrics: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in metrics.items() if name not in _BULKY}

@@ -1,0 +1,39 @@
+"""A table with a row for each clip that was judged."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wavesmith.files import write_csv
+from wavesmith.outputs import OutputKind, first_bytes
+from wavesmith.tasks.classifier.assessment import Assessment
+from wavesmith.tasks.common.sheet_columns import other_columns
+
+_COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group")
+PREDICTIONS = OutputKind(
+    "a table of predictions", lambda path: first_bytes(path).startswith(",".join(_COLUMNS).encode())
+)
+
+
+def prediction_rows(judged: Assessment, folds: np.ndarray | None = None) -> list[dict[str, object]]:
+    """With several labels, `label_probability` is the lowest of theirs."""
+    own = np.where(judged.truth, judged.probabilities, 1).min(1)
+    rows = []
+    for row, (clip, predicted, confidence) in enumerate(
+        zip(judged.corpus.recordings, judged.predicted(), judged.confidences.tolist(), strict=True)
+    ):
+        cells = (clip.id, clip.label, predicted, confidence, float(own[row]), clip.speaker)
+        fold = {} if folds is None else {"fold": int(folds[row]) + 1}
+        rows.append(dict(zip(_COLUMNS, cells, strict=True)) | fold)
+    return rows
+
+
+def write_predictions(path: Path, judged: Assessment, folds: np.ndarray | None = None) -> None:
+    rows = prediction_rows(judged, folds)
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    columns |= {
+        f"probability_{name}": column.tolist()
+        for name, column in zip(judged.names, judged.probabilities.T, strict=True)
+    }
+    columns |= other_columns([recording.cells for recording in judged.corpus.recordings], columns)
+    write_csv(path, columns, zip(*columns.values(), strict=True))
