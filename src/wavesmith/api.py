@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wavesmith.inference.inputs import Results
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
+    from wavesmith.tasks.detector.model import DetectorModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
     from wavesmith.tasks.speaker.diarization.results import Diarization
     from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
@@ -123,6 +124,8 @@ def tune(
 def load(model: AnyPath, *, task: Literal["speaker"], device: str = "auto") -> "SpeakerModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["classifier"], device: str = "auto") -> "ClassifierModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["detector"], device: str = "auto") -> "DetectorModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["pretrain"], device: str = "auto") -> "PretrainedModel": ...
 @overload
@@ -334,7 +337,7 @@ def register_task(
 ) -> None:
     """A task whose network gives `outputs` numbers for a recording. `target` turns a label into numbers, and `loss`
     a batch's outputs and targets into their mean loss."""
-    if name in (*TASKS, "custom"):
+    if name in (*TASKS, "custom") and name != "detector":  # programs of an earlier release may use that name
         raise WavesmithError(f"The name {name} is taken.")
     plugins.add(plugins.TASKS, name, plugins.UserTask(outputs, target, loss))
 

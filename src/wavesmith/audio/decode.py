@@ -5,7 +5,7 @@ level, and a model sees the same numbers whichever way a recording reaches it.
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
@@ -85,15 +85,19 @@ class AudioFile:
             raise AudioError(self.name, "broken", f"cannot be decoded as audio ({error.strerror})") from error
 
     def span(self, first: int, end: int) -> np.ndarray:
+        return self.spans([(first, end)])[0]
+
+    def spans(self, places: Sequence[tuple[int, int]]) -> list[np.ndarray]:
         """Decoded from the start, since seeking would not give the very same samples."""
-        parts = []
+        parts: list[list[np.ndarray]] = [[] for _ in places]
         passed = 0
         for block in self:
-            parts.append(block[max(first - passed, 0) : end - passed].copy())
+            for own, (first, end) in zip(parts, places, strict=True):
+                own.append(block[max(first - passed, 0) : max(end - passed, 0)].copy())
             passed += len(block)
-            if passed >= end:
+            if passed >= max(end for _, end in places):
                 break
-        return np.concatenate(parts)
+        return list(map(np.concatenate, parts))
 
     def header(self) -> Header:
         """Zeros where it does not say, or cannot be read."""

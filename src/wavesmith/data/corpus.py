@@ -126,7 +126,7 @@ class Corpus:
 
 
 def scan_corpus(
-    source: str | Path,
+    source: str | Path | Listing,
     options: ReadOptions | None = None,
     *,
     min_seconds: float = MIN_SECONDS,
@@ -136,7 +136,9 @@ def scan_corpus(
     options = options or ReadOptions()
     with collector_paused():
         files = None
-        if is_prepared(Path(source)):
+        if isinstance(source, Listing):
+            listing = source
+        elif is_prepared(Path(source)):
             refuse_columns(Path(source), options)
             listing, files = read_index(Path(source), options.sample_rate)
         else:
@@ -163,7 +165,7 @@ def scan_corpus(
 
 
 def load_corpus(
-    source: str | Path,
+    source: str | Path | Listing,
     options: ReadOptions | None = None,
     *,
     min_seconds: float = MIN_SECONDS,

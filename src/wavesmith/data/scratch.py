@@ -10,17 +10,24 @@ from filelock import FileLock, Timeout
 
 from wavesmith.data.cache import AudioCache, cache_root
 from wavesmith.data.corpus import Corpus, load_corpus
-from wavesmith.data.recording import ReadOptions
+from wavesmith.data.recording import Listing, ReadOptions
 from wavesmith.errors import WavesmithError
 
 _HELD = ".held"
 
 
 @contextmanager
-def scratch_corpus(source: str | Path, options: ReadOptions | None = None, reuse: bool = False) -> Iterator[Corpus]:
+def scratch_corpus(
+    source: str | Path | Listing, options: ReadOptions | None = None, reuse: bool = False
+) -> Iterator[Corpus]:
     """With `reuse`, data that training has decoded already is taken from there."""
     options = options or ReadOptions()
-    if reuse and AudioCache(Path(source), options.sample_rate).folder.is_dir():
+    if (
+        reuse
+        and AudioCache(
+            source.source if isinstance(source, Listing) else Path(source), options.sample_rate
+        ).folder.is_dir()
+    ):
         yield load_corpus(source, options)
         return
     remove_abandoned_scratch()

@@ -1,7 +1,10 @@
 """Settings of how DATA is read."""
 
+import re
 from dataclasses import replace
 from typing import Literal
+
+from pydantic import Field, field_validator
 
 from wavesmith.data.recording import Part, ReadOptions
 from wavesmith.settings import Section
@@ -26,3 +29,19 @@ class LabelledDataSettings(FolderSettings):
         columns = (self.label_column, self.group_column)
         options = replace(super().read_options(part), label_column=self.label_column, group_column=self.group_column)
         return options if part == "train" else replace(options, optional_columns=columns)
+
+
+class GroupedDataSettings(LabelledDataSettings):
+    group_pattern: str | None = None
+    """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
+    validation_share: float = Field(0.12, gt=0, le=0.5)
+    """The share held out, in whole groups, when there is no --valid."""
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from error
+        return pattern

@@ -33,6 +33,11 @@ class Results(dict[str, T]):
     warnings: list[str]
 
 
+def listed_ids(inputs: Sequence[str | Path], rate: int) -> list[str]:
+    """Nothing is decoded."""
+    return _open_inputs(inputs, [], [], rate)[0]
+
+
 def manifest_cells(inputs: Sequence[str | Path]) -> dict[str, tuple[tuple[str, str], ...]]:
     """By id, the rows of those inputs that are manifests, or were prepared from one."""
     recordings = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,8 +54,8 @@ class Basis(NamedTuple):
     """Whether the user left the choice of preset to us."""
     legacy_settings: Mapping[str, Any]
     """For settings that came after the run began, the values under which it goes on as before."""
-    chosen_rate: int | None = None
-    """What a sample rate of "auto" came to."""
+    chosen_features: Table | None = None
+    """What the data decided of [features], such as a sample rate of "auto"."""
 
 
 @dataclass(frozen=True)
@@ -128,15 +128,19 @@ def _at_its_rate(
         base = layer if is_whole else base
         given = set() if is_whole else given | set(layer.get("features", ()))
 
-    def choose() -> int:
-        start = check(training.settings, table | {"features": base.get("features", {})}, "train")
-        return basis.chosen_rate or training.choose_rate(request.data, start)
+    chosen = dict(basis.chosen_features or {})
+    start = partial(check, training.settings, table | {"features": base.get("features", {})}, "train")
+
+    def choose_rate() -> int:
+        chosen["sample_rate"] = chosen.get("sample_rate") or training.choose_rate(request.data, start())
+        return int(chosen["sample_rate"])
 
     base_rate = base.get("features", {}).get("sample_rate", SAMPLE_RATE)
-    decided = with_sample_rate(features, base_rate, given, init, choose)
-    if features["sample_rate"] == AUTO:
-        basis = basis._replace(chosen_rate=decided.get("sample_rate"))
-    return table | {"features": decided}, basis
+    features = with_sample_rate(features, base_rate, given, init, choose_rate)
+    if training.suit_features and base_rate == AUTO and not init and "kind" not in given:
+        chosen = training.suit_features(request.data, start(), features["sample_rate"]) | chosen
+        features |= {key: value for key, value in chosen.items() if key not in given}
+    return table | {"features": features}, basis._replace(chosen_features=chosen or None)
 
 
 def _init_card(path: Path, task: TaskSpec) -> Card:

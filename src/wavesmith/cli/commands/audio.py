@@ -1,4 +1,4 @@
-"""embed, verify, classify and features: an audio model at work."""
+"""embed, verify, classify, detect and features: an audio model at work."""
 
 from dataclasses import asdict
 from typing import Any
@@ -37,6 +37,18 @@ def add_commands(commands: Commands) -> None:
         "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
     )
 
+    parser = add_command(
+        commands, "detect", detect, "Write the events in each recording, with their times.", model=True
+    )
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
+    parser.add_argument(
+        "--out", metavar="FILE.csv", required=True, help="or a folder, for Audacity's and Raven's files"
+    )
+    parser.add_argument("--threshold", type=float, metavar="P", help="for every class; default: each one's fitted one")
+    parser.add_argument(
+        "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
+    )
+
     parser = add_command(commands, "features", features, "Write frame features for each recording.", model=True)
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
     parser.add_argument("--out", metavar="FILE.npz", required=True, help="gets a frames x size array for each id")
@@ -56,6 +68,12 @@ def classify(model: str, inputs: list[str], out: str, device: str, **options: An
     from wavesmith.workflows.predict import write_labels
 
     write_labels(load_for("classify", "classifier", model, device), inputs, out, **options)
+
+
+def detect(model: str, inputs: list[str], out: str, threshold: float | None, verbatim: bool, device: str) -> None:
+    from wavesmith.workflows.detect import write_events
+
+    write_events(load_for("detect events", "detector", model, device), inputs, out, threshold, verbatim)
 
 
 def features(model: str, inputs: list[str], out: str, device: str) -> None:

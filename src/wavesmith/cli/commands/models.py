@@ -39,6 +39,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--rooms", metavar="FOLDER", help="impulse responses for --robustness; default: synthetic")
     parser.add_argument("--train", metavar="DATA", help="pretrain: fit the probe to this; default: cross-validate")
     parser.add_argument("--group-pattern", metavar="REGEX", help="pretrain: finds the group in a file's name")
+    events = parser.add_argument_group("a detector, which also takes --collar and --threshold")
+    events.add_argument("--onsets-only", action="store_const", const=True, help="do not judge the events' ends")
+    events.add_argument("--segment-seconds", type=float, metavar="SECONDS", help="for segment F1; default: 1")
+    events.add_argument("--regions", metavar="FILE.uem", help="those that were annotated; default: any in DATA")
     diarization.add_evaluation_options(parser)
     voices.add_operating_point(parser.add_argument_group("identification, with a GALLERY in place of the MODEL"))
 

@@ -174,7 +174,9 @@ def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("--mlflow", metavar="URI", nargs="?", const="local", help="also log there, or to RUN/mlflow.db")
     parser.add_argument("--no-audio", action="store_true", help="leave your recordings out of the report")
     add_columns(parser)
-    parser.add_argument("--group-pattern", metavar="REGEX", help="classifier: finds the group in a file's name")
+    parser.add_argument(
+        "--group-pattern", metavar="REGEX", help="classifier, detector: finds the group in a file's name"
+    )
     parser.add_argument("--multi-label", action="store_true", help="classifier: a clip may have several, as a;b")
     parser.add_argument("--label-columns", metavar="A,B,...", help="classifier: a yes-or-no column for each label")
     add_breakdown(parser)

@@ -1,41 +1,28 @@
 """The classifier task's settings."""
 
-import re
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.recording import Part, ReadOptions
-from wavesmith.data.settings import LabelledDataSettings
+from wavesmith.data.settings import GroupedDataSettings
 from wavesmith.engine.settings import Report
 from wavesmith.settings import AUTO, Auto, Dropout, Section
 from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
-from wavesmith.tasks.common.clip_recipe import ClipTaskSettings, TransferSettings
+from wavesmith.tasks.common.audio_settings import TransferSettings
+from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
 
 
-class DataSettings(LabelledDataSettings):
-    group_pattern: str | None = None
-    """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
+class DataSettings(GroupedDataSettings):
     label_columns: tuple[str, ...] = ()
     """With output.multi_label: the manifest has a yes-or-no column for each of these labels."""
-    validation_share: float = Field(0.12, gt=0, le=0.5)
-    """The share of clips held out, in whole groups, when there is no --valid."""
 
     def read_options(self, part: Part) -> ReadOptions:
         options = replace(super().read_options(part), label_columns=self.label_columns, keep_cells=True)
         optional = () if part == "train" else (*options.optional_columns, *self.label_columns)
         return replace(options, optional_columns=optional)
-
-    @field_validator("group_pattern")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"is not a regular expression: {error}") from error
-        return pattern
 
 
 class BatchSettings(Section):

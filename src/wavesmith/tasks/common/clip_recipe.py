@@ -3,12 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeInt, model_validator
 from torch import Tensor, nn
 
 from wavesmith.augment.augmenter import Augmenter
@@ -16,53 +15,19 @@ from wavesmith.augment.pipeline import COPIES, augment_waveforms, augmented_feat
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.data.corpus import Corpus
 from wavesmith.engine.recipe import Batch, BatchKey, Objective
-from wavesmith.engine.settings import EngineSettings
-from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
-from wavesmith.settings import AUTO, Auto, Section
+from wavesmith.tasks.common.audio_settings import AudioTaskSettings
 from wavesmith.tasks.common.recipe import TaskRecipe
 from wavesmith.tasks.common.training_spec import Job, TrainingSetup
-from wavesmith.tasks.common.transfer import freeze_below, take_parts
+from wavesmith.tasks.common.transfer import start_from
 
 
-class TransferSettings(Section):
-    freeze: tuple[Literal["encoder", "convolutions", "recurrent"], ...] = ()
-    """What keeps its --init weights: the encoder, or deepspeech2's convolutions or recurrent layers, whose
-    batch-norm still learns."""
-    top_layers: NonNegativeInt | Auto | None = None
-    """Only this many of a released encoder's last layers learn. auto is half of them. Unset lets all of it learn."""
-
-
-class ClipTaskSettings(ClipNetworkSettings, EngineSettings):
-    augment: AugmentSettings = AugmentSettings()
-    transfer: TransferSettings = TransferSettings()
-
-    def unused(self) -> dict[str, str]:
-        unused = self.augment.unused(self.features)
-        if "encoder" in self.transfer.freeze:
-            unused["transfer.top_layers"] = "the encoder is frozen"
-        return unused
-
-    @property
-    def tuned_layers(self) -> int | None:
-        """None if the whole encoder learns."""
-        if "encoder" in self.transfer.freeze or not self.encoder.is_trainable:
-            return 0
-        if self.transfer.top_layers == AUTO:
-            return max(1, self.encoder.layer_count // 2) if self.encoder.layer_count else None
-        return self.transfer.top_layers
-
-    @model_validator(mode="after")
-    def _frozen_parts_exist(self) -> Self:
-        if unknown := set(self.transfer.freeze) - {"encoder", *self.encoder.part_names}:
-            raise ValueError(f"transfer.freeze: {self.encoder.kind} has no {min(unknown)}. Use optimiser.groups")
-        if isinstance(self.transfer.top_layers, int) and self.transfer.top_layers > self.encoder.layer_count:
-            raise ValueError(f"transfer.top_layers: {self.encoder.kind} has {self.encoder.layer_count} to count from")
-        return self
+class ClipTaskSettings(ClipNetworkSettings, AudioTaskSettings):
+    pass
 
 
 S = TypeVar("S", bound=ClipTaskSettings)
@@ -113,9 +78,8 @@ class ClipRecipe(TaskRecipe[S]):
 
     def __init__(self, task: str, job: Job[S], training: Corpus, validation: Corpus) -> None:
         super().__init__(task, job)
-        for key, value in job.settings.transfer:
-            if value not in ((), None) and not job.init:
-                raise WavesmithError(f"transfer.{key} would freeze random weights. Name a model with --init.")
+        if not job.init:
+            job.settings.refuse_freezing()
         self.training = training
         self.validation = validation
         self.augmenter = Augmenter(job.settings.augment, training)
@@ -133,9 +97,7 @@ class ClipRecipe(TaskRecipe[S]):
         """The last step of a task's constructor."""
         self.objective = objective.to(self.world.device)
         if init:
-            take_parts(objective.model, init, self.settings.transfer.freeze)
-            if self.settings.transfer.top_layers is not None and self.settings.tuned_layers is not None:
-                freeze_below(objective.model, self.settings.tuned_layers)
+            start_from(objective.model, init, self.settings)
             with torch.no_grad():
                 self.start_head(init)
 

@@ -11,7 +11,7 @@ from wavesmith.console import warn
 from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
 from wavesmith.data.cache import AudioCache
 from wavesmith.data.corpus import Corpus, load_corpus
-from wavesmith.data.recording import ReadOptions
+from wavesmith.data.recording import Listing, ReadOptions
 from wavesmith.data.streaming import StreamedAudio
 from wavesmith.data.summary import amounts
 from wavesmith.engine.recipe import Metrics, Monitor, Recipe
@@ -47,7 +47,7 @@ class Job(Generic[S]):
     candidates: Mapping[str, SavedModel] = field(default_factory=dict)
     """For a selection, the --init models by name. There is no `init` then."""
 
-    def load(self, source: str | Path, options: ReadOptions) -> Corpus:
+    def load(self, source: str | Path | Listing, options: ReadOptions) -> Corpus:
         """At the rate of the run's front end."""
         options = replace(options, sample_rate=cast(FrameNetworkSettings, self.settings).features.rate)
         corpus = load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
@@ -125,6 +125,8 @@ class TrainingSpec(Generic[S]):
     """Its second argument is the number of folds."""
     choose_rate: Callable[[Path, S], int] = _rate_for_clips
     """For a sample rate of "auto", from DATA."""
+    suit_features: Callable[[Path, S, int], Table] | None = None
+    """Keys of [features] that suit DATA at this rate, where the preset leaves the rate to the data too."""
     network_tables: tuple[str, ...] = ("features", "encoder", "adapter")
     """The settings that an --init model dictates."""
     preset_for_init: Callable[[Card], str] = lambda init: "fast"

@@ -8,7 +8,14 @@ from torch.nn.modules.dropout import _DropoutNd
 
 from wavesmith.inference.torch_runtime import fill, weights_under
 from wavesmith.models.store import SavedModel
-from wavesmith.nn.networks import AudioNetwork, ClipNetwork, part_prefixes, rename_prefixes
+from wavesmith.nn.networks import AudioNetwork, part_prefixes, rename_prefixes
+from wavesmith.tasks.common.audio_settings import AudioTaskSettings
+
+
+def start_from(network: AudioNetwork, init: SavedModel, settings: AudioTaskSettings) -> None:
+    take_parts(network, init, settings.transfer.freeze)
+    if settings.transfer.top_layers is not None and settings.tuned_layers is not None:
+        freeze_below(network, settings.tuned_layers)
 
 
 def take_parts(network: AudioNetwork, init: SavedModel, freeze: Collection[str] = ()) -> None:
@@ -29,7 +36,7 @@ def take_parts(network: AudioNetwork, init: SavedModel, freeze: Collection[str] 
             parameter.requires_grad_(False)
 
 
-def freeze_below(network: ClipNetwork, top_layers: int) -> None:
+def freeze_below(network: AudioNetwork, top_layers: int) -> None:
     """Of the encoder, pooling and projection, only the encoder's top layers go on learning.
 
     Their batch-norm keeps its statistics: a few minutes of small batches would only spoil those.
@@ -37,8 +44,9 @@ def freeze_below(network: ClipNetwork, top_layers: int) -> None:
     learning = [weight for layer in network.encoder.top_layers(top_layers) for weight in layer.parameters()]
     learning += network.encoder.named_parts().get("mix", [])
     learning = [weight for weight in learning if weight.requires_grad]
-    for part in (network.encoder, network.pooling, network.projection):
-        _freeze(part)
+    for prefix, part in network.transferable_parts().items():
+        if prefix != "adapter.":
+            _freeze(part)
     for weight in learning:
         weight.requires_grad_(True)
 

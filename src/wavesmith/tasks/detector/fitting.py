@@ -1,0 +1,128 @@
+"""Each class's threshold and smoothing, fitted to validation recordings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.events import Tolerance, match, within
+from wavesmith.tasks.detector.data import EventCorpus
+from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeline
+
+_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+_ROUNDS = 2
+_LEAST_GAIN = 2
+"""Errors that a change must remove. One is as likely luck."""
+_MOST_SMOOTHING_SECONDS = 5.0
+
+
+class Stretch(NamedTuple):
+    row: int
+    start: float
+    probabilities: np.ndarray
+
+
+class Habits(NamedTuple):
+    """Of one class's training events, in seconds."""
+
+    short: float
+    """The length that nine in ten exceed."""
+    pause: float
+    """The pause between two that nine in ten exceed."""
+
+
+def habits_of(training: EventCorpus) -> list[Habits]:
+    found = []
+    for label in range(len(training.names)):
+        own = [events[events["label"] == label] for events in training.events]
+        lengths = np.concatenate([events["end"] - events["start"] for events in own])
+        pauses = np.concatenate([events["start"][1:] - events["end"][:-1] for events in own])
+        short = float(np.quantile(lengths, 0.1))
+        found.append(Habits(short, min(short, float(np.quantile(pauses.clip(min=0), 0.1))) if len(pauses) else short))
+    return found
+
+
+def hear(data: EventCorpus, runtime: Runtime, framing: Framing, chosen: Sequence[int] | None = None) -> list[Stretch]:
+    """Of all its stretches, or of those with these numbers."""
+    places = list(data.stretches(framing.margin_seconds))
+    places = places if chosen is None else [places[number] for number in chosen]
+    pipeline = step_pipeline(runtime, framing, lambda blocks: np.concatenate(list(blocks)))
+    heard = pipeline.run(clip for *_, clip in places)
+    return [Stretch(row, start, np.nan_to_num(own)) for (row, start, _), own in zip(places, heard, strict=True)]
+
+
+def found_events(data: EventCorpus, heard: Sequence[Stretch], rules: Sequence[Rule], step: float) -> list[np.ndarray]:
+    """For each recording."""
+    found = [[events[:0]] for events in data.events]
+    for row, start, probabilities in heard:
+        found[row].append(_shifted(decode([probabilities], rules, step), start))
+    return [np.concatenate(parts) for parts in found]
+
+
+def fit_rules(
+    data: EventCorpus, heard: Sequence[Stretch], habits: Sequence[Habits], step: float, tolerance: Tolerance
+) -> list[Rule]:
+    """One value at a time, from those that the training events suggest. The stretches are laid end to end for it."""
+    silence = round(2 * max(habit.short for habit in habits) / step) + 1
+    parts = []
+    truths = []
+    spans = []
+    passed = 0
+    for row, start, probabilities in heard:
+        own = data.regions[row].clip(start, start + len(probabilities) * step)
+        shift = passed * step - start
+        parts.append(np.pad(probabilities, ((0, min(silence, len(probabilities))), (0, 0))))
+        truths.append(_shifted(within(data.events[row], own), shift))
+        spans.append(own + shift)
+        passed += len(parts[-1])
+    tape = np.concatenate(parts)
+    truth = np.concatenate(truths)
+    regions = np.concatenate(spans)
+    rules = []
+    for label, habit in enumerate(habits):
+        wanted = truth[truth["label"] == label]
+        wanted["label"] = 0
+        rules.append(_fit_rule(tape[:, [label]], wanted, regions, habit, step, tolerance))
+    return rules
+
+
+def _fit_rule(
+    tape: np.ndarray, truth: np.ndarray, regions: np.ndarray, habit: Habits, step: float, tolerance: Tolerance
+) -> Rule:
+    def judge(rule: Rule) -> tuple[float, int]:
+        """F1, and the count of errors."""
+        found = within(decode([tape], [rule], step), regions)
+        paired = int((match(truth, found, tolerance) >= 0).sum())
+        return 2 * paired / max(len(truth) + len(found), 1), len(truth) + len(found) - 2 * paired
+
+    smoothing = min(habit.pause, _MOST_SMOOTHING_SECONDS)
+    choices = {
+        "threshold": sorted(_THRESHOLDS, key=lambda threshold: abs(threshold - 0.5)),
+        "shortest_seconds": [share * habit.short for share in (0.25, 0.5, 0.75, 0.9)],
+        "gap_seconds": [share * habit.pause for share in (0, 0.25, 0.5, 0.9)],
+        "smoothing_seconds": [share * smoothing for share in (0, 0.25, 0.5, 1)],
+    }
+    best = Rule(0.5, smoothing / 2, habit.pause / 4, habit.short / 2)
+    if not len(truth):
+        return best
+    f1, errors = judge(best)
+    for _ in range(_ROUNDS):
+        before = best
+        for name, values in choices.items():
+            for rule in [best._replace(**{name: value}) for value in values] if errors >= _LEAST_GAIN else ():
+                new_f1, new_errors = judge(rule)
+                if (new_f1 - f1) * (2 * len(truth) + errors) > _LEAST_GAIN - 0.5:
+                    best = rule
+                    f1 = new_f1
+                    errors = new_errors
+        if best == before:
+            break
+    return best
+
+
+def _shifted(events: np.ndarray, seconds: float) -> np.ndarray:
+    moved = events.copy()
+    moved["start"] += seconds
+    moved["end"] += seconds
+    return moved

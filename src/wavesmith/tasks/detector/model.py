@@ -1,0 +1,167 @@
+"""A trained detector: finding events, and evaluating."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from wavesmith.audio.clips import Audio
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.console import warn
+from wavesmith.data.annotations import read_annotations
+from wavesmith.data.labels import left_out
+from wavesmith.data.recording import ReadOptions
+from wavesmith.data.scratch import scratch_corpus
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.pipeline import Pipeline
+from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.events import Tolerance
+from wavesmith.models.card import Card
+from wavesmith.models.provenance import Provenance
+from wavesmith.models.store import CARD, SavedModel
+from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
+from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeline
+from wavesmith.tasks.detector.scoring import score
+
+_BY_CHANNEL = ("event_f1", "event_f1_interval", "segment_f1", "false_alarms_per_hour")
+
+
+class Event(NamedTuple):
+    start: float
+    """Seconds from the start of the recording."""
+    end: float
+    label: str
+    confidence: float
+    """The mean probability of its steps."""
+
+
+class DetectorEvaluation(WithRobustness):
+    task: str
+    event_f1: float
+    event_f1_interval: list[float]
+    macro_event_f1: float
+    segment_f1: float
+    segment_f1_interval: list[float]
+    precision: float
+    recall: float
+    false_alarms_per_hour: float
+    events: int
+    classes: dict[str, dict[str, float]]
+    tolerance: dict[str, float]
+    hours: float
+    recordings: int
+    groups: int
+    warnings: list[str]
+    problems: list[ProblemEntry]
+    left_out: list[str]
+
+
+class DetectorModel(LoadedModel):
+    _required_numbers = Framing._fields
+
+    def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
+        super().__init__(saved, runtime)
+        self._rules = rules_of(saved)
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._saved.card.labels)
+
+    def detect(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, threshold: float | None = None) -> list[Event]:
+        """In the order of their starts. A `threshold` replaces those that were fitted for each class.
+
+        >>> for start, end, label, confidence in model.detect("night.wav"): ...
+        """
+        return self._named(self._pipeline(threshold).run_one(audio, sample_rate))
+
+    def detect_all(self, *inputs: str | Path, threshold: float | None = None) -> Results[list[Event]]:
+        """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
+        pipeline = self._pipeline(threshold)
+        named = Pipeline(
+            pipeline.runtime, pipeline.cut, lambda *heard: self._named(pipeline.reduce(*heard)), self._rate
+        )
+        return run_inputs(inputs, named)
+
+    def evaluate(
+        self,
+        data: str | Path,
+        *,
+        collar: float | None = None,
+        onsets_only: bool | None = None,
+        segment_seconds: float | None = None,
+        threshold: float | None = None,
+        regions: str | Path | None = None,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        robustness: bool = False,
+        noise: str | Path | None = None,
+        rooms: str | Path | None = None,
+    ) -> DetectorEvaluation:
+        """Event and segment F1 with 95% intervals, and false alarms an hour, in all and for each class.
+
+        The first three options default to the run's [scoring]. `regions` is a UEM file.
+        """
+        card = self._saved.card
+        asked = {"collar": collar, "onsets_only": onsets_only, "segment_seconds": segment_seconds}
+        tolerance = Tolerance(**card.settings["scoring"] | {k: v for k, v in asked.items() if v is not None})
+        if not (tolerance.collar > 0 and tolerance.segment_seconds >= 0.001):
+            raise WavesmithError("--collar must be above 0, and --segment-seconds at least 0.001.")
+        channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
+        pipeline = self._pipeline(threshold)
+        options = options_for_test(card, label_column, group_column)
+        with annotated_corpus(card, Path(data), options, Path(regions) if regions else None) as test:
+            corpus = test.corpus
+            warnings = unknown_warnings(test, self.labels)
+            metrics, details = score(test, pipeline.run(clips_of(corpus)), tolerance)
+            if channels:
+                metrics["robustness"] = channels.measure(
+                    corpus, lambda clips: score(test, pipeline.run(clips), tolerance)[0], metrics, _BY_CHANNEL
+                )
+        warnings += Provenance.of(self._saved).leaks(corpus, "test")
+        warn(*warnings)
+        notes = {
+            "warnings": test.warnings + warnings,
+            "problems": problem_entries(corpus),
+            "left_out": left_out(corpus),
+        }
+        return cast(DetectorEvaluation, Evaluation({"task": "detector", **metrics, **notes}, details))
+
+    def _pipeline(self, threshold: float | None) -> Pipeline[np.ndarray]:
+        """Its events are compact, so that hours of them take little memory."""
+        if threshold is not None and not 0 < threshold < 1:
+            raise WavesmithError(f"--threshold {threshold:g}: expected a probability between 0 and 1.")
+        rules = [rule._replace(threshold=threshold or rule.threshold) for rule in self._rules]
+        framing = framing_of(self._saved.card)
+        return step_pipeline(self._runtime, framing, partial(decode, rules=rules, step_seconds=framing.step_seconds))
+
+    def _named(self, events: np.ndarray) -> list[Event]:
+        labels = self.labels
+        return [Event(start, end, labels[label], confidence) for start, end, label, confidence in events.tolist()]
+
+
+def framing_of(card: Card) -> Framing:
+    return Framing(*(card.preprocessing[name] for name in Framing._fields))
+
+
+def rules_of(saved: SavedModel) -> list[Rule]:
+    try:
+        entries = (saved.card.calibration or {})["rules"]
+        return [Rule(**entry) for entry, _ in zip(entries, saved.card.labels, strict=True)]
+    except (KeyError, TypeError, ValueError) as error:
+        raise WavesmithError(f"{saved.folder / CARD}: is damaged: it gives no rule for each label.") from error
+
+
+@contextmanager
+def annotated_corpus(card: Card, data: Path, options: ReadOptions, regions: Path | None) -> Iterator[EventCorpus]:
+    """Read as the model's training data was. No copy of the audio stays."""
+    trained = card.settings["data"]
+    read = read_annotations(data, options, regions)
+    with scratch_corpus(read.listing, options) as corpus:
+        pattern = None if options.group_column else trained.get("group_pattern")
+        yield EventCorpus.of(corpus, read, card.labels, trained["ignore"], pattern)

@@ -1,0 +1,164 @@
+"""The detector task's objective and recipe."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.special import xlogy
+from torch import Tensor, nn
+
+from wavesmith.augment.augmenter import Augmenter
+from wavesmith.augment.pipeline import augment_waveforms, augmented_features
+from wavesmith.console import warn
+from wavesmith.data.labels import left_out, unchecked_warnings
+from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor, Objective
+from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.metrics.events import Tolerance
+from wavesmith.models.store import SavedModel
+from wavesmith.nn.encoders.tdnn import TdnnSettings
+from wavesmith.nn.frontends.mel import MelSettings
+from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
+from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.common.transfer import start_from
+from wavesmith.tasks.detector.crops import CropSampler, step_targets
+from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
+from wavesmith.tasks.detector.decoding import Framing
+from wavesmith.tasks.detector.fitting import Stretch, fit_rules, found_events, habits_of, hear
+from wavesmith.tasks.detector.network import DetectorNetwork
+from wavesmith.tasks.detector.scoring import score
+from wavesmith.tasks.detector.settings import DetectorSettings
+
+_CROPS_A_LONG_WINDOW = 6
+_LEAST_PROBABILITY = 1e-6
+
+
+class DetectorObjective(Objective):
+    model: DetectorNetwork
+
+    def __init__(self, settings: DetectorSettings, classes: int) -> None:
+        super().__init__()
+        self.model = DetectorNetwork(settings, classes)
+        self.augment = settings.augment
+
+    def output_layers(self) -> list[nn.Module]:
+        return [*self.model.encoder.output_layers(), self.model.head]
+
+    def forward(
+        self, progress: float, crops: Tensor, targets: Tensor, known: Tensor, **sounds: Tensor
+    ) -> dict[str, Tensor]:
+        with torch.autocast(crops.device.type, enabled=False):
+            waveforms = augment_waveforms(crops.float(), self.augment, **sounds)
+            features, _ = augmented_features(self.model.features, waveforms, None, self.augment)
+        logits = self.model.from_features(features, None).float()
+        steps = min(logits.shape[1], targets.shape[1])
+        losses = F.binary_cross_entropy_with_logits(logits[:, :steps], targets[:, :steps], reduction="none").sum(2)
+        return {"loss": (losses * known[:, :steps]).sum() / known[:, :steps].sum().clamp(min=1)}
+
+
+class DetectorRecipe(TaskRecipe[DetectorSettings]):
+    monitor = Monitor("event_f1", higher_is_better=True)
+    objective: DetectorObjective
+
+    def __init__(self, job: Job[DetectorSettings], training: EventCorpus, validation: EventCorpus) -> None:
+        super().__init__("detector", job)
+        settings = job.settings
+        self.training = training
+        self.validation = validation
+        self.framing = _framing(settings)
+        self.tolerance = Tolerance(**settings.scoring.model_dump())
+        self.habits = habits_of(training)
+        self.sampler = CropSampler(training, settings.batch, settings.step_seconds)
+        self.augmenter = Augmenter(settings.augment, training.corpus)
+        self.batch_seconds = self.sampler.count * float(settings.batch.crop_seconds)
+        self.batches_per_epoch = math.ceil(training.seconds / self.batch_seconds)
+        self.warnings = self._warnings(is_split=job.validation_source(training.corpus) is None)
+        warn(*self.warnings)
+        self.provenance = self.provenance.adding("training", training.corpus).adding("validation", validation.corpus)
+        self.objective = DetectorObjective(settings, len(training.names)).to(self.world.device)
+        if job.init:
+            start_from(self.objective.model, job.init, settings)
+            self._start_head(job.init)
+        else:
+            settings.refuse_freezing()
+
+    def setup(self) -> TrainingSetup:
+        sides = {"Training": self.training, "Validation": self.validation}
+        inputs = self.augmenter.inputs | {f"{role.lower()} data": side.fingerprint for role, side in sides.items()}
+        setup = TrainingSetup.of(self, self.settings, [self.training.corpus], [self.validation.corpus], inputs)
+        return setup._replace(summary={role: side.amounts() for role, side in sides.items()})
+
+    def batch(self, key: BatchKey) -> Batch:
+        random = key.random()
+        tensors = {name: torch.from_numpy(array) for name, array in self.sampler.draw(random).items()}
+        return Batch(tensors | self.augmenter.draw(self.sampler.count, self.sampler.length, random), self.batch_seconds)
+
+    def validate(self, step: int) -> Metrics:
+        data = self.validation
+        seconds = self.framing.step_seconds
+        heard = hear(data, TorchRuntime(self.objective.model, self.world.device), self.framing)
+        rules = fit_rules(data, heard, self.habits, seconds, self.tolerance)
+        metrics, details = score(data, found_events(data, heard, rules, seconds), self.tolerance)
+        return {
+            "loss": self._loss(heard),
+            **metrics,
+            "calibration": {"rules": [rule._asdict() for rule in rules]},
+            "warnings": self.warnings,
+            "left_out": list(dict.fromkeys(left_out(self.training.corpus) + left_out(data.corpus))),
+            "details": details,
+        }
+
+    def facts(self) -> ModelFacts:
+        return ModelFacts(self.framing._asdict(), self.training.names)
+
+    def _loss(self, heard: list[Stretch]) -> float:
+        total = 0.0
+        steps = 0.0
+        for row, start, probabilities in heard:
+            targets, known = step_targets(self.validation, row, start, len(probabilities), self.framing.step_seconds)
+            targets = targets[:, : probabilities.shape[1]]
+            safe = probabilities.astype(float).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+            total -= float(known @ (xlogy(targets, safe) + xlogy(1 - targets, 1 - safe)).sum(1))
+            steps += float(known.sum())
+        return total / max(steps, 1)
+
+    def _warnings(self, is_split: bool) -> list[str]:
+        training = self.training
+        validation = self.validation
+        warnings = unknown_warnings(validation, training.names)
+        warnings += unchecked_warnings(training.names, validation.all_events["label"])
+        if is_split and np.isin(validation.corpus.file_digests(), training.corpus.file_digests()).any():
+            warnings.append(
+                "With so few recordings or groups, validation takes other times of the training recordings. "
+                "New recordings may go worse."
+            )
+            return warnings + self.provenance.leaks(validation.corpus, "validation", ("training",))
+        seen = self.provenance.adding("training", training.corpus)
+        return warnings + seen.leaks(validation.corpus, "validation", ("training",))
+
+    def _start_head(self, init: SavedModel) -> None:
+        """Another detector gives its layers over time and, if the labels are the same, its last layer."""
+        if init.card.task != "detector":
+            return
+        own = self.objective.model.state_dict()
+        parts = ("narrow.", "context.", *(["head."] if init.card.labels == self.training.names else []))
+        fitting = {
+            name: torch.from_numpy(array)
+            for name, array in init.weights.items()
+            if name.startswith(parts) and name in own and own[name].shape == array.shape
+        }
+        self.objective.model.load_state_dict(fitting, strict=False)
+
+
+def _framing(settings: DetectorSettings) -> Framing:
+    """A network that looks only nearby takes long windows, which waste less on margins. Others get their crops."""
+    features = settings.features
+    frame = settings.samples_a_frame / features.rate
+    frames = max(4, round(float(settings.batch.crop_seconds) / frame))
+    is_local = (
+        isinstance(settings.encoder, TdnnSettings)
+        and isinstance(features, MelSettings)
+        and not (features.unit_level or features.peak_level or features.subtract_mean or features.range_db)
+    )
+    window = frames * (_CROPS_A_LONG_WINDOW if is_local else 1)
+    return Framing(features.rate, window * frame, frames // 4 * frame, settings.step_seconds)

@@ -1,0 +1,51 @@
+"""The detector task's settings."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from wavesmith.data.settings import GroupedDataSettings
+from wavesmith.settings import AUTO, Auto, Section, Share
+from wavesmith.tasks.common.audio_settings import AudioTaskSettings
+from wavesmith.tasks.detector.network import DetectorNetworkSettings
+
+
+class DataSettings(GroupedDataSettings):
+    regions: str | None = None
+    """A UEM file of the regions that were annotated. Unset takes those in DATA's folder, if there are any."""
+    ignore: tuple[str, ...] = ()
+    """Labels that are no events, such as one for silence."""
+
+
+class BatchSettings(Section):
+    size: Annotated[int, Field(ge=2)] | Auto = AUTO
+    """Crops in one process's batch."""
+    crop_seconds: Annotated[float, Field(ge=0.2, le=120)] | Auto = AUTO
+    """Their length."""
+    events: Share = 0.5
+    """The share of crops that are placed on an event, so that rare ones are met. The others fall anywhere."""
+    balance: Share = 0.5
+    """Among those, 0 draws every event equally often, and 1 every class."""
+
+
+class ScoringSettings(Section):
+    collar: PositiveFloat | Auto = AUTO
+    """The seconds by which a found event's start may be off. auto is 0.2, or a quarter of the median event if that
+    is less, or a fiftieth of it if that is more."""
+    onsets_only: bool = False
+    """Otherwise its end must also be within the collar, or within a fifth of the event's length."""
+    segment_seconds: PositiveFloat = 1.0
+    """For segment F1."""
+
+
+class DetectorSettings(DetectorNetworkSettings, AudioTaskSettings):
+    data: DataSettings = DataSettings()
+    batch: BatchSettings = BatchSettings()
+    scoring: ScoringSettings = ScoringSettings()
+
+    @model_validator(mode="after")
+    def _times_stay(self) -> Self:
+        augment = self.augment
+        if augment.copies or augment.time_warp or augment.babble or augment.tempo != (1, 1):
+            raise ValueError("augment.copies, tempo, time_warp and babble would move events or add some")
+        return self

@@ -1,0 +1,137 @@
+"""From a job to the detector task's recipe: its data, its time scale, its budget and its sizes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from wavesmith.console import warn
+from wavesmith.data.annotations import Annotations, read_annotations
+from wavesmith.data.bandwidth import survey
+from wavesmith.data.recording import Part
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.models.card import Card
+from wavesmith.nn.networks import FrameNetworkSettings
+from wavesmith.settings import Table, fill_auto
+from wavesmith.tasks.common.sizing import choose_width, with_budget
+from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
+from wavesmith.tasks.detector.data import EventCorpus
+from wavesmith.tasks.detector.recipe import DetectorRecipe
+from wavesmith.tasks.detector.settings import DetectorSettings
+
+_STEPS_AN_EVENT = 10
+"""In a short event of the class with the shortest."""
+_STEP_SECONDS = (0.001, 0.02)
+_HOPS_A_WINDOW = 3
+_SAMPLES_A_BAND = 6
+_CROP_FRAMES = 160
+_CROP_SECONDS = (0.4, 10.0)
+_DCASE_COLLAR_SECONDS = 0.2
+_MANY_CLASSES = 200
+_EVENTS_HEARD = 200
+
+
+def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
+    whole = _load(job, job.data, "train", [])
+    if unused := [name for label, name in enumerate(whole.names) if label not in whole.all_events["label"]]:
+        raise WavesmithError(f"{job.data}: no event of {some_of(unused)} is in an annotated region. See data.ignore.")
+    if source := job.validation_source(whole.corpus):
+        training = whole
+        validation = _load(job, source, "valid", whole.names)
+    else:
+        training, validation = whole.hold_out(job.settings.data.validation_share)
+    settings = with_budget(job.settings, training.seconds / 3600)
+    settings = fill_auto(settings, _sizes(replace(job, settings=settings), training))
+    return DetectorRecipe(replace(job, settings=settings), training, validation).setup()
+
+
+def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
+    data = settings.data
+    read = read_annotations(source, data.read_options(part), Path(data.regions) if data.regions else None)
+    labels = {mark.label for marks in read.marks.values() for mark in marks} - set(data.ignore)
+    if not labels:
+        raise WavesmithError(f"{source}: its label files hold no event.")
+    if len(labels) > _MANY_CLASSES:
+        raise WavesmithError(
+            f"{source}: has {len(labels):,} different labels ({some_of(sorted(labels), 3)}), and the limit is "
+            f"{_MANY_CLASSES}. --label-column chooses another column or tier."
+        )
+    return read
+
+
+def _load(job: Job[DetectorSettings], source: Path, part: Part, known: list[str]) -> EventCorpus:
+    data = job.settings.data
+    read = _read(source, job.settings, part)
+    if part == "train" and (absent := set(data.ignore) - {m.label for marks in read.marks.values() for m in marks}):
+        warn(f"data.ignore has no effect on {some_of(sorted(absent))}: there is no such label.")
+    return EventCorpus.of(job.load(read.listing, data.read_options(part)), read, known, data.ignore, data.group_pattern)
+
+
+def _step_seconds(events: Iterable[tuple[object, float]]) -> float:
+    """From each event's label and length."""
+    lengths: dict[object, list[float]] = {}
+    for label, seconds in events:
+        lengths.setdefault(label, []).append(seconds)
+    shortest = min(np.quantile(own, 0.25) for own in lengths.values())
+    return float(np.clip(shortest / _STEPS_AN_EVENT, *_STEP_SECONDS))
+
+
+def _choose_rate(data: Path, settings: DetectorSettings) -> int:
+    """By the sound of the events, and not of what lies between them."""
+    read = _read(data, settings, "train")
+    events = [
+        recording._replace(label=mark.label, start=mark.start, end=mark.end)
+        for recording in read.listing.recordings
+        for mark in read.marks[recording.id][:_EVENTS_HEARD]
+        if mark.label not in settings.data.ignore
+    ]
+    return survey(events).rate
+
+
+def _suit_features(data: Path, settings: DetectorSettings, rate: int) -> Table:
+    marks = [mark for own in _read(data, settings, "train").marks.values() for mark in own]
+    step = _step_seconds((m.label, m.end - m.start) for m in marks if m.label not in settings.data.ignore)
+    hop = round(step * rate)
+    window = 2 * next_fast_len(int(np.clip(_HOPS_A_WINDOW * hop, 128, 16384)) // 2, real=True)
+    return {"hop": hop, "window": window, "bands": min(window // _SAMPLES_A_BAND, 64)}
+
+
+def _sizes(job: Job[DetectorSettings], training: EventCorpus) -> dict[str, float | str]:
+    settings = job.settings
+    events = training.all_events
+    lengths = events["end"] - events["start"]
+    median = float(np.median(lengths))
+    frame = settings.samples_a_frame / settings.features.rate
+    # Two thirds of the width, in steps of 16: a few classes need less room than hundreds of voices.
+    width = max(64, 16 * round(choose_width(settings, training.seconds / 3600, job.world) / 24))
+    return {
+        "encoder.channels": width,
+        "encoder.blocks": 8,
+        "encoder.pooled": 2 * width,
+        "encoder.output": "mix",
+        "head.subframes": int(np.clip(round(frame / _step_seconds(zip(events["label"], lengths, strict=True))), 1, 32)),
+        "batch.crop_seconds": round(float(np.clip(_CROP_FRAMES * frame, *_CROP_SECONDS)), 3),
+        "batch.size": 64 if job.world.device.type == "cuda" else 4 if settings.encoder.is_adapted_frozen else 16,
+        "scoring.collar": float(f"{min(median / 4, max(_DCASE_COLLAR_SECONDS, median / 50)):.1g}"),
+    }
+
+
+def _preset_for(init: Card) -> str:
+    if init.tables(FrameNetworkSettings, "--init").encoder.is_adapted_frozen:
+        return "released"
+    return "fast" if init.task == "detector" else "pretrained"
+
+
+TRAINING = TrainingSpec(
+    settings=DetectorSettings,
+    presets=read_presets(Path(__file__).parent / "presets"),
+    set_up=set_up,
+    monitor=DetectorRecipe.monitor,
+    choose_rate=_choose_rate,
+    suit_features=_suit_features,
+    network_tables=("features", "encoder", "head"),
+    preset_for_init=_preset_for,
+    search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "batch.events": "0.1:0.9"},
+)

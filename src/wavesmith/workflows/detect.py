@@ -1,0 +1,69 @@
+"""`detect`: the events of some recordings, as one CSV file or as label files for Audacity and Raven."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wavesmith.console import note
+from wavesmith.data.formats.event_files import Mark, audacity_text, raven_text
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.files import write_bytes, write_csv
+from wavesmith.inference.inputs import listed_ids, run_inputs
+from wavesmith.outputs import OutputKind, claim_file, is_as_written, note_as_written
+
+if TYPE_CHECKING:
+    from wavesmith.tasks.detector.model import DetectorModel
+
+_COLUMNS = ("path", "start", "end", "label", "confidence")
+_ENDINGS = (".txt", ".Table.1.selections.txt")
+# People correct these files by hand, and write their own of the same form.
+_UNEDITED = OutputKind("an unedited output of detect", is_as_written)
+_ROWS_AT_ONCE = 10_000
+
+
+def write_events(
+    model: "DetectorModel", inputs: Sequence[str], out: str, threshold: float | None, verbatim: bool
+) -> None:
+    pipeline = model._pipeline(threshold)
+    labels = model.labels
+    if Path(out).suffix.lower() == ".csv":
+        table = claim_file(out, _UNEDITED, inputs)
+        found = run_inputs(inputs, pipeline)
+        rows = (
+            (name, start, end, labels[label], round(confidence, 3))
+            for name, events in found.items()
+            for part in np.array_split(events, len(events) // _ROWS_AT_ONCE + 1)
+            for start, end, label, confidence in part.tolist()
+        )
+        write_csv(table, _COLUMNS, rows, verbatim)
+        note_as_written([table])
+    else:
+        files = _claim_label_files(Path(out), inputs, pipeline.rate)
+        found = run_inputs(inputs, pipeline)
+        for name, events in found.items():
+            marks = [Mark(start, end, labels[label]) for start, end, label, _ in events.tolist()]
+            texts = (audacity_text(marks), raven_text(marks, events["confidence"], pipeline.rate / 2))
+            for path, text in zip(files[name], texts, strict=True):
+                write_bytes(path, text.encode())
+            note_as_written(files[name])
+    note(f"Wrote {sum(map(len, found.values())):,} events of {len(found):,} recordings to {out}")
+
+
+def _claim_label_files(folder: Path, inputs: Sequence[str], rate: int) -> dict[str, list[Path]]:
+    """By id. They mirror the folders of the input."""
+    if folder.is_file() or (folder.suffix and not folder.is_dir()):
+        raise WavesmithError(f"--out {folder}: expected a .csv file, or a folder for label files.")
+    stems = {}
+    for name in listed_ids(inputs, rate):
+        path = PurePath(name)
+        inside = PurePath(path.name) if path.is_absolute() or ".." in path.parts or name in inputs else path
+        stems[name] = inside.name if "#" in inside.name else str(inside.with_suffix(""))
+    if twins := [stem for stem, count in Counter(map(str.casefold, stems.values())).items() if count > 1]:
+        raise WavesmithError(f"Several recordings would have label files named {some_of(twins)}. Write a .csv file.")
+    return {
+        name: [claim_file(folder / f"{stem}{end}", _UNEDITED, inputs) for end in _ENDINGS]
+        for name, stem in stems.items()
+    }
