@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import wavesmith
-from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_PRETRAIN, TINY
+from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
@@ -68,6 +68,22 @@ def new_words(tmp_path_factory):
     folder = tmp_path_factory.mktemp("new_words")
     write_words(folder, range(100, 108), words=4)
     return folder
+
+
+@pytest.fixture(scope="session")
+def calls(tmp_path_factory):
+    from wavesmith.tasks.detector.demo import write_calls
+
+    folder = tmp_path_factory.mktemp("calls")
+    write_calls(folder, range(16))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector_run(calls, tmp_path_factory):
+    run = tmp_path_factory.mktemp("detector") / "run"
+    wavesmith.train("detector", calls, out=run, steps=200, settings=SMALL_DETECTOR, device="cpu")
+    return run
 
 
 @pytest.fixture(scope="session")

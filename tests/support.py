@@ -37,6 +37,15 @@ TINY = {
 SMALL_CLASSIFIER = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
 
 
+SMALL_DETECTOR = {
+    "encoder.channels": 24,
+    "encoder.pooled": 48,
+    "encoder.blocks": 3,
+    "batch.size": 8,
+    "batch.crop_seconds": 1.0,
+}
+
+
 SMALL_PRETRAIN = SMALL_CLASSIFIER | {"data.validation_chunks": 32}
 
 

@@ -107,4 +107,6 @@ def test_links_lead_somewhere():
             linked = page.parent / target if target else page
             assert linked.exists(), (page, target)
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
-            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
+            assert not anchor or anchor in [
+                re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles
+            ], (page, anchor)

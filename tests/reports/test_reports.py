@@ -17,6 +17,7 @@ from support import SMALL_CLASSIFIER
 from wavesmith.reports.charts import Axis, chart
 from wavesmith.reports.history import read_history
 from wavesmith.reports.verdicts import verdicts
+from wavesmith.tasks.speaker.presenter import PRESENTER
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;{0}'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -109,20 +110,25 @@ def test_runs_are_compared(cli, words, hostile_run, speaker_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("errors", "waiting", "expected"),
+    ("errors", "plotted", "waiting", "expected"),
     [
-        ([0.5, 0.3, 0.2], 0, ["Still improving"]),
-        ([0.5, 0.2, 0.3], 0, ["Overfitting"]),
-        ([0.5, 0.3, 0.299], 0, ["Levelled off"]),
-        ([0.5], 9, ["Too short to judge", "Starved for data"]),
+        ([0.6, 0.5, 0.3, 0.2], None, 0, ["Still improving"]),
+        ([0.6, 0.5, 0.2, 0.3], None, 0, ["Overfitting"]),
+        ([0.6, 0.5, 0.3, 0.299], None, 0, ["Levelled off"]),
+        ([0.6, 0.5, 0.2, 0.3], [0.4, 0.3, 0.2, 0.1], 0, ["No clear trend"]),
+        ([0.6, 0.5, 0.3, 0.2], [0.4, 0.1, 0.2, 0.3], 0, ["No clear trend"]),
+        ([0.5, 0.3, 0.2], None, 9, ["Too short to judge", "Starved for data"]),
     ],
 )
-def test_verdicts(speaker_run, errors, waiting, expected):
+def test_verdicts(speaker_run, errors, plotted, waiting, expected):
     history = read_history(speaker_run)
-    last = history.validations[-1]
-    validations = [last | {"step": 40 * (n + 1), "cllr": e, "best": e == min(errors)} for n, e in enumerate(errors)]
+    validations = [
+        history.validations[-1] | {"step": 30 * (n + 1), "cllr": error, "eer": eer, "best": error == min(errors)}
+        for n, (error, eer) in enumerate(zip(errors, plotted or errors, strict=True))
+    ]
     training = [record | {"data_seconds": waiting, "loss": -record["step"]} for record in history.training]
-    assert [name for name, _ in verdicts(replace(history, validations=validations, training=training))] == expected
+    said = verdicts(replace(history, validations=validations, training=training), PRESENTER)
+    assert [name for name, _ in said] == expected
 
 
 @given(

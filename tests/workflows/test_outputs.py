@@ -27,7 +27,7 @@ def gallery(tmp_path_factory, voices):
 
 
 @pytest.fixture
-def commands(tmp_path, voices, gallery, words):
+def commands(tmp_path, voices, gallery, words, detector_run):
     """For each command with --out: its arguments, and a name that its output may have."""
     clips = shutil.copytree(words / "word0", tmp_path / "clips")
     write_reads(tmp_path / "reads.slow5", tmp_path / "genome.fasta", generate_levels(), count=3, bases=900)
@@ -44,6 +44,7 @@ def commands(tmp_path, voices, gallery, words):
         "identify": ([gallery, clips, "--threshold=0.5"], "out.csv"),
         "features": ([STORED / "pretrain-fast", clips], "out.npz"),
         "classify": ([STORED / "classifier-fast", clips], "out.csv"),
+        "detect": ([detector_run, clips], "out.csv"),
         "report": ([STORED / "classifier-fast"], "out.html"),
         "basecall": (caller, "out.bam"),
         "label": ([*caller, "--reference", tmp_path / "genome.fasta", "--chunk=1000"], "out"),

@@ -142,7 +142,9 @@ def _join(files: dict[Path, EventFile], finder: _Finder) -> tuple[dict[str, list
             if recording is None:
                 problems.append(Problem(name or path.name, "missing", f"has labels in {path}, and no recording"))
                 continue
-            if recording.id in marks and _rounded(marks[recording.id]) != _rounded(own):
+            if sources.get(recording.id) == path:  # one table may spell a name in two ways
+                own = marks[recording.id] + own
+            elif recording.id in marks and _rounded(marks[recording.id]) != _rounded(own):
                 raise WavesmithError(
                     f"{sources[recording.id]} and {path} give {recording.id} different events. Keep one of the two, "
                     "or name a table as DATA."

@@ -38,6 +38,8 @@ class Corpus:
     """Of how the source was read."""
     parts: frozenset[str] = frozenset()
     """Those that the source has, if it comes divided."""
+    lost_sound: Sequence[str] = ()
+    """A warning, if it was looked for, and much lies above what this rate holds."""
 
     def __len__(self) -> int:
         return len(self.recordings)

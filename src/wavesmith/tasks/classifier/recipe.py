@@ -106,7 +106,8 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
     def _judge(self, judged: Assessment) -> Metrics:
         report = self.settings.report
         metrics = for_storage(judged.figures(report.by, report.by_subject))
-        return metrics | {"warnings": self.warnings, "left_out": self.left_out, "details": plot_data(judged)}
+        warnings = [*self.training.lost_sound, *self.warnings]
+        return metrics | {"warnings": warnings, "left_out": self.left_out, "details": plot_data(judged)}
 
     def facts(self) -> ModelFacts:
         return ModelFacts({"sample_rate": self.training.rate, "window_seconds": self.window_seconds}, self.labels)

@@ -53,7 +53,7 @@ class Job(Generic[S]):
         corpus = load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
         lost = lost_energy_warnings(corpus) if options.part != "valid" else []
         warn(*lost)
-        return replace(corpus, warnings=[*lost, *corpus.warnings])
+        return replace(corpus, lost_sound=lost)
 
     def validation_source(self, training: Corpus) -> Path | None:
         """--valid, or DATA itself if it has a validation part."""

@@ -103,7 +103,7 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
             "loss": self._loss(heard),
             **metrics,
             "calibration": {"rules": [rule._asdict() for rule in rules]},
-            "warnings": self.warnings,
+            "warnings": [*self.training.corpus.lost_sound, *self.training.warnings, *self.warnings],
             "left_out": list(dict.fromkeys(left_out(self.training.corpus) + left_out(data.corpus))),
             "details": details,
         }

@@ -88,7 +88,8 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         metrics["details"] = plot_data(scores, self.trials.is_target, embeddings[shown], names)
         if self.calibration_sample:
             metrics["calibration"] = self._calibrate(self.calibration_sample, embeddings).model_dump()
-        return metrics | {"cllr": cllr, "warnings": self.warnings + metrics["warnings"], "thresholds": thresholds}
+        warnings = [*self.training.lost_sound, *self.warnings, *metrics["warnings"]]
+        return metrics | {"cllr": cllr, "warnings": warnings, "thresholds": thresholds}
 
     def facts(self) -> ModelFacts:
         cohort = self.objective.cohort.cpu().numpy()

@@ -170,7 +170,7 @@ class ClassifierSelection(Selection):
         return {
             "loss": float(clip_losses(logits[is_known], known, counts).mean()),
             **for_storage(metrics),
-            "warnings": self.warnings,
+            "warnings": [*self.training.lost_sound, *self.warnings],
             "left_out": self.left_out,
             "details": plot_data(judged),
         }

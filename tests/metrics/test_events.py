@@ -1,0 +1,80 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from wavesmith.metrics.events import Scene, Tolerance, as_events, event_metrics, match, within
+
+NAMES = ["a", "b", "c"]
+
+
+def scene(seed, count=30):
+    """Crowded, so that pairing greedily would go wrong."""
+    random = np.random.RandomState(seed)
+    starts = random.uniform(0.5, count / 3, count)
+    truth = np.column_stack([starts, starts + random.uniform(0.7, 2.5, count), random.randint(3, size=count)])
+    found = truth[random.randint(count, size=count + 3)]
+    found[:, :2] += random.uniform(-0.3, 0.3, (len(found), 2))
+    return Scene(*(as_events([(a, b, int(c), 1) for a, b, c in rows]) for rows in (truth, found)), 36.0, seed)
+
+
+def sed_eval_figures(scenes, tolerance):
+    import sed_eval
+
+    by_event = sed_eval.sound_event.EventBasedMetrics(
+        NAMES, t_collar=tolerance.collar, percentage_of_length=0.2, evaluate_offset=not tolerance.onsets_only
+    )
+    by_segment = sed_eval.sound_event.SegmentBasedMetrics(NAMES, time_resolution=tolerance.segment_seconds)
+    for one in scenes:
+        lists = [
+            [{"onset": a, "offset": b, "event_label": NAMES[c], "filename": "x"} for a, b, c, _ in events.tolist()]
+            for events in one[:2]
+        ]
+        by_event.evaluate(*lists)
+        by_segment.evaluate(*lists)
+    overall = [metric.results_overall_metrics()["f_measure"]["f_measure"] for metric in (by_event, by_segment)]
+    macro = by_event.results_class_wise_average_metrics()["f_measure"]["f_measure"]
+    return [*overall, macro, by_event.overall["Nfp"]]
+
+
+def our_figures(scenes, tolerance):
+    ours = event_metrics(scenes, NAMES, tolerance)
+    return [ours["event_f1"], ours["segment_f1"], ours["macro_event_f1"], ours["false_alarms_per_hour"] * ours["hours"]]
+
+
+RECORDED = {
+    Tolerance(0.2, False, 1.0): [],
+    Tolerance(0.1, True, 0.25): [],
+}
+"""From sed_eval 0.2.1, on the first four scenes."""
+
+
+@pytest.mark.parametrize("tolerance", RECORDED)
+def test_figures_agree_with_those_recorded_from_sed_eval(tolerance):
+    assert our_figures(list(map(scene, range(4))), tolerance) == pytest.approx(RECORDED[tolerance], abs=1e-6)
+
+
+@pytest.mark.parametrize("tolerance", RECORDED)
+def test_figures_agree_with_sed_eval(tolerance):
+    pytest.importorskip("sed_eval", reason="needs sed_eval, which is in benchmarks/requirements.txt")
+    scenes = list(map(scene, range(4, 30)))
+    assert our_figures(scenes, tolerance) == pytest.approx(sed_eval_figures(scenes, tolerance))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_as_many_events_are_paired_as_any_order_could(seed):
+    truth, found, *_ = scene(seed, count=4)
+    fits = (np.abs(truth["start"][:, None] - found["start"]) <= 0.25) & (truth["label"][:, None] == found["label"])
+    most = max(fits[range(4), order].sum() for order in itertools.permutations(range(len(found)), 4))
+    assert (match(truth, found, Tolerance(0.25, onsets_only=True)) >= 0).sum() == most
+
+
+def test_nothing_found_and_nothing_true_are_scored():
+    truth = scene(0).truth
+    assert our_figures([Scene(truth, truth[:0], 36.0, 0)], Tolerance(0.2)) == [0, 0, 0, 0]
+    assert our_figures([Scene(truth[:0], truth, 36.0, 0)], Tolerance(0.2)) == [0, 0, 0, 30]
+
+
+def test_an_event_belongs_to_the_region_that_holds_its_middle():
+    events = as_events([(0.5, 1.7, 0, 1), (1.8, 2.6, 1, 1), (3, 4, 2, 1)])
+    assert within(events, np.array([[1, 2], [3, 5]]))["label"].tolist() == [0, 2]
