@@ -54,7 +54,7 @@ def page() -> str:
         own = {
             name: field
             for name, field in find_task(task).training().settings.model_fields.items()
-            if name not in shared
+            if name not in shared or field.annotation != shared[name].annotation
         }
         lines += [f"## {task}\n", *children(own, "", task, described)]
     return "\n".join(lines)

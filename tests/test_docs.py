@@ -23,7 +23,7 @@ BRIEF = {"speaker": {"batch.size": 6}, "pretrain": {"batch.size": 4, "data.valid
 
 
 @pytest.fixture(scope="module")
-def home(words, new_words, chunks, tmp_path_factory):
+def home(words, new_words, chunks, calls, tmp_path_factory):
     """Every file that the manual speaks of."""
     folder = tmp_path_factory.mktemp("home")
     write_voices(folder / "voices", range(8), clips=1, seconds=1.2)
@@ -36,6 +36,8 @@ def home(words, new_words, chunks, tmp_path_factory):
         "noises": new_words,
         "rooms": new_words,
         "chunks": chunks,
+        "annotated": calls,
+        "test-annotated": calls,
     }.items():
         shutil.copytree(source, folder / name)
     clips = sorted(folder.glob("test-voices/*/*/*.wav"))

@@ -68,13 +68,13 @@ def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path):
 
 @pytest.mark.parametrize("deaths", [1, 99])
 def test_a_dead_decoding_worker_is_replaced(data, tmp_path, monkeypatch, capsys, deaths):
-    def mortal(folder, keep, paths):
+    def mortal(folder, keep, rate, paths):
         from wavesmith.data.cache import _write_shard
 
         if any("word2/synthetic005" in path for path in paths) and len(list(tmp_path.glob("death*"))) < deaths:
             (tmp_path / f"death{os.getpid()}").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return _write_shard(folder, keep, paths)
+        return _write_shard(folder, keep, rate, paths)
 
     monkeypatch.setattr("wavesmith.data.workers._WORTH_A_POOL_BYTES", 0)
     monkeypatch.setattr(cache, "_write_shard", mortal)

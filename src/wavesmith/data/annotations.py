@@ -62,7 +62,12 @@ def read_annotations(data: Path, options: ReadOptions, regions: Path | None = No
         raise WavesmithError(f"{data}: no such file or folder.")
     folder = data if data.is_dir() else data.parent
     listing = list_folder(folder, ReadOptions(plain_folders=options.plain_folders or not data.is_dir()))
-    recordings = [recording._replace(label="", session="") for recording in listing.recordings]
+    # A metadata.csv may list a file once for each event.
+    whole = {
+        r.path: Recording(r.id.rpartition("#")[0] if r.is_segment else r.id, r.path, part=r.part)
+        for r in listing.recordings
+    }
+    recordings = [recording._replace(id=recording.id or recording.path) for recording in whole.values()]
     if data.is_dir():
         files, warnings = _read_files(folder, options, _Finder(recordings))
     else:

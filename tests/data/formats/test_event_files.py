@@ -23,7 +23,8 @@ FORMS = {
         for view in ("Waveform", "Spectrogram")
     ),
     "a.TextGrid": TEXTGRID + '"IntervalTier"\n"birds"\n0\n3\n3\n0\n0.5\n""\n0.5\n1.25\n"wren"\n1\n2\n"say ""é"""\n',
-    "events.csv": 'My events\nFilename;Onset (ms);Offset (ms);Event_Label\na.flac;500;1250;wren\n\nA.wav;1000;2000;say "é"\n',
+    "events.csv": "My events\nFilename;Onset (ms);Offset (ms);Event_Label\n"
+    '\na.flac;500;1250;wren\n\nA.wav;1000;2000;say "é"\n',
     "meta.txt": 'audio/a.wav\t0.5\t1.25\twren\naudio/a.wav\t1\t2\tsay "é"\n',
 }
 

@@ -26,7 +26,12 @@ def add_commands(commands: Commands) -> None:
 
 def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("diarization, on a folder with RTTM files")
-    group.add_argument("--collar", type=float, metavar="SECONDS", help="unscored each side of a boundary; default: 0")
+    group.add_argument(
+        "--collar",
+        type=float,
+        metavar="SECONDS",
+        help="unscored each side of a turn's boundary, default 0; or how far off an event may be",
+    )
     _add_options(group)
 
 
