@@ -1,4 +1,4 @@
-"""Kill runs of all four tasks at random moments, also inside a save, and check that each ends as if undisturbed."""
+"""Kill runs of every task at random moments, also inside a save, and check that each ends as if undisturbed."""
 
 import argparse
 import multiprocessing
@@ -14,11 +14,13 @@ from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.console import console
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
+from wavesmith.tasks.detector.demo import write_calls
 
 NARROW = ["encoder.channels=32", "batch.size=12"]
 TASKS = {
     "speaker": (lambda data: write_voices(data, range(10), clips=2, seconds=1.5), [*NARROW, "backend.crops=60"]),
     "classifier": (lambda data: write_words(data, range(12)), NARROW),
+    "detector": (lambda data: write_calls(data, range(6), seconds=4), ["encoder.channels=16", "batch.size=2"]),
     "pretrain": (lambda data: write_words(data, range(12)), [*NARROW, "data.validation_chunks=24"]),
     "basecaller": (
         lambda data: write_chunks(data, generate_levels(), range(20)),

@@ -34,7 +34,7 @@ def sed_eval_figures(scenes, tolerance):
         by_segment.evaluate(*lists)
     overall = [metric.results_overall_metrics()["f_measure"]["f_measure"] for metric in (by_event, by_segment)]
     macro = by_event.results_class_wise_average_metrics()["f_measure"]["f_measure"]
-    return [*overall, macro, by_event.overall["Nfp"]]
+    return [*overall, macro, by_event.overall["Nsys"] - by_event.overall["Ntp"]]
 
 
 def our_figures(scenes, tolerance):
@@ -43,8 +43,8 @@ def our_figures(scenes, tolerance):
 
 
 RECORDED = {
-    Tolerance(0.2, False, 1.0): [],
-    Tolerance(0.1, True, 0.25): [],
+    Tolerance(0.2, False, 1.0): [0.47619, 0.897778, 0.477071, 72.0],
+    Tolerance(0.1, True, 0.25): [0.349206, 0.873239, 0.339377, 88.0],
 }
 """From sed_eval 0.2.1, on the first four scenes."""
 

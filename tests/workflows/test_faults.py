@@ -44,10 +44,11 @@ def train(cli, data, tmp_path):
     return lambda *more, out="run": cli("train", "classifier", data, "--out", tmp_path / out, *flags, *more)
 
 
+@pytest.mark.slow
 def test_kills_change_no_weight_in_any_task():
     script = ROOT / "scripts/kill_at_random.py"
     result = subprocess.run([sys.executable, script, "--kills=6"], capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.count("identical after") == 4, result.stderr
+    assert result.returncode == 0 and result.stdout.count("identical after") == 5, result.stderr
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path):

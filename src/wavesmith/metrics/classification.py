@@ -52,7 +52,7 @@ def against_guessing(predicted: np.ndarray, truth: np.ndarray, names: list[str],
     """Balanced accuracy beside chance, and accuracy beside always naming the commonest class."""
     correct = predicted == truth
     support = np.bincount(truth)
-    chance = 1 / np.count_nonzero(support)
+    chance = 1 / int(np.count_nonzero(support))
     interval = balanced_interval(correct, truth, groups)
     is_majority = truth == support.argmax()
     over_majority = paired_interval(correct - is_majority.astype(float), np.full(len(truth), 1 / len(truth)), groups)

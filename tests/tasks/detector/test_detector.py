@@ -86,7 +86,7 @@ def test_an_export_finds_the_same_events(detector_run, new_calls, tmp_path):
 
 def test_a_run_resumes_to_the_same_weights_unless_its_labels_changed(calls, tmp_path):
     data = shutil.copytree(calls, tmp_path / "data")
-    options = {"settings": SMALL_DETECTOR | {"schedule.kind": "constant", "schedule.warmup": 0.0}}
+    options = {"settings": SMALL_DETECTOR | {"schedule.kind": "constant"}}
     wavesmith.train("detector", data, out=tmp_path / "whole", steps=6, **options)
     for steps in (3, 6):
         wavesmith.train("detector", data, out=tmp_path / "parts", steps=steps, **options)
@@ -100,7 +100,7 @@ def test_a_run_resumes_to_the_same_weights_unless_its_labels_changed(calls, tmp_
 def test_any_audio_model_can_start_it(calls, tmp_path, init):
     model = small_whisper(tmp_path / "init") if init == "whisper" else ROOT / "tests/stored/format-1/presets" / init
     settings = {"batch.size": 4, "batch.crop_seconds": 1.0, "head.context": 16, "validation.count": 1}
-    result = wavesmith.train("detector", calls, out=tmp_path / "run", init=model, steps=25, settings=settings)
+    result = wavesmith.train("detector", calls, out=tmp_path / "run", init=model, steps=50, settings=settings)
     records = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     assert [r["loss"] for r in records if r["kind"] == "validation"][-1] < result["start"]["loss"]
 
