@@ -71,7 +71,7 @@ def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]], verbatim: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, unless it is to stay `verbatim`."""
     with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file, errors="surrogateescape"))
+        writer = csv.writer(codecs.getwriter("utf-8")(file, "surrogateescape"))
         writer.writerow(map(spreadsheet_cell, header))
         for row in rows:
             writer.writerow(cell if verbatim and isinstance(cell, str) else spreadsheet_cell(cell) for cell in row)

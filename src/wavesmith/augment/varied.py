@@ -47,7 +47,7 @@ def _curve(places: np.ndarray, knots: int, random: np.random.Generator) -> np.nd
 
 def _coloured(length: int, db_an_octave: float, ripple_db: float, random: np.random.Generator) -> np.ndarray:
     octaves = np.log2(np.fft.rfftfreq(length, 1 / SAMPLE_RATE) + _LOWEST_HZ)
-    gain_db = db_an_octave * octaves + ripple_db * _curve(octaves, random.integers(3, 16), random)
+    gain_db = db_an_octave * octaves + ripple_db * _curve(octaves, int(random.integers(3, 16)), random)
     return np.fft.irfft(np.fft.rfft(random.standard_normal(length)) * 10 ** (gain_db / 20), length)
 
 

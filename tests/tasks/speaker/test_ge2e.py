@@ -138,9 +138,11 @@ def losses(run):
 
 
 def test_the_preset_learns_and_draws_its_embeddings(voices, new_voices, tmp_path):
-    wavesmith.train("speaker", voices, out=tmp_path, preset="ge2e", steps=60, settings=SMALL)
-    assert losses(tmp_path)[-1] < 0.92 * losses(tmp_path)[0]
-    assert [path.name for path in sorted(tmp_path.glob("projections/*"))] == [f"step-0000000{n}.png" for n in (30, 60)]
+    wavesmith.train(
+        "speaker", voices, out=tmp_path, preset="ge2e", steps=100, settings=SMALL | {"optimiser.rate": 0.003}
+    )
+    assert losses(tmp_path)[-1] < 0.7 * losses(tmp_path)[0]
+    assert [path.name for path in sorted(tmp_path.glob("projections/*"))] == [f"step-{n:09d}.png" for n in (50, 100)]
     assert wavesmith.load(tmp_path).evaluate(new_voices)["eer"] < 0.4
 
 

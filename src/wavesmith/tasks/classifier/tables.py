@@ -33,7 +33,7 @@ def breakdowns(metrics: dict[str, Any]) -> dict[str, list[list[str]]]:
     """By their titles."""
     tables = {f"By {column}": _subgroup_rows(parts) for column, parts in metrics.get("subgroups", {}).items()}
     if pooled := metrics.get("by_subject"):
-        tables["By subject, with each one's clips of a label pooled"] = _subgroup_rows({"all": pooled}, "subjects")
+        tables["By subject, with each one's clips of a label pooled"] = _subgroup_rows({"all": pooled}, "pooled rows")
         tables["Classes, by subject"] = interval_rows(pooled)
     return {title: rows for title, rows in tables.items() if rows}
 

@@ -25,7 +25,7 @@ def headline(metrics: dict[str, Any], unit: str = "clips") -> Result:
         support = counts.sum(1)
         return Result(name, float((counts.diagonal()[support > 0] / support[support > 0]).mean()), basis=basis)
     low, high = metrics[f"{key}_interval"]
-    doubt = ("Too few test groups", "So few groups or clips were judged that the interval is wide.")
+    doubt = ("A rough figure", "So few groups, or clips of some class, were judged that the interval is wide.")
     is_wide = high - low > _WIDE_INTERVAL
     return Result(name, metrics[key], (low, high), True, basis, doubt if is_wide else None, _remarks(metrics))
 

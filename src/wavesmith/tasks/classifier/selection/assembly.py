@@ -26,7 +26,7 @@ def blended_model(
     metrics: Metrics,
 ) -> SavedModel:
     """Each member's weight goes into its own `blend`, so the network only has to add their logits."""
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for place, (member, weight) in enumerate(members.items()):
         own = weights_of(member.network)
         own["blend"] = own["blend"] * np.float32(weight)

@@ -40,7 +40,7 @@ class Sample:
         files = []
         for row, file in tracked(enumerate(clips.files), "Finding speech", count):
             samples = at_16_khz(clips.samples(row), clips.rate)
-            speech = np.array(speech_segments([samples]) or [(0, len(samples) / SAMPLE_RATE)])
+            speech = np.array(speech_segments([samples]) or [Segment(0, len(samples) / SAMPLE_RATE)])
             first, end = _crop(speech, random)
             for item, (start, stop) in ((row, (0, len(samples))), (count + row, (first, end))):
                 spans = speech.clip(start / SAMPLE_RATE, stop / SAMPLE_RATE) - start / SAMPLE_RATE

@@ -118,7 +118,7 @@ def evaluate(diarizer: Diarizer, folder: Path, collar: float) -> DiarizationEval
         right_counts=sum(entry["speakers"] == entry["speakers_found"] for entry in entries.values()),
         by_recording=entries,
         warnings=warnings + results.warnings,
-        problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause in results.problems],
+        problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause, _ in results.problems],
     )
 
 
