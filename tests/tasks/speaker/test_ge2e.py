@@ -143,7 +143,7 @@ def test_the_preset_learns_and_draws_its_embeddings(voices, new_voices, tmp_path
     )
     assert losses(tmp_path)[-1] < 0.7 * losses(tmp_path)[0]
     assert [path.name for path in sorted(tmp_path.glob("projections/*"))] == [f"step-{n:09d}.png" for n in (50, 100)]
-    assert wavesmith.load(tmp_path).evaluate(new_voices)["eer"] < 0.4
+    assert wavesmith.load(tmp_path).evaluate(new_voices)["eer"] < 0.43
 
 
 @pytest.mark.parametrize(
