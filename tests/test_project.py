@@ -22,7 +22,7 @@ LAYERS = [
     {"__init__"},
     {"api"},
     {"workflows"},
-    {"importers"},
+    {"importers", "serving"},
     {"tasks"},
     {"export", "tracking", "tuning"},
     {"reports"},

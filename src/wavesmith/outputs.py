@@ -106,6 +106,10 @@ def note_as_written(paths: Sequence[Path]) -> None:
     write_json(ledger, earlier | {path.name: digest(path.read_bytes()) for path in paths})
 
 
+def has_written_files(folder: Path) -> bool:
+    return (folder / _WRITTEN).is_file()
+
+
 def is_as_written(path: Path) -> bool:
     ledger = path.with_name(_WRITTEN)
     return ledger.is_file() and read_json(ledger).get(path.name) == digest(path.read_bytes())

@@ -108,7 +108,7 @@ class Corpus:
     def content_keys(self) -> list[str]:
         """Equal for recordings with identical audio."""
         rows = zip(self.recordings, self.files, strict=True)
-        return [f"{file.digest}:{recording.start}:{file.length}" for recording, file in rows]
+        return [content_key(file.digest, recording.start, file.length) for recording, file in rows]
 
     def file_digests(self) -> np.ndarray:
         """For each recording, a number that stands for the audio of its whole file."""
@@ -125,6 +125,10 @@ class Corpus:
         """The distinct labels: in the order of the data's own label file, then sorted."""
         position = {label: index for index, label in enumerate(self.label_order)}
         return sorted(set(labels), key=lambda label: (position.get(label, len(position)), label))
+
+
+def content_key(file_digest: str, start: float, length: int) -> str:
+    return f"{file_digest}:{start}:{length}"
 
 
 def scan_corpus(

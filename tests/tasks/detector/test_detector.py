@@ -48,7 +48,7 @@ def test_the_table_and_the_label_files_hold_the_same_events(cli, detector_run, n
 
 
 def test_label_files_that_a_person_wrote_or_edited_are_kept(cli, detector_run, new_calls, tmp_path):
-    assert "synthetic100.txt: exists" in cli("detect", detector_run, new_calls, "--out", new_calls)[2]
+    assert "inside the data folder" in cli("detect", detector_run, new_calls, "--out", new_calls)[2]
     command = ["detect", detector_run, new_calls / "synthetic100.wav", "--out", tmp_path]
     assert cli(*command)[0] == 0
     (tmp_path / "synthetic100.txt").write_text("1\t2\tcorrected\n")

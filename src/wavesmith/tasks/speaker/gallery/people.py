@@ -1,6 +1,6 @@
 """An open gallery: enrolling, removing and identifying people."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +12,11 @@ from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.accents import composed
-from wavesmith.data.corpus import Corpus, describe_problems
+from wavesmith.data.corpus import Corpus, content_key, describe_problems
 from wavesmith.data.recording import Problem
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.digests import digest
-from wavesmith.errors import WavesmithError, some_of
+from wavesmith.errors import AudioError, WavesmithError, some_of
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
 from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import Outputs, Pipeline
@@ -227,6 +227,21 @@ class Gallery:
                     "with a column named speaker, or give --name."
                 )
             corpus, new = self._embedded(with_speakers(corpus))
+        return self._add(new, problem_entries(corpus), model_place)
+
+    def _enrol_samples(self, name: str, recordings: Sequence[tuple[str, np.ndarray]]) -> Enrolment:
+        """Each is an id, and samples in the model's standard form. Nothing of them touches the disk."""
+        pipeline = query_pipeline(self.model._pipeline)
+        queries = pipeline.run(Clip(id_, [samples], rate=pipeline.rate) for id_, samples in recordings)
+        for (id_, _), query in zip(recordings, queries, strict=True):
+            if not query.has_speech:
+                raise AudioError(id_, "silent", "holds no speech")
+        keys = [content_key(digest(samples.tobytes()), 0.0, len(samples)) for _, samples in recordings]
+        vectors = np.array([query.vector for query in queries])
+        new = Voices([composed(name)] * len(keys), [id_ for id_, _ in recordings], _numbers(keys), vectors)
+        return self._add(new, [], None)
+
+    def _add(self, new: Voices, problems: list[ProblemEntry], model_place: str | Path | None) -> Enrolment:
         with self._folder.locked():
             self.use_model(self.model)  # another process may have made the gallery meanwhile
             before = self._folder.read()[0] if self._folder.exists() else Voices.empty()
@@ -245,7 +260,7 @@ class Gallery:
             people=len(voices.names),
             clips=len(voices),
             warnings=warnings,
-            problems=problem_entries(corpus),
+            problems=problems,
         )
 
     def _embedded(self, corpus: Corpus) -> tuple[Corpus, Voices]:
@@ -324,4 +339,8 @@ def _matches(voices: Voices, vectors: np.ndarray, threshold: float) -> list[Matc
 
 
 def _digests(corpus: Corpus) -> np.ndarray:
-    return np.array([int(digest(key.encode()), 16) for key in corpus.content_keys()], np.uint64)
+    return _numbers(corpus.content_keys())
+
+
+def _numbers(keys: list[str]) -> np.ndarray:
+    return np.array([int(digest(key.encode()), 16) for key in keys], np.uint64)
