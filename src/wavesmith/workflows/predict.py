@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wavesmith.console import note
+from wavesmith.data.sheet_columns import other_columns
 from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, spreadsheet_cell, write_csv
 from wavesmith.inference.inputs import manifest_cells
 from wavesmith.outputs import OutputKind, claim_file, first_bytes, is_as_written, note_as_written
-from wavesmith.tasks.common.sheet_columns import other_columns
 
 if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel, Prediction

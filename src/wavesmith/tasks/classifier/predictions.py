@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from wavesmith.data.sheet_columns import other_columns
 from wavesmith.files import write_csv
 from wavesmith.outputs import OutputKind, first_bytes
 from wavesmith.tasks.classifier.assessment import Assessment
-from wavesmith.tasks.common.sheet_columns import other_columns
 
 _COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group")
 PREDICTIONS = OutputKind(
