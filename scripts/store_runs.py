@@ -1,6 +1,7 @@
 """Write a tiny run of every preset and encoder from synthetic data, with what this release makes of each.
 
-Run it once for each stored format, with the release that introduces it. tests/stored/test_presets.py finds the result.
+Run it once for each stored format, with the release that introduces it. It leaves out what an earlier format holds.
+tests/stored/test_presets.py finds the result.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import wavesmith
 from wavesmith.audio.synthetic import Voice
 from wavesmith.migrations import FORMAT
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
+from wavesmith.tasks.detector.demo import write_calls
 
 ROOT = Path(__file__).resolve().parents[1]
 NEUTRAL_FOLDER = "/synthetic"
@@ -30,6 +32,7 @@ SIGNAL = 0.3 * np.sin(np.arange(6000) ** 1.3 / 40)
 # Without mixed-in sounds, a resumed run's result rests on the stored state and the networks alone.
 COMMON = {"training.precision": "float32", "validation.count": 1, "report.audio": False, "checkpoints.keep": 1}
 DRY = {"augment.noise": 0.0, "augment.reverb": 0.0, "augment.copies": False}
+ONE_CHANNEL = {"augment.telephone": 0.0, "augment.bandpass": 0.0}
 TDNN = {"encoder.channels": 6, "encoder.pooled": 6, "encoder.blocks": 1}
 SPEAKER = DRY | {"batch.size": 6, "batch.crop_seconds": 0.3, "backend.crops": 24, "backend.crop_seconds": 0.3}
 ECAPA = {"features.bands": 8, "encoder.channels": 8, "encoder.attention": 4, "encoder.embedding": 4}
@@ -109,6 +112,22 @@ RUNS = {
     "basecaller-crf": ("basecaller", "crf", SERIAL),
     "basecaller-quartznet": ("basecaller", "quartznet", BASECALLER | {"encoder.blocks": QUARTZNET_BLOCKS}),
     "basecaller-fine-tune": ("basecaller", "fine-tune", BASECALLER, "basecaller-crf"),
+    "speaker-channels": (
+        "speaker",
+        "fast",
+        SPEAKER | TDNN | ONE_CHANNEL | {"loss.projection": 4, "backend.dimensions": 6},
+    ),
+    "classifier-multi-label": (
+        "classifier",
+        "fast",
+        CLASSIFIER | TDNN | {"encoder.patterns": 0, "output.multi_label": True},
+    ),
+    "detector-fast": (
+        "detector",
+        "fast",
+        DRY | TDNN | {"batch.size": 4, "encoder.patterns": 2, "features.sample_rate": 8000},
+    ),
+    "classifier-released": ("classifier", "released", CLASSIFIER | {"probe.copies": 0}, "whisper"),
 }
 
 
@@ -118,8 +137,12 @@ def output_of(folder):
     match model.task:
         case "speaker":
             return model.embed(SIGNAL).tolist()
+        case "gallery":
+            return [model.identify(SIGNAL, threshold=0.5).score, *model.people.values()]
         case "classifier":
             return list(model.classify(SIGNAL).probabilities.values())
+        case "detector":
+            return [value for event in model.detect(SIGNAL, threshold=1e-6) for value in (event.end, event.confidence)]
         case "pretrain":
             return model.features(SIGNAL)[::8].ravel().tolist()
         case "basecaller":
@@ -141,11 +164,13 @@ def write_data(out):
             columns["sessions"].append(f"take{word}")
     shutil.copytree(wavesmith.from_arrays(clips, **columns), out / "clips", ignore=shutil.ignore_patterns(".lock"))
     write_chunks(out / "chunks", generate_levels(), range(4), chunks_a_read=3, samples=600)
+    write_calls(out / "calls", range(3), seconds=2, rate=8000)
+    runpy.run_path(str(ROOT / "tests/support.py"))["small_whisper"](out / "whisper")
 
 
 def write_run(out, name, task, preset, settings, init=None):
     command = {"task": task, "preset": preset, "settings": COMMON | settings}
-    data = "chunks" if task == "basecaller" else "clips"
+    data = {"basecaller": "chunks", "detector": "calls"}.get(task, "clips")
     options = command | {"data": out / data, "init": init and out / init, "device": "cpu"}
     steps = BASECALLER_STEPS if task == "basecaller" else STEPS
     wavesmith.train(**options, out=out / name, steps=steps)
@@ -169,7 +194,10 @@ def write_run(out, name, task, preset, settings, init=None):
 def write_all(out):
     runpy.run_path(str(ROOT / "examples/own_parts.py"))
     write_data(out)
-    runs = {name: write_run(out, name, *entry) for name, entry in RUNS.items()}
+    earlier = {path.name for path in ROOT.glob("tests/stored/format-*/presets/*")}
+    runs = {name: write_run(out, name, *entry) for name, entry in RUNS.items() if name not in earlier}
+    wavesmith.enrol(out / "speaker-channels", out / "clips", out=out / "gallery")
+    (out / "gallery/.lock").unlink(missing_ok=True)
     # Wide enough for both forms of int8: integer products, and weights that are only stored in eight bits.
     wide = {"encoder.channels": 120, "encoder.pooled": 20, "encoder.blocks": 1, "encoder.patterns": 0}
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
@@ -181,7 +209,7 @@ def write_all(out):
         layers = torch.nn.ModuleDict({"lstm": torch.nn.LSTM(40, 4), "linear": torch.nn.Linear(4, 8)})
         torch.save({"model_state": layers.state_dict()}, Path(scratch, "encoder.pt"))
         wavesmith.import_model(Path(scratch, "encoder.pt"), out=out / "imported")
-    expected = {"runs": runs, "models": {name: output_of(out / name) for name in ("int8", "imported")}}
+    expected = {"runs": runs, "models": {name: output_of(out / name) for name in ("int8", "imported", "gallery")}}
     (out / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
@@ -189,6 +217,10 @@ def remove_local_paths(folder):
     for path in sorted(folder.rglob("*")):
         if path.suffix in (".json", ".jsonl", ".toml"):
             path.write_bytes(path.read_bytes().replace(bytes(folder), NEUTRAL_FOLDER.encode()))
+        if path.suffix == ".pt":  # a report's details name recordings
+            checkpoint = torch.load(path, weights_only=True)
+            state = json.dumps(checkpoint["state"]).replace(str(folder), NEUTRAL_FOLDER)
+            torch.save(checkpoint | {"state": json.loads(state)}, path)
         if path.is_file() and any(bytes(local) in path.read_bytes() for local in (folder, ROOT, Path(sys.prefix))):
             raise SystemExit(f"{path.relative_to(folder)}: holds a path of this machine.")
 
