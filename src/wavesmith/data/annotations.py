@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
@@ -16,6 +17,7 @@ from wavesmith.errors import WavesmithError, some_of
 
 UNNAMED = "event"
 _SAME_TIME_DIGITS = 3
+_FILES_TRIED = 50
 _KINDS = "Audacity labels, a Raven selection table or a TextGrid, named like its recording; or a DCASE table"
 
 Span = tuple[float, float]
@@ -95,6 +97,21 @@ def read_annotations(data: Path, options: ReadOptions, regions: Path | None = No
     return Annotations(
         replace(listing, source=data, recordings=kept, problems=problems, warnings=warnings), marks, spans
     )
+
+
+def has_label_files(folder: Path) -> bool:
+    """Whether recordings lie in the folder itself, where no folder names their class, and one has timed labels."""
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    stems = {_key(path.name.partition(".")[0]) for path in paths if path.suffix.lower() in AUDIO_SUFFIXES}
+    own = (path for path in paths if path.suffix.lower() in SUFFIXES and _key(path.name.partition(".")[0]) in stems)
+    for path in islice(own, _FILES_TRIED):
+        try:
+            read = read_event_file(path, ReadOptions())
+        except WavesmithError:  # it is one, and reading it in earnest says what is wrong
+            return True
+        if read and any(read.marks.values()):
+            return True
+    return False
 
 
 def _key(name: str) -> str:

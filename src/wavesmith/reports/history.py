@@ -67,10 +67,7 @@ class History:
         if crossed := self.cross_validation:
             details = crossed.get("details", {})
             data = f"{len(crossed['fold_accuracies'])} folds {details.get('data', self.folder)}"
-            # The run's own validation holds what was noticed of the data.
-            warnings = [w for w in (self.best or {}).get("warnings", []) if "validation" not in w.lower()]
-            figures = crossed | {"warnings": list(dict.fromkeys(crossed["warnings"] + warnings))}
-            found.append(Judged("Cross-validated", figures, details, data))
+            found.append(Judged("Cross-validated", crossed, details, data))
         for evaluation in self.evaluations:
             details = evaluation.get("details", {})
             data = details.get("data") or " ".join([evaluation["data"], *evaluation["options"].values()])

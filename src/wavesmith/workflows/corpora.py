@@ -1,10 +1,12 @@
 """`inspect` and `prepare`: what a corpus holds, and packing it."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wavesmith.audio.decode import check_rate
+from wavesmith.data.annotations import has_label_files, read_annotations
 from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
 from wavesmith.data.corpus import Corpus, load_corpus, scan_corpus
 from wavesmith.data.prepared import is_prepared, prepared_rate, shard_store, write_index
@@ -16,7 +18,12 @@ from wavesmith.settings import AUTO
 def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
     if is_prepared(data):
         options = replace(options, sample_rate=prepared_rate(data))
-    return summarise(_with_energy_warnings(scan_corpus(data, options)))
+    if not has_label_files(data):
+        return summarise(_with_energy_warnings(scan_corpus(data, options))) | {"events": {}}
+    read = read_annotations(data, options)
+    events = Counter(mark.label for marks in read.marks.values() for mark in marks)
+    summary = summarise(_with_energy_warnings(scan_corpus(read.listing, options)))
+    return summary | {"unlabelled": 0, "events": dict(events.most_common())}
 
 
 def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> dict[str, Any]:

@@ -28,6 +28,7 @@ def test_it_finds_overlapping_events_in_new_recordings_and_shows_them(cli, detec
     assert code == 0 and result["event_f1"] > 0.85 and result["segment_f1"] > 0.9 and not result["warnings"]
     assert result["tolerance"] == {"collar": 0.03, "onsets_only": True, "segment_seconds": 1.0}
     assert result["events"] == sum(len(path.read_text().splitlines()) for path in new_calls.glob("*.txt"))
+    assert sum(wavesmith.inspect(new_calls)["events"].values()) == result["events"]
     assert "False alarms" in cli("evaluate", detector_run, new_calls, "--collar", 0.002)[1]
     page = (detector_run / "report.html").read_text()
     assert all(part in page for part in ("Missed: ", "False alarm: ", "data:image/png", "<audio", str(new_calls)))

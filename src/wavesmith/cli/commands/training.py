@@ -19,7 +19,7 @@ from wavesmith.cli.grammar import (
     metrics_text,
     show,
 )
-from wavesmith.console import note
+from wavesmith.console import note, warn
 from wavesmith.errors import WavesmithError
 from wavesmith.host import is_first_process
 from wavesmith.tasks.registry import TASKS, find_task
@@ -73,6 +73,11 @@ def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None
             source = "On held-out clips, which took no part in the choice"
         note(f"{choice}Out of fold (see {Path(out, 'predictions.csv')}):" if options["folds"] else f"{source}:")
         show(metrics, metrics_text, as_json)
+        asked = {"subgroups": options["by"], "by_subject": options["by_subject"]}
+        if any(is_asked and key not in metrics for key, is_asked in asked.items()):
+            warn(
+                "The best model was validated before --by or --by-subject was given. Use it with evaluate, or --folds."
+            )
         _note_gain(task, own, metrics["best_step"])
         note(f"Report: {Path(out, 'report.html')}\nNext: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavesmith.console import note, warn
-from wavesmith.data.labels import group_warnings, left_out, with_groups
+from wavesmith.data.labels import group_warnings, label_warnings, left_out, with_groups
 from wavesmith.data.splits import assign_folds
 from wavesmith.engine.recipe import Metrics
 from wavesmith.errors import WavesmithError
@@ -16,6 +16,7 @@ from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
 from wavesmith.outputs import claim_file
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
+from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.model import probability_pipeline, thresholds_of
 from wavesmith.tasks.classifier.multi_label_recipe import all_labels
 from wavesmith.tasks.classifier.plot_data import plot_data
@@ -45,6 +46,7 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop)
     warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
     warn(*warnings)
     warnings += group_warnings(corpus, "cross-validation", [r.speaker for r in corpus.recordings if r.speaker])
+    warnings += [*corpus.lost_sound, *([] if is_multi_label else label_warnings(corpus)), *confound_warnings(corpus)]
     for fold in range(folds):
         note(f"Fold {fold + 1} of {folds}")
         inside = np.flatnonzero(assigned == fold)
