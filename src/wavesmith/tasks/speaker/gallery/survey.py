@@ -54,7 +54,9 @@ def for_rate(rate: float, voices: Voices, survey: Survey, calibrated: ScoreTail 
     """The threshold at which this share of strangers gets anyone's name. `calibrated` is the model's pair scores."""
     people = len(voices.names)
     each = rate / people
-    thresholds = [survey.strangers.threshold(each)] if survey.strangers else []
+    # Few people seldom include a pair who sound alike, so their tail is too light: by half, among 15.
+    caution = 1 + min(ENOUGH_PEOPLE / people, 1) ** 2
+    thresholds = [survey.strangers.threshold(each / caution)] if survey.strangers else []
     trials = survey.strangers.trials if survey.strangers else 0
     remedy = "Calibrate the model with `wavesmith calibrate`, enrol more people, or give --threshold."
     if people < ENOUGH_PEOPLE and calibrated:
