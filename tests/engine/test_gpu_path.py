@@ -11,8 +11,13 @@ from pretend_gpu import GPU, pretend_gpu
 from support import ROOT
 from wavesmith.engine.stepper import needs_loss_scaling
 
-STORED = ROOT / "tests/stored/format-1/presets"
-RUNS = json.loads((STORED / "expected.json").read_text())["runs"]
+RUNS = {
+    name: run | {"folder": listing.parent}
+    for listing in sorted(ROOT.glob("tests/stored/format-*/presets/expected.json"))
+    for name, run in json.loads(listing.read_text())["runs"].items()
+}
+
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*CUDA")
 
 
@@ -30,8 +35,12 @@ def test_the_pretence_finds_planted_faults(monkeypatch):
 def test_no_tensor_is_on_the_wrong_device(name, tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples/own_parts.py"))
     stored = RUNS[name]
-    data = STORED / stored["data"]
-    command = stored["command"] | {"data": data, "init": stored["init"] and STORED / stored["init"], "out": tmp_path}
+    data = stored["folder"] / stored["data"]
+    command = stored["command"] | {
+        "data": data,
+        "init": stored["init"] and stored["folder"] / stored["init"],
+        "out": tmp_path,
+    }
     if stored["data"] == "clips" and "pase" not in name:
         command["settings"] = command["settings"] | {"augment.noise": 0.5, "augment.reverb": 0.5}
     with pretend_gpu(monkeypatch) as mode:

@@ -145,7 +145,7 @@ def test_evaluate_gives_der_within_the_scored_regions(cli, speaker_run, folder):
     """The reference misnames one turn of nine, and has one more in a pause."""
     wrong = [*TURNS[:-1], TURNS[-1]._replace(speaker="other"), Turn(40.1, 40.9, "other")]
     (folder / "all.rttm").write_text(rttm_text({"talk": wrong, "lost": TURNS}))
-    whole = json.loads(cli("evaluate", speaker_run, folder, "--json")[1])
+    whole = json.loads(cli("evaluate", speaker_run, folder, "--speakers=3", "--json")[1])
     assert whole["der"] == pytest.approx(whole["missed"] + whole["false_alarm"] + whole["confusion"])
     assert whole["confusion"] == pytest.approx(4 / 36.8, abs=0.02) and whole["speech_seconds"] == pytest.approx(36.8)
     assert whole["collar"] == whole["right_counts"] == 0 and [entry["id"] for entry in whole["problems"]] == ["lost"]
