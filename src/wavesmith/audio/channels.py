@@ -35,7 +35,7 @@ def through_opus(samples: np.ndarray) -> np.ndarray:
     with av.open(file, "w", "ogg") as container:
         options = {"application": "voip", "compression_level": "2"}
         stream = container.add_stream("libopus", SAMPLE_RATE, options, layout="mono", format="flt")
-        stream.bit_rate = OPUS_BITS_A_SECOND
+        stream.codec_context.bit_rate = OPUS_BITS_A_SECOND
         container.mux([*stream.encode(frame), *stream.encode(None)])
     decoded = np.concatenate(list(AudioFile(file.getvalue())), dtype=np.float32)[: len(samples)]
     return np.pad(decoded, (0, len(samples) - len(decoded))) / gain

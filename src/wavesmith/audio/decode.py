@@ -104,8 +104,8 @@ class AudioFile:
         try:
             with self._open() as container:
                 seconds = max(container.duration or 0, 0) / av.time_base
-                stream = container.streams.audio[0]
-                return Header(seconds, stream.layout.nb_channels, stream.rate)
+                codec = container.streams.audio[0].codec_context
+                return Header(seconds, codec.layout.nb_channels, codec.sample_rate)
         except (av.FFmpegError, ValueError, IndexError, AttributeError):
             return Header(0.0, 0, 0)
 
@@ -117,8 +117,8 @@ class AudioFile:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise AudioError(self.name, "broken", "holds no audio track that can be decoded")
         stream = container.streams.audio[0]
-        self.source_rate = stream.rate
-        self.source_channels = stream.layout.nb_channels
+        self.source_rate = stream.codec_context.sample_rate
+        self.source_channels = stream.codec_context.layout.nb_channels
         stated = self._stated_seconds(container, stream)
         check_limits(self.name, self.source_rate, self.source_channels, stated)
         seconds = 0.0

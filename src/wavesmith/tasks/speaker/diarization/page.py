@@ -58,7 +58,7 @@ def _mp3(source: Source) -> bytes:
     with av.open(file, "w", format="mp3") as container:
         stream = container.add_stream("libmp3lame", rate=SAMPLE_RATE, layout="mono")
         assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = _BITS_A_SECOND
+        stream.codec_context.bit_rate = _BITS_A_SECOND
         for block in mixed(source.tapes):
             samples = (block.astype(np.float32) * gain).clip(-1, 1)
             frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
