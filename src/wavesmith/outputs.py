@@ -5,14 +5,15 @@ does any work.
 """
 
 import glob
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes
 
 _UNFINISHED = ".wavesmith-unfinished"
 _WRITTEN = ".wavesmith-written"
@@ -99,11 +100,11 @@ def refuse_inside(out: str | Path, data: Inputs) -> None:
             raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")
 
 
-def note_as_written(paths: Sequence[Path]) -> None:
-    """For outputs of one folder that look like a user's own files, or that a user may go on to edit."""
-    ledger = paths[0].with_name(_WRITTEN)
-    earlier = read_json(ledger) if ledger.is_file() else {}
-    write_json(ledger, earlier | {path.name: digest(path.read_bytes()) for path in paths})
+def note_as_written(path: Path, content: bytes) -> None:
+    """For an output that looks like a user's own file, or that a user may go on to edit."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(_WRITTEN).open("a", encoding="ascii") as ledger:
+        ledger.write(f"{_entry(path, content)}\n")
 
 
 def has_written_files(folder: Path) -> bool:
@@ -111,8 +112,11 @@ def has_written_files(folder: Path) -> bool:
 
 
 def is_as_written(path: Path) -> bool:
-    ledger = path.with_name(_WRITTEN)
-    return ledger.is_file() and read_json(ledger).get(path.name) == digest(path.read_bytes())
+    return _entry(path, path.read_bytes()).encode() in path.with_name(_WRITTEN).read_bytes()
+
+
+def _entry(path: Path, content: bytes) -> str:
+    return digest(os.fsencode(path.name) + b"\0" + content)
 
 
 def first_bytes(path: Path) -> bytes:

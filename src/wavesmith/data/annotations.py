@@ -1,6 +1,6 @@
 """Joining recordings to their files of timed labels, and to the regions that were annotated."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -201,7 +201,8 @@ def _tidy(marks: dict[str, list[Mark]], data: Path) -> list[str]:
     if 0 < (unnamed := sum(not mark.label for mark in everything)) < len(everything):
         warnings.append(f'{data}: {unnamed:,} labels have no text, and count as the class "{UNNAMED}".')
     labels = {mark.label for mark in everything}
-    if twins := sorted(a for a in labels if any(a != b and a.casefold() == b.casefold() for b in labels)):
+    spellings = Counter(map(str.casefold, labels))
+    if twins := sorted(label for label in labels if spellings[label.casefold()] > 1):
         warnings.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
     for name, own in marks.items():
         marks[name] = sorted({mark._replace(label=mark.label or UNNAMED) for mark in own if mark.end > mark.start})

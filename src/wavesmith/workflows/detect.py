@@ -39,7 +39,7 @@ def write_events(
             for start, end, label, confidence in part.tolist()
         )
         write_csv(table, _COLUMNS, rows, verbatim)
-        note_as_written([table])
+        note_as_written(table, table.read_bytes())
     else:
         files = _claim_label_files(Path(out), inputs, pipeline.rate)
         found = run_inputs(inputs, pipeline)
@@ -47,8 +47,8 @@ def write_events(
             marks = [Mark(start, end, labels[label]) for start, end, label, _ in events.tolist()]
             texts = (audacity_text(marks), raven_text(marks, events["confidence"], pipeline.rate / 2))
             for path, text in zip(files[name], texts, strict=True):
+                note_as_written(path, text.encode())  # first, so that a killed command can be run again
                 write_bytes(path, text.encode())
-            note_as_written(files[name])
     note(f"Wrote {sum(map(len, found.values())):,} events of {len(found):,} recordings to {out}")
 
 

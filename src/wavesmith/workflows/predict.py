@@ -86,7 +86,7 @@ def write_labels(
     columns |= other_columns([sheets.get(name, ()) for name, _ in found], columns)
     write_csv(path, columns, zip(*columns.values(), strict=True), verbatim)
     if probabilities or keep_columns:
-        note_as_written([path])
+        note_as_written(path, path.read_bytes())
     if not verbatim and any(spreadsheet_cell(name) != name for name, _ in found):
         note("Some paths got an apostrophe, so that a spreadsheet will not run them. --verbatim leaves it out.")
     note(f"Wrote {len(rows):,} rows to {out}")

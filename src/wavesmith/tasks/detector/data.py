@@ -1,6 +1,5 @@
 """Recordings with their events and annotated regions, and holding some of them out."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -108,8 +107,10 @@ class EventCorpus:
         """Split into training and validation: by group or, where those are few, by time."""
         groups = group_ids(self.corpus)
         counts = [np.bincount(events["label"], minlength=len(self.names)) for events in self.events]
-        spread = Counter(label for g in set(groups) for label in np.flatnonzero(np.array(counts)[groups == g].sum(0)))
-        if groups.max() + 1 >= _FEWEST_GROUPS and 2 * sum(count > 1 for count in spread.values()) > len(spread):
+        by_group = np.zeros((groups.max() + 1, len(self.names)))
+        np.add.at(by_group, groups, np.array(counts))
+        is_spread = np.count_nonzero(by_group, axis=0) > 1
+        if len(by_group) >= _FEWEST_GROUPS and is_spread.mean() > 0.5:
             pieces = list(enumerate(self.regions))
         else:
             pieces = [(row, piece) for row in range(len(self.corpus)) for piece in self._pieces(row)]

@@ -43,10 +43,8 @@ def habits_of(training: EventCorpus) -> list[Habits]:
     return found
 
 
-def hear(data: EventCorpus, runtime: Runtime, framing: Framing, chosen: Sequence[int] | None = None) -> list[Stretch]:
-    """Of all its stretches, or of those with these numbers."""
+def hear(data: EventCorpus, runtime: Runtime, framing: Framing) -> list[Stretch]:
     places = list(data.stretches(framing.margin_seconds))
-    places = places if chosen is None else [places[number] for number in chosen]
     pipeline = step_pipeline(runtime, framing, lambda blocks: np.concatenate(list(blocks)))
     heard = pipeline.run(clip for *_, clip in places)
     return [Stretch(row, start, np.nan_to_num(own)) for (row, start, _), own in zip(places, heard, strict=True)]
