@@ -1,8 +1,6 @@
 """Cutting a stream of samples into windows, in bounded memory."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -41,16 +39,3 @@ def sliding_windows(
         pending_start = needed
     if len(pending) and (not align_end or covered < pending_start + len(pending)):
         yield Window(pending_start, pending, is_remainder=True)
-
-
-def read_ahead(blocks: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
-    """The same blocks, of which another thread keeps this many ready."""
-    iterator = iter(blocks)
-    reader = ThreadPoolExecutor(1)
-    try:
-        coming = deque(reader.submit(next, iterator, None) for _ in range(count))
-        while (block := coming.popleft().result()) is not None:
-            coming.append(reader.submit(next, iterator, None))
-            yield block
-    finally:
-        reader.shutdown(cancel_futures=True)

@@ -8,18 +8,16 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import expit
 
 from wavesmith.audio.clips import Clip
-from wavesmith.audio.decode import MIN_SECONDS, AudioFile
+from wavesmith.audio.decode import MIN_SECONDS
 from wavesmith.errors import AudioError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.events import EVENT
-from wavesmith.windows import Window, read_ahead, sliding_windows
+from wavesmith.windows import Window, sliding_windows
 
 T = TypeVar("T")
 
 _STEPS_AT_ONCE = 1 << 15
-_BLOCKS_AHEAD = 80
-"""Decoding takes as long as the network, so it goes on meanwhile: for as much as the pipeline runs at once."""
 
 
 class Framing(NamedTuple):
@@ -52,8 +50,7 @@ def step_pipeline(runtime: Runtime, framing: Framing, reduce: Callable[[Iterator
 
     def cut(clip: Clip) -> Iterator[Window]:
         is_empty = True
-        samples = read_ahead(clip.blocks, _BLOCKS_AHEAD) if isinstance(clip.blocks, AudioFile) else clip.blocks
-        for window in sliding_windows(samples, size, size - 2 * margin, start=-margin):
+        for window in sliding_windows(clip.blocks, size, size - 2 * margin, start=-margin):
             if window.start + len(window.samples) >= MIN_SECONDS * rate or not window.is_remainder:
                 is_empty = False
                 yield window
