@@ -236,11 +236,21 @@ def to_standard_form(
 def _resampled(frames: Iterable[av.AudioFrame], rate: int) -> Iterator[np.ndarray]:
     """Blocks of (samples, channels)."""
     # Joined files change rate or layout part-way, and one resampler takes only one form.
-    for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.nb_channels)):
+    for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
         # Packed, not planar: PyAV reads past the end of a frame that has eight planes or more.
         resampler = av.AudioResampler("flt", rate=rate, frame_size=_BLOCK_SAMPLES)
-        for frame in chain(run, [None]):
-            if frame is not None:
-                frame.pts = None
+        for frame in chain(_joined(run), [None]):
             for block in resampler.resample(frame):
                 yield block.to_ndarray().reshape(block.samples, -1)
+
+
+def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """A codec's frames last some 20 ms, and each call of the resampler costs as much as decoding one."""
+    waiting = av.AudioFifo()
+    for frame in chain(frames, [None]):
+        if frame is not None:
+            frame.pts = None
+            waiting.write(frame)
+        if (frame is None or waiting.samples >= _BLOCK_SAMPLES) and (joined := waiting.read()):
+            joined.pts = None
+            yield joined
