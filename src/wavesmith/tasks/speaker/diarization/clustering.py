@@ -25,6 +25,10 @@ _BLOCK_GROUPS = 400
 _BLOCK_REDUCTION = 4
 _SPARE_GROUPS = 3
 _ROUNDS = 2
+_MIXTURE_COSINE = 0.6
+"""Of one voice's own cosine. Windows that are no more alike than this are of no one person."""
+_MIXTURE_LEAST_WEIGHT = 10.0
+_MIXTURE_MOST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ def cluster(windows: Windows, least: int = 1, most: int | None = None) -> tuple[
 
     for _ in range(_ROUNDS):
         labels = _Groups(state, state.reassigned(labels)).merged(absorbable, least)
+    labels = state.without_mixtures(labels, least)
     if most:
         labels = _Groups(state, labels).merged(_ward, most)
     labels = state.reassigned(labels)
@@ -127,6 +132,20 @@ class _State:
         while len(lost := np.setdiff1d(labels, moved)):
             moved = np.where(np.isin(labels, lost), labels, moved)
         return moved
+
+    def without_mixtures(self, labels: np.ndarray, least: int) -> np.ndarray:
+        """In a long recording, overlap and noise gather into small groups of their own. Those go to the speakers."""
+        groups = _Groups(self, labels)
+        is_small = (groups.weights >= _MIXTURE_LEAST_WEIGHT) & (
+            groups.weights < _MIXTURE_MOST_SHARE * groups.weights.sum()
+        )
+        is_mixture = is_small & (groups.own_cosines() < _MIXTURE_COSINE * self.own_cosine)
+        if not is_mixture.any() or (~is_mixture).sum() < least:
+            return labels
+        tracks = self.windows.tracks
+        may_take = ~is_mixture & (tracks[:, None] == tracks[np.unique(labels, return_index=True)[1]])
+        likeliest = np.where(may_take, self.likeness(labels), -np.inf).argmax(1)
+        return np.unique(np.where(is_mixture[labels] & may_take.any(1), likeliest, labels), return_inverse=True)[1]
 
     def _part(self, inside: np.ndarray) -> "_State":
         whole = self.windows
