@@ -35,6 +35,17 @@ def test_a_long_meeting_keeps_its_count_through_the_blocks():
     assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
 
 
+def test_a_long_meetings_noise_makes_no_speaker():
+    windows, truth = drawn(4, 400, 0)
+    random = np.random.default_rng(1)
+    rows = random.choice(len(truth), 40, replace=False)
+    windows.vectors[rows, :192] = unit(
+        unit(random.standard_normal(192)) + 1.6 * unit(random.standard_normal((40, 192)))
+    )
+    labels, _ = cluster(windows)
+    assert labels.max() == 3 and adjusted_rand_score(np.delete(truth, rows), np.delete(labels, rows)) == 1
+
+
 def test_a_stray_sound_does_not_take_a_given_speakers_place():
     windows, truth = drawn(3, 30, 0)
     windows.vectors[40] = -unit(windows.vectors.mean(0))
