@@ -20,6 +20,7 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
         "speakers": len(sessions),
         "speakers_with_several_sessions": sum(len(names) > 1 for names in sessions.values()),
         "labels": dict(Counter(r.label for r in corpus.recordings if r.label).most_common()),
+        "events": {},
         "unlabelled": sum(not (r.speaker or r.label) for r in corpus.recordings),
         "seconds": dict(zip(("min", "median", "max"), lengths, strict=True)),
         "sample_rates": dict(Counter(str(file.source_rate) for file in corpus.files).most_common()),

@@ -19,7 +19,7 @@ def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
     if is_prepared(data):
         options = replace(options, sample_rate=prepared_rate(data))
     if not has_label_files(data):
-        return summarise(_with_energy_warnings(scan_corpus(data, options))) | {"events": {}}
+        return summarise(_with_energy_warnings(scan_corpus(data, options)))
     read = read_annotations(data, options)
     events = Counter(mark.label for marks in read.marks.values() for mark in marks)
     summary = summarise(_with_energy_warnings(scan_corpus(read.listing, options)))

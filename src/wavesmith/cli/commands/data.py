@@ -53,7 +53,7 @@ def _summary_text(result: dict[str, Any]) -> str:
         "Sample rates": ", ".join(f"{rate} Hz ({count:,})" for rate, count in result["sample_rates"].items()),
         "Channels": ", ".join(f"{channels} ({count:,})" for channels, count in result["channels"].items()),
     }
-    if result.get("events"):
+    if result["events"]:
         del rows["Speakers"], rows["Labels"]
         rows["Events"] = some_of((f"{label} ({count:,})" for label, count in result["events"].items()), 30)
     if result["parts"]:
