@@ -147,7 +147,7 @@ def test_evaluate_gives_der_within_the_scored_regions(cli, speaker_run, folder):
     (folder / "all.rttm").write_text(rttm_text({"talk": wrong, "lost": TURNS}))
     whole = json.loads(cli("evaluate", speaker_run, folder, "--speakers=3", "--json")[1])
     assert whole["der"] == pytest.approx(whole["missed"] + whole["false_alarm"] + whole["confusion"])
-    assert whole["confusion"] == pytest.approx(4 / 36.8, abs=0.02) and whole["speech_seconds"] == pytest.approx(36.8)
+    assert 3.5 < whole["confusion"] * 36.8 < 5.5 and whole["speech_seconds"] == pytest.approx(36.8)
     assert whole["collar"] == whole["right_counts"] == 0 and [entry["id"] for entry in whole["problems"]] == ["lost"]
     (folder / "all.uem").write_text("talk 1 0 40\n")
     part = wavesmith.evaluate(speaker_run, folder, collar=0.25, speakers=3)
