@@ -22,12 +22,8 @@ def scratch_corpus(
 ) -> Iterator[Corpus]:
     """With `reuse`, data that training has decoded already is taken from there."""
     options = options or ReadOptions()
-    if (
-        reuse
-        and AudioCache(
-            source.source if isinstance(source, Listing) else Path(source), options.sample_rate
-        ).folder.is_dir()
-    ):
+    place = source.source if isinstance(source, Listing) else Path(source)
+    if reuse and AudioCache(place, options.sample_rate).folder.is_dir():
         yield load_corpus(source, options)
         return
     remove_abandoned_scratch()

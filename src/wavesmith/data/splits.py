@@ -75,7 +75,8 @@ def hold_out_by_class(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
 def hold_out_with_every_label(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
     """Split into training and validation, where a clip may have several labels."""
     rows = [set(labels_of(recording.label)) for recording in corpus.recordings]
-    present = np.array([[label in row for label in sorted(set().union(*rows))] for row in rows])
+    labels = sorted(set().union(*rows))
+    present = np.array([[label in row for label in labels] for row in rows])
     return divide(corpus, held_with_every_label(present, group_ids(corpus), share, corpus.source))
 
 

@@ -35,7 +35,8 @@ _EVENTS_HEARD = 200
 
 def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
     whole = _load(job, job.data, "train", [])
-    if unused := [name for label, name in enumerate(whole.names) if label not in whole.all_events["label"]]:
+    marked = set(whole.all_events["label"].tolist())
+    if unused := [name for label, name in enumerate(whole.names) if label not in marked]:
         raise WavesmithError(f"{job.data}: no event of {some_of(unused)} is in an annotated region. See data.ignore.")
     if source := job.validation_source(whole.corpus):
         training = whole
