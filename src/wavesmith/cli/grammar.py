@@ -14,6 +14,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 DATA = "a folder of recordings, a manifest or a Kaldi data folder"
 MODEL = "a run, model or exported folder; or a released model's NAME, or hf:OWNER/REPO"
 INPUT = "a file, a folder or a manifest"
+READS = "POD5, FAST5, SLOW5 or BLOW5 files, or their folder"
 
 
 def add_command(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wavesmith.cli.commands import audio, data, diarization, models, nanopore, serving, training, voices
+from wavesmith.cli.commands import audio, data, diarization, labelling, models, nanopore, serving, training, voices
 from wavesmith.errors import Interrupted, WavesmithError
 
 
@@ -44,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for group in (training, data, audio, voices, diarization, nanopore, models, serving):
+    for group in (training, data, audio, voices, diarization, nanopore, labelling, models, serving):
         group.add_commands(commands)
     return parser
 

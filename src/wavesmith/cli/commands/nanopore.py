@@ -1,18 +1,16 @@
-"""basecall and label."""
+"""basecall."""
 
 import argparse
 from typing import Any
 
-from wavesmith.cli.grammar import Commands, add_command, add_decoder, given, load_for, show
+from wavesmith.cli.grammar import READS, Commands, add_command, add_decoder, given, load_for, show
 from wavesmith.text import aligned
-
-_READS = "POD5, FAST5, SLOW5 or BLOW5 files, or their folder"
 
 
 def add_commands(commands: Commands) -> None:
     summary = "Write the bases of nanopore reads, and a summary."
     parser = add_command(commands, "basecall", basecall, summary, model=True, json=True)
-    parser.add_argument("reads", metavar="READS", nargs="+", help=_READS)
+    parser.add_argument("reads", metavar="READS", nargs="+", help=READS)
     parser.add_argument("--out", metavar="FILE", required=True, help="ends in .fastq, .bam or .sam")
     parser.add_argument("--reference", metavar="FASTA", help="align the calls to this")
     add_decoder(parser)
@@ -21,23 +19,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--no-trim", dest="trim", action="store_false", help="keep each read's stall and adaptor")
     parser.add_argument("--rna", action=argparse.BooleanOptionalAction, help="reverse the calls; default: if RNA")
 
-    summary = "Make a basecaller's training folder from reads of a known genome."
-    parser = add_command(commands, "label", label, summary, model=True, json=True)
-    parser.add_argument("reads", metavar="READS", nargs="+", help=_READS)
-    parser.add_argument("--reference", metavar="FASTA", required=True, help="the source of the labels")
-    parser.add_argument("--out", metavar="DATA", required=True, help="a new folder")
-    parser.add_argument("--chunk", type=int, metavar="SAMPLES", help="default: 3600")
-    parser.add_argument(
-        "--min-identity", type=float, metavar="SHARE", help="of a chunk's call to its label; default: 0.75"
-    )
-
 
 def basecall(model: str, reads: list[str], device: str, as_json: bool, **options: Any) -> None:
     show(load_for("basecall", "basecaller", model, device).basecall(*reads, **given(options)), _calls_text, as_json)
-
-
-def label(model: str, reads: list[str], device: str, as_json: bool, **options: Any) -> None:
-    show(load_for("label", "basecaller", model, device).label(*reads, **given(options)), _chunks_text, as_json)
 
 
 def _calls_text(result: dict[str, Any]) -> str:
@@ -49,11 +33,3 @@ def _calls_text(result: dict[str, Any]) -> str:
             "Speed": f"{result['samples'] / result['seconds']:,.0f} samples a second",
         }
     )
-
-
-def _chunks_text(result: dict[str, Any]) -> str:
-    rows = {
-        "Reads": f"{result['reads_used']:,} of {result['reads']:,} gave chunks",
-        "Chunks": f"{result['training_chunks']:,} for training, {result['validation_chunks']:,} for validation",
-    }
-    return aligned(rows | {f"Dropped: {name.replace('_', ' ')}": f"{n:,}" for name, n in result["dropped"].items()})

@@ -11,16 +11,15 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.nanopore.calls import Call, CalledRead, as_letters
-from wavesmith.nanopore.chunking import Chunking, run_chunked
+from wavesmith.nanopore.chunking import Chunking
 from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, Scaling, SignalSettings, find_scaling
 from wavesmith.settings import check
 from wavesmith.tasks.basecaller.decoding import CallingSettings, Decoder, calibrated
+from wavesmith.tasks.basecaller.scorer import Scorer
 
 _BASES_A_SECOND = {"r9.4.1": 450, "r9.5": 450, "r10.3": 450, "r10.4": 250, "r10.4.1": 400, "rna002": 70, "rna004": 130}
 _MOST_PROBLEMS_SHOWN = 20
-# A basecaller's outputs are far larger than its inputs.
-_BATCH_SHARE = 0.05
 
 
 class Caller:
@@ -40,12 +39,12 @@ class Caller:
             raise WavesmithError(f"{saved.folder / CARD}: is damaged: its settings lack {some_of(sorted(missing))}.")
         calling = check(CallingSettings, card.settings["calling"], saved.folder)
         self.card = card
-        self.runtime = runtime
         self.trim = trim
         self.rna = rna
         self.signal = check(SignalSettings, card.settings["signal"], saved.folder)
         self.decoder = Decoder.of(card.settings, decoder)
         self.chunking = Chunking.rounded(calling.chunk, calling.overlap, card.preprocessing["stride"])
+        self.scorer = Scorer(runtime, self.decoder, self.chunking)
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
         if self.decoder.method != calling.decoder:
@@ -64,8 +63,7 @@ class Caller:
 
     def call(self, reads: Iterable[Read]) -> Iterator[CalledRead]:
         """Every read gets a call, which may be empty."""
-        batch = max(1, round(_BATCH_SHARE * self.runtime.batch_samples / self.chunking.size))
-        for (read, scaling), frames in run_chunked(map(self._scaled, reads), self.chunking, batch, self._frames):
+        for (read, scaling), frames in self.scorer.frames(map(self._scaled, reads)):
             bases = self.decoder.bases(frames)
             qualities = calibrated(bases.raw_qualities, self.card.thresholds)
             mean = -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
@@ -79,9 +77,6 @@ class Caller:
         if message not in self.warnings:
             self.warnings.append(message)
             warn(message)
-
-    def _frames(self, chunks: np.ndarray) -> list[np.ndarray]:
-        return self.decoder.frames(self.runtime(chunks, np.full(len(chunks), chunks.shape[1])))
 
     def _scaled(self, read: Read) -> tuple[tuple[Read, Scaling], np.ndarray]:
         self.counts.update(reads=1, samples=len(read.raw))
