@@ -14,18 +14,11 @@ from typing import Any
 import numpy as np
 
 from wavesmith.errors import WavesmithError, require_extra
+from wavesmith.nanopore.chemistry import Chemistry
 
 MAX_SAMPLES = 200_000_000
 _MOST_BAD_RECORDS = 1000
 _BAD_RECORD_CAUSES = "RECPARSE|PRESS"
-_FLOW_CELLS = {
-    r"004RA": "rna004",
-    r"(MIN|PRO|FLG)114": "r10.4.1",
-    r"(MIN|PRO)112": "r10.4",
-    r"(MIN|PRO|FLG)111": "r10.3",
-    r"MIN107": "r9.5",
-    r"MIN106|MINSP6|FLG001|PRO00[12]": "r9.4.1",
-}
 
 OnProblem = Callable[[str, str], None]
 """Takes the name of a read or file, and what is wrong with it."""
@@ -57,11 +50,8 @@ class Read:
         return str(self.run.get("run_id") or "unknown")
 
     @property
-    def chemistry(self) -> str | None:
-        if kit := re.search("rna00([124])", str(self.run.get("sequencing_kit")).lower()):
-            return "rna004" if kit[1] == "4" else "rna002"
-        code = str(self.run.get("flow_cell_product_code") or self.run.get("flowcell_type")).upper()
-        return next((name for pattern, name in _FLOW_CELLS.items() if re.search(pattern, code)), None)
+    def chemistry(self) -> Chemistry:
+        return Chemistry.of_run(self.run, self.sample_rate)
 
     @property
     def start_time(self) -> str | None:

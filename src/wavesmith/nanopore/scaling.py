@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from wavesmith.nanopore.chemistry import Chemistry, molecule_of
 from wavesmith.settings import Section
 
 _MAD_TO_DEVIATION = 1.4826
@@ -43,6 +44,17 @@ class SignalSettings(Section):
     """That of the training reads. Calling warns of reads of another."""
     sample_rate: PositiveInt | None = Field(None, le=100_000)
     """Likewise, in Hz."""
+    molecule: Literal["dna", "rna"] | None = None
+    """Likewise. Unset, it follows from the chemistry."""
+    flow_cell: str | None = None
+    """The product code of the training reads' flow cell, for the record."""
+    kit: str | None = None
+    """Their sequencing kit, for the record."""
+
+    @property
+    def trained_on(self) -> Chemistry:
+        molecule = molecule_of(self.chemistry) or self.molecule
+        return Chemistry(self.chemistry, molecule, self.sample_rate, self.flow_cell, self.kit)
 
     @property
     def spike_limit(self) -> float | None:
@@ -50,9 +62,11 @@ class SignalSettings(Section):
         return None if self.scaling == "pa" and self.deviation < _PLAUSIBLE_SPREAD_PA[0] else _SPIKE_DEVIATIONS
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _consistent(self) -> Self:
         if not 0 <= self.quantiles[0] < self.quantiles[1] <= 1:
             raise ValueError("quantiles must rise, from 0 to 1")
+        if self.chemistry and self.molecule not in (None, molecule_of(self.chemistry)):
+            raise ValueError(f"the chemistry {self.chemistry} is not for {self.molecule}")
         return self
 
 

@@ -67,7 +67,8 @@ class Caller:
             bases = self.decoder.bases(frames)
             qualities = calibrated(bases.raw_qualities, self.card.thresholds)
             mean = -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
-            is_rna = str(self.signal.chemistry or read.chemistry).startswith("rna") if self.rna is None else self.rna
+            molecule = self.signal.trained_on.molecule or read.chemistry.molecule
+            is_rna = molecule == "rna" if self.rna is None else self.rna
             order = slice(None, None, -1 if is_rna else 1)
             letters = (qualities.round().astype(np.uint8) + 33)[order].tobytes().decode()
             call = Call(read.id, as_letters(bases.numbers[order]), letters, mean)
@@ -88,22 +89,24 @@ class Caller:
 
     def _check_chemistry(self, read: Read) -> None:
         trained = self.signal
-        theirs = f"{read.chemistry or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
-        other_chemistry = trained.chemistry and read.chemistry and trained.chemistry != read.chemistry
+        theirs = f"{read.chemistry.name or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
+        other_chemistry = trained.chemistry and read.chemistry.name and trained.chemistry != read.chemistry.name
         if other_chemistry or (trained.sample_rate and abs(read.sample_rate / trained.sample_rate - 1) > 0.02):
             rate = f" at {trained.sample_rate:,} Hz" if trained.sample_rate else ""
             self.warn_once(
                 f"Some reads are {theirs}, and the model is for {trained.chemistry or 'reads'}{rate}. Expect bad calls."
             )
-        elif not trained.chemistry and read.chemistry and (pace := self.card.figures.get("samples_a_base")):
+        elif not trained.chemistry and read.chemistry.name and (pace := self.card.figures.get("samples_a_base")):
             # A training folder does not name its chemistry, but the pace of its bases rules most out.
             paces = {
                 name: (trained.sample_rate or USUAL_SAMPLE_RATE) / speed for name, speed in _BASES_A_SECOND.items()
             }
-            paces[read.chemistry] = read.sample_rate / _BASES_A_SECOND[read.chemistry]
-            if abs(np.log(paces[read.chemistry] / pace)) > min(abs(np.log(other / pace)) for other in paces.values()):
+            paces[read.chemistry.name] = read.sample_rate / _BASES_A_SECOND[read.chemistry.name]
+            if abs(np.log(paces[read.chemistry.name] / pace)) > min(
+                abs(np.log(other / pace)) for other in paces.values()
+            ):
                 self.warn_once(
-                    f"Some reads are {theirs}, with about {paces[read.chemistry]:.1f} samples a base. The model's "
+                    f"Some reads are {theirs}, with about {paces[read.chemistry.name]:.1f} samples a base. The model's "
                     f"chemistry is not recorded (signal.chemistry), but it learned {pace:.1f}. Calls may be bad."
                 )
 

@@ -43,7 +43,7 @@ def write_training_folder(
                     writer.add(signal, label, "_".join(called.read.id.split()), start)
                     kept = True
             reads += kept
-            kinds[called.read.chemistry, round(called.read.sample_rate)] += kept
+            kinds[called.read.chemistry.name, round(called.read.sample_rate)] += kept
         if not training.lengths:
             counts = (
                 ", ".join(f"{count:,} {name}" for name, count in dropped.items() if count) or "no read is that long"
