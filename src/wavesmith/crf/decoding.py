@@ -8,16 +8,19 @@ from wavesmith.nanopore.kernels import compiled, f32
 _FLOOR = f32(1e-8)
 _BEAM_WIDTH = 32
 _BEAM_CUT = 1e-4
+DORADO_POWER = 0.4
 
 
-def decode(scores: np.ndarray, method: str) -> np.ndarray:
+def decode(scores: np.ndarray, method: str, as_dorado: bool = False) -> np.ndarray:
     """(frames, 2): the base that each frame emits, from 1, or 0; and the confidence in the path there."""
     scores = np.ascontiguousarray(scores.reshape(len(scores), 5, -1), f32)
     edges = np.empty_like(scores)
     posteriors(scores, edges)
     if method == "greedy":
-        return describe(edges, edges.reshape(len(edges), -1).argmax(1))
-    return describe(edges, (beam if method == "beam" else viterbi)(edges))
+        path = edges.reshape(len(edges), -1).argmax(1)
+    else:
+        path = (beam if method == "beam" else viterbi)(edges)
+    return (describe_as_dorado if as_dorado else describe)(edges, path)
 
 
 @compiled
@@ -150,4 +153,24 @@ def describe(edges: np.ndarray, path: np.ndarray) -> np.ndarray:
             out[frame, 1] += (
                 row[state] + row[before] * (before != state) + row[after] * (after != state and after != before)
             )
+    return out
+
+
+@compiled
+def describe_as_dorado(edges: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """Confidence is a power of the probability of the path's state, and of every state one move before or after it."""
+    frames, _, states = edges.shape
+    out = np.zeros((frames, 2), f32)
+    for frame in range(frames):
+        state = path[frame] % states
+        total = edges[frame, :, state].sum()
+        for base in range(4):
+            after = (4 * state + base) % states
+            before = (base * states + state) // 4
+            if after != state:
+                total += edges[frame, :, after].sum()
+            if before != state and before // 4 != state % (states // 4):  # or it was counted as one after
+                total += edges[frame, :, before].sum()
+        out[frame, 0] = path[frame] % 4 + 1 if path[frame] >= states else 0
+        out[frame, 1] = min(total, f32(1)) ** DORADO_POWER
     return out

@@ -8,6 +8,7 @@ from wavesmith.importers import (
     bonito,
     campplus,
     deepspeech,
+    dorado,
     ecapa,
     ge2e,
     onnx_encoder,
@@ -25,6 +26,7 @@ from wavesmith.models.store import SavedModel
 _OF_TRANSFORMERS = [whisper.IMPORTER, wav2vec2.IMPORTER, spectrogram_transformer.IMPORTER]
 IMPORTERS = [
     *_OF_TRANSFORMERS,
+    dorado.IMPORTER,
     onnx_encoder.IMPORTER,
     ge2e.IMPORTER,
     ecapa.IMPORTER,

@@ -67,7 +67,7 @@ def test_an_import_takes_its_scaling_from_its_config_and_warns_of_its_qualities(
     assert "research only" in output and "Recognised Bonito" in error and "[qscore]" in error
 
 
-def test_a_transformer_is_named_as_such(tmp_path):
+def test_a_config_says_what_it_lacks(tmp_path):
     (tmp_path / "config.toml").write_text("[model.encoder.transformer_encoder]\ndepth = 18")
-    with pytest.raises(WavesmithError, match="not transformers"):
+    with pytest.raises(WavesmithError, match="lacks 'layer'"):
         asked_settings("basecaller", configs=(tmp_path / "config.toml",))

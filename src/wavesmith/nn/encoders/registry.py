@@ -15,6 +15,7 @@ from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
 from wavesmith.nn.encoders.whisper import WhisperSettings
+from wavesmith.nn.encoders.windowed_transformer import WindowedTransformerSettings
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.frontends.spectrogram import SpectrogramSettings
@@ -36,4 +37,4 @@ AnyAudioEncoder = (
     | OnnxSettings
     | CustomSettings
 )
-AnyCurrentEncoder = LevelNetSettings | QuartzNetSettings | SerialSettings
+AnyCurrentEncoder = LevelNetSettings | QuartzNetSettings | SerialSettings | WindowedTransformerSettings

@@ -1,4 +1,4 @@
-"""Bonito's config.toml as our settings."""
+"""Bonito's config.toml, which is Dorado's too, as our settings."""
 
 import re
 from pathlib import Path
@@ -7,21 +7,29 @@ from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.settings import Table, read_toml
 
-_CHEMISTRIES = re.compile(r"r9\.4\.1|r10\.4\.1|r10\.[34]|rna00[24]")
+_CHEMISTRIES = re.compile(r"r9\.4\.1|r9\.5|r10\.4\.1|r10\.[34]|rna00[24]")
+_ONLY_R10_RATE = 5000
+"""No other chemistry is sampled at this rate."""
 
 
 def read_config(path: Path) -> Table:
     """Our TOML, or Bonito's."""
     config = read_toml(path)
+    if "modbases" in config:
+        raise WavesmithError(f"{path}: is a model of modified bases, which Wavesmith does not call.")
     if not config.keys() & {"model", "block", "global_norm"}:
         return config
     try:
-        labels = "".join(config.get("labels", {}).get("labels", "NACGT"))
+        model = config["model"] if isinstance(config.get("model"), dict) else {}
+        labels = "".join(model.get("seqdist", {}).get("alphabet") or config.get("labels", {}).get("labels", "NACGT"))
         if labels != "NACGT":
             raise ValueError(f"its labels are {labels}, and only NACGT is supported")
-        if "transformer_encoder" in config.get("model", {}).get("encoder", {}):
-            raise ValueError("only convolutions and LSTMs are supported, not transformers")
-        network = _quartznet(config) if "block" in config else _crf(config)
+        if config.get("input", {}).get("features", 1) != 1:
+            raise ValueError("it reads more than the current, as duplex models do")
+        if "transformer_encoder" in model.get("encoder", {}):
+            network = _transformer(model)
+        else:
+            network = _quartznet(config) if "block" in config else _crf(config)
         calling = {
             ours: config["basecaller"][key]
             for key, ours in (("chunksize", "chunk"), ("overlap", "overlap"))
@@ -49,21 +57,12 @@ def _crf(config: Table) -> Table:
     encoder = config["encoder"]
     state_length = config.get("global_norm", {}).get("state_len", 5)
     if encoder.get("type", "serial") != "serial" or encoder.get("rnn_type", "lstm") != "lstm":
-        raise ValueError("only convolutions and LSTMs are supported, not transformers")
+        raise ValueError("its encoder is neither an LSTM model nor a transformer")
     layers = []
     head = {}
     for layer in encoder["sublayers"] if "type" in encoder else _classic_layers(encoder):
         if layer["type"] == "linearcrfencoder":
-            head = {
-                "kind": "crf",
-                "state_length": layer.get("state_len", state_length),
-                "bias": layer.get("bias", True),
-            }
-            head |= {
-                "tanh": layer.get("activation") == "tanh",
-                "scale": layer.get("scale") or 1.0,
-                "blank_score": layer.get("blank_score"),
-            }
+            head = _head(layer, state_length)
         elif layer["type"] == "clamp" and head:
             head["clamp"] = [layer["min"], layer["max"]]
         elif layer["type"] != "permute":
@@ -73,10 +72,41 @@ def _crf(config: Table) -> Table:
     return {"preset": "crf", "encoder": {"kind": "serial", "layers": layers}, "head": head}
 
 
+def _transformer(model: Table) -> Table:
+    parts = model["encoder"]
+    layer = parts["transformer_encoder"]["layer"]
+    encoder = {
+        "kind": "transformer",
+        "convolutions": [_layer(part) for part in parts["conv"]["sublayers"] if part["type"] != "permute"],
+        "depth": parts["transformer_encoder"]["depth"],
+        "heads": layer["nhead"],
+        "feedforward": layer["dim_feedforward"],
+        "window": layer["attn_window"],
+        "deepnorm_alpha": layer["deepnorm_alpha"],
+        "rotary_base": layer.get("theta", layer.get("rotary_base", 10_000.0)),
+        "upsample": parts["upsample"]["scale_factor"],
+    }
+    return {"preset": "transformer", "encoder": encoder, "head": _head(parts["crf"], model["seqdist"]["state_len"])}
+
+
+def _head(layer: Table, state_length: int) -> Table:
+    if layer.get("activation") not in (None, "tanh"):
+        raise ValueError(f"its linearcrfencoder has the activation {layer['activation']}")
+    return {
+        "kind": "crf",
+        "state_length": layer.get("state_len", state_length),
+        "bias": layer.get("bias", True),
+        "tanh": layer.get("activation") == "tanh",
+        "scale": layer.get("scale") or 1.0,
+        "blank_score": layer.get("blank_score"),
+    }
+
+
 def _classic_layers(encoder: Table) -> list[Table]:
     features = encoder.get("features", 768)
     count = encoder.get("num_layers", 5)
-    shapes = ((4, 5, 1), (16, 5, 1), (features, encoder.get("winlen", 19), encoder.get("stride", 5)))
+    first = encoder.get("first_conv_size", 4)
+    shapes = ((first, 5, 1), (16, 5, 1), (features, encoder.get("winlen", 19), encoder.get("stride", 5)))
     shared = {"type": "convolution", "activation": encoder.get("activation", "swish"), "norm": encoder.get("norm")}
     head = {"activation": "tanh", "scale": encoder.get("scale", 5.0), "blank_score": encoder.get("blank_score")}
     return [
@@ -108,11 +138,20 @@ def _layer(layer: Table) -> Table:
     }
 
 
+def _chemistry(config: Table, path: Path) -> str | None:
+    """Older configs do not state it, and leave it to their folder's name."""
+    run = config.get("run_info", {})
+    implied = "r10.4.1" if run.get("sample_rate") == _ONLY_R10_RATE else None
+    clues = (run.get("chemistry"), run.get("sample_type"), implied, config.get("model"), path.resolve().parent.name)
+    named = _CHEMISTRIES.search(str(clues).lower())
+    return named[0] if named else None
+
+
 def _signal(config: Table, path: Path) -> Table:
-    """A config that names no scaling leaves it to the training chunks or, on import, to the model's era."""
+    """A config that names no scaling leaves it to the training chunks or, on import, to the config's era."""
     signal: Table = {}
-    if named := _CHEMISTRIES.search(f"{config.get('model')} {path.resolve().parent.name}".lower()):
-        signal["chemistry"] = named[0]
+    if chemistry := _chemistry(config, path):
+        signal["chemistry"] = chemistry
     if rate := config.get("run_info", {}).get("sample_rate") or {"r9.4.1": 4000}.get(signal.get("chemistry", "")):
         signal["sample_rate"] = rate
     strategy = config.get("scaling", {}).get("strategy")

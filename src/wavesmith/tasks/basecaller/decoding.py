@@ -24,6 +24,9 @@ class CallingSettings(Section):
     """Samples that neighbouring chunks share."""
     decoder: Literal["greedy", "viterbi", "beam"] = "beam"
     """The default: greedy, viterbi or beam."""
+    qualities: Literal["path", "dorado"] = "path"
+    """How a CRF's doubt of a base is measured, before calibration: along its path, or as Dorado does. Only the
+    second's calibration holds in Dorado and Bonito."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -47,19 +50,23 @@ class Decoder:
     state_length: int
     """0 for CTC."""
     method: str
+    as_dorado: bool = False
+    """Whether qualities are measured as Dorado's are."""
 
     @classmethod
     def of(cls, settings: dict[str, Any], method: str | None = None) -> "Decoder":
         if method not in (None, *METHODS):
             raise WavesmithError(f"The decoder must be one of {', '.join(METHODS)}.")
-        return cls(settings["head"].get("state_length", 0), method or settings["calling"]["decoder"])
+        calling = settings["calling"]
+        as_dorado = calling.get("qualities") == "dorado"
+        return cls(settings["head"].get("state_length", 0), method or calling["decoder"], as_dorado)
 
     def frames(self, scores: np.ndarray) -> list[np.ndarray]:
         """For each chunk of a batch, the frames to be stitched."""
         if not np.isfinite(scores[:, :, 0]).all():
             raise WavesmithError("The model gives scores that are not finite. It has diverged, or its file is damaged.")
         return (
-            in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method), scores)
+            in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method, self.as_dorado), scores)
             if self.state_length
             else list(scores)
         )
@@ -70,7 +77,7 @@ class Decoder:
         if not len(starts):
             return Bases(np.empty(0, np.uint8), np.empty(0), emitted > 0)
         doubt = 1 - np.add.reduceat(confidence, starts) / np.diff(starts, append=len(frames))
-        if self.state_length:  # a base is part of the state that emits it, and of those that follow
+        if self.state_length and not self.as_dorado:  # a base is part of its state, and of those that follow
             doubt = np.convolve(
                 np.pad(doubt, (0, self.state_length - 1), "edge"),
                 np.full(self.state_length, 1 / self.state_length),
