@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/with-extras
 
@@ -27,3 +27,6 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/with-core
+	$(BIN)/python scripts/write_reference.py

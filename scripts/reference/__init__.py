@@ -1,0 +1,1 @@
+"""The manual's generated pages. `scripts/write_reference.py` writes them."""
