@@ -17,7 +17,7 @@ from wavesmith.audio.synthetic import write_voices
 from wavesmith.nanopore.simulate import generate_levels, write_reads
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 BRIEF = {"speaker": {"batch.size": 6}, "pretrain": {"batch.size": 4, "data.validation_chunks": 4}}
 
@@ -99,8 +99,15 @@ def test_a_pages_commands_run(page, home, cli, tmp_path, monkeypatch):
                     assert json.loads(output), line
 
 
-def test_the_settings_page_is_current():
-    assert runpy.run_path(str(ROOT / "scripts/settings_page.py"))["page"]() == (ROOT / "docs/settings.md").read_text()
+def test_the_generated_pages_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    for name, page in runpy.run_path(str(ROOT / "scripts/write_reference.py"))["PAGES"].items():
+        assert page() == (ROOT / "docs" / name).read_text(encoding="utf-8"), f"{name} is out of date. Run `make docs`."
+
+
+def test_every_setting_says_what_it_means():
+    keys = (ROOT / "docs/settings.md").read_text(encoding="utf-8").partition("\n## Every task")[2]
+    assert "| `rate` |" in keys and not re.findall(r"^.*\|  \|$", keys, re.MULTILINE)
 
 
 def test_links_lead_somewhere():

@@ -15,8 +15,9 @@ The public functions, the models that `load` returns, and their results. [Python
 the functions and the two errors are imported from `wavesmith`: the other types are what you are handed.
 
 `AnyPath` is a `str` or a `Path`. `Audio` is a path, a file's bytes, a file object or an array of samples: see
-[Inputs](python.md#inputs). Rates and shares are fractions from 0 to 1, times are seconds, and an `_interval` is the two
-ends of a 95% confidence interval."""
+[Inputs](python.md#inputs). `SAMPLE_RATE` is 16,000. A type with keys is a dictionary, and `robustness` is there only if
+it was asked for. Rates and shares are fractions from 0 to 1, times are seconds, and an `_interval` is the two
+ends of a 95% confidence interval. The [glossary](glossary.md) explains the metrics."""
 _SOURCE = Path(wavesmith.__file__).parents[1]
 _API = "wavesmith.api"
 _CUSTOM_MODEL = ("wavesmith.tasks.custom.model", "CustomModel")  # `load` has no overload for a user's own task
@@ -37,7 +38,7 @@ def page() -> str:
     parts = [opening("Python reference", _INTRODUCTION), "## Functions\n"]
     parts += [f"### {name}\n\n{_function_text(node, 'wavesmith.')}" for name, node in functions.items()]
     parts += ["## Models\n", *(_model_text(found) for found in classes if _is_model(found))]
-    parts += ["## Results\n", *(_result_text(found) for found in classes if not _is_model(found))]
+    parts += ["## Results and options\n", *(_result_text(found) for found in classes if not _is_model(found))]
     parts += ["## Errors\n", *(f"### {found.node.name}\n\n{ast.get_docstring(found.node)}\n" for found in errors)]
     return "\n".join(parts)
 
@@ -93,7 +94,9 @@ def _decorators(node: ast.FunctionDef) -> set[str]:
 def _methods(found: Class) -> dict[str, tuple[str, ast.FunctionDef]]:
     nodes = [(owner.module, node) for owner in _lineage(found) for node in owner.node.body]
     public = [(module, node) for module, node in nodes if _is_public_function(node)]
-    return {node.name: (module, node) for module, node in public if not _decorators(node) & {"classmethod", "staticmethod"}}
+    return {
+        node.name: (module, node) for module, node in public if not _decorators(node) & {"classmethod", "staticmethod"}
+    }
 
 
 def _fields(found: Class) -> Iterator[tuple[str, str, ast.expr, str]]:
@@ -112,12 +115,17 @@ def _is_model(found: Class) -> bool:
     return "evaluate" in _methods(found)
 
 
+def _own_types(node: ast.FunctionDef) -> list[ast.expr]:
+    """What it returns, and the type that lists its **options."""
+    return [node.returns, *([node.args.kwarg.annotation] if node.args.kwarg else [])]
+
+
 def _reachable(classes: list[Class]) -> list[Class]:
     classes = list(dict.fromkeys(classes))
     for found in classes:  # it grows as it is read
         types = [(module, annotation) for module, _, annotation, _ in _fields(found)]
         if _is_model(found):
-            types = [(module, node.returns) for module, node in _methods(found).values()]
+            types = [(module, kind) for module, node in _methods(found).values() for kind in _own_types(node)]
         further = dict.fromkeys(inner for module, annotation in types for inner in _classes_in(module, annotation))
         classes += [inner for inner in further if inner not in classes]
     return classes
@@ -144,7 +152,7 @@ def _function_text(node: ast.FunctionDef, prefix: str) -> str:
     if len(prefix + node.name + listed + returns) > _WIDTH:
         listed = "\n" + "".join(f"    {parameter},\n" for parameter in parameters)
     call = "" if "property" in _decorators(node) else f"({listed})"
-    meaning = (ast.get_docstring(node) or "").replace("\n>>> ", "\n    ")
+    meaning = (ast.get_docstring(node) or "").replace("\n>>> ", "\n    ")  # an example becomes a code block
     return f"```py\n{prefix}{node.name}{call} -> {returns}\n```\n" + (f"\n{meaning}\n" if meaning else "")
 
 
@@ -161,4 +169,6 @@ def _model_text(found: Class) -> str:
 def _result_text(found: Class) -> str:
     bases = " ".join(ast.unparse(base) for owner in _lineage(found) for base in owner.node.bases)
     rows = [(f"`{name}`", f"`{_written(kind)}`", meaning) for _, name, kind, meaning in _fields(found)]
-    return "\n".join([_heading(found), table(("Key" if "TypedDict" in bases else "Attribute", "Type", "Meaning"), rows)])
+    return "\n".join(
+        [_heading(found), table(("Key" if "TypedDict" in bases else "Attribute", "Type", "Meaning"), rows)]
+    )

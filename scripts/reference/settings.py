@@ -24,8 +24,9 @@ when the run starts, and written to its `config.toml`. The [glossary](glossary.m
 _PRESETS = """\
 ## Presets
 
-Each cell is the value that a run gets. An empty cell is a key that the preset's network or schedule lacks, and *init* is
-taken from the `--init` model. Keys that are not listed have their base values.
+Each cell is the value that a run gets. An empty cell is a key that the preset's kind of table lacks. *init* is
+taken from the `--init` model, whose network replaces the preset's. Keys that are not listed have their base values, and
+`wavesmith config` prints long lists in full.
 """
 _LONGEST_VALUE = 80
 _NOUNS = {"integer": "whole number", "number": "number", "string": "text", "boolean": "true or false"}
@@ -91,8 +92,12 @@ def _preset_table(spec: TrainingSpec[Any], presets: dict[str, dict[str, Value]])
     keys = dict.fromkeys(key for key, value in pairs if value.name == "kind" or not value.is_base)
     tables = list(dict.fromkeys(key.rpartition(".")[0] for key in keys))
     order = list(spec.settings.model_fields)
-    ordered = sorted(keys, key=lambda key: (order.index(key.partition(".")[0]), tables.index(key.rpartition(".")[0])))
-    rows = [[f"`{key}`", *(cell(preset, key) for preset in presets)] for key in ordered]
+
+    def place(key: str) -> tuple[int, int, bool]:
+        path, _, name = key.rpartition(".")
+        return order.index(path.partition(".")[0]), tables.index(path), name != "kind"
+
+    rows = [[f"`{key}`", *(cell(preset, key) for preset in presets)] for key in sorted(keys, key=place)]
     return table(["Key", *(f"`{preset}`" for preset in presets)], rows)
 
 
@@ -131,7 +136,7 @@ def _section_text(section: type[Section], paths: dict[str, FieldInfo], changed: 
     title = ", ".join(f"`[{path}]`" for path in paths)
     if kind := section.model_fields.get("kind"):
         title += " with `kind` " + " or ".join(f"`{name}`" for name in get_args(kind.annotation))
-        notes = [one_line(kind.description)]
+        notes = [one_line(kind.description).removesuffix(" Other kinds have other keys.")]
     else:
         notes = [
             f"`{path}`: " * (len(paths) > 1) + one_line(field.description)
@@ -180,4 +185,6 @@ def _range(schema: dict[str, Any]) -> str:
 
 def _bounds(schema: dict[str, Any]) -> str:
     words = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
-    return ", ".join(f"{word} {schema[key]:.12g}" for key, word in words.items() if key in schema).replace(", up", " up")
+    return ", ".join(f"{word} {schema[key]:.12g}" for key, word in words.items() if key in schema).replace(
+        ", up", " up"
+    )

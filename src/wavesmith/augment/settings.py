@@ -26,7 +26,8 @@ class AugmentSettings(Section):
     babble: Share = 0.0
     """The share of noises that are a mix of other training clips."""
     generated: Literal["plain", "varied"] = "plain"
-    """plain is smooth noise and small rooms. varied adds hum, clatter, narrow bands, halls and distant voices."""
+    """What is generated: plain is smooth noise and small rooms, and varied adds hum, clatter, narrow bands, halls and
+    distant voices."""
     noise_folder: str | None = None
     """Your own noise recordings, in place of generated noise."""
     impulse_folder: str | None = None
@@ -38,19 +39,19 @@ class AugmentSettings(Section):
     codec: Share = 0.0
     """The share of clips that get the noise and the spectral holes of a lossy codec."""
     band_masks: NonNegativeInt = 0
-    """SpecAugment: masks across frequency."""
+    """SpecAugment: the number of masks that each hide some frequency bands."""
     band_mask_width: NonNegativeInt = 8
-    """The widest, in bands."""
+    """The most bands that one such mask hides."""
     time_masks: NonNegativeInt = 0
-    """SpecAugment: masks across time."""
+    """SpecAugment: the number of masks that each hide a stretch of time."""
     time_mask_width: NonNegativeInt = 10
-    """The widest, in frames."""
+    """The most frames that one time mask hides."""
     colour_db: NonNegativeFloat = 0.0
-    """Random EQ: the size of a smooth random change to each clip's frequency response."""
+    """Random equalisation: the size, in decibels, of a smooth change to each clip's frequency response."""
     gain_db: tuple[float, float] = (0.0, 0.0)
-    """The range of changes in level."""
+    """The range of random changes in level, in decibels."""
     tempo: tuple[Tempo, Tempo] = (1.0, 1.0)
-    """The range of changes in tempo. Pitch stays as it is."""
+    """The range of random factors on the tempo. Pitch stays as it is."""
     time_warp: NonNegativeInt = 0
     """SpecAugment: the most frames by which a point of the clip moves."""
     band_shift: NonNegativeFloat = 0.0

@@ -35,7 +35,7 @@ class GroupedDataSettings(LabelledDataSettings):
     group_pattern: str | None = None
     """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
     validation_share: float = Field(0.12, gt=0, le=0.5)
-    """The share held out, in whole groups, when there is no --valid."""
+    """The share of the data that is held out, in whole groups, when there is no --valid."""
 
     @field_validator("group_pattern")
     @classmethod

@@ -34,9 +34,9 @@ class ParameterGroup(Section):
     match: str
     """A shell pattern over parameter names, such as "model.encoder.*". The first match wins."""
     rate_scale: NonNegativeFloat = 1.0
-    """Multiplies the rate. 0 freezes the parameters."""
+    """Multiplies the learning rate of the matched parameters. 0 freezes them."""
     weight_decay: NonNegativeFloat | None = None
-    """Unset is the optimiser's."""
+    """The weight decay of the matched parameters. Unset is the optimiser's."""
 
 
 class Optimiser(Section):
@@ -45,13 +45,13 @@ class Optimiser(Section):
     rate: PositiveFloat = 1e-3
     """The peak learning rate."""
     weight_decay: NonNegativeFloat = 0.01
-    """Decoupled for adamw and muon; an L2 penalty for adam and sgd."""
+    """The pull of the weights towards zero: decoupled for adamw and muon, and an L2 penalty for adam and sgd."""
     decay_vectors: bool = False
     """Whether biases and normalisation scales decay too."""
     momentum: float = Field(0.9, ge=0, lt=1)
     """SGD's and Muon's momentum, and Adam's first beta."""
     beta2: float = Field(0.999, ge=0, lt=1)
-    """Adam's second beta."""
+    """Adam's second beta: the memory of its running mean of squared gradients."""
     nesterov: bool = False
     """Nesterov momentum, for sgd."""
     clip_norm: NonNegativeFloat = 0.0
@@ -59,7 +59,7 @@ class Optimiser(Section):
     accumulate: PositiveInt = 1
     """Batches averaged into one step."""
     groups: tuple[ParameterGroup, ...] = ()
-    """Exceptions, such as [{ match = "model.*", rate_scale = 0.1, weight_decay = 0.0 }]."""
+    """Exceptions for some parameters, such as [{ match = "model.*", rate_scale = 0.1, weight_decay = 0.0 }]."""
 
     @model_validator(mode="after")
     def _nesterov_needs_momentum(self) -> Self:
@@ -83,7 +83,7 @@ class Training(Section):
 
 class Validation(Section):
     count: PositiveInt = 10
-    """Validations, spread evenly over the budget. The last is at its end."""
+    """The number of validations, spread evenly over the budget. The last is at its end."""
     min_steps: PositiveInt = 50
     """The fewest steps between two validations."""
     patience: NonNegativeInt = 0
@@ -92,7 +92,7 @@ class Validation(Section):
 
 class Checkpoints(Section):
     every_seconds: NonNegativeFloat = Field(30.0, le=60)
-    """Time between checkpoints."""
+    """Seconds between checkpoints, and so the most work that a kill loses."""
     keep: PositiveInt = 2
     """How many of the newest checkpoints stay."""
     backup_minutes: NonNegativeFloat = 60.0
@@ -105,11 +105,11 @@ class Tracking(Section):
     mlflow: str | None = None
     """An MLflow tracking URI, or "local" for mlflow.db in the run folder."""
     experiment: str = "wavesmith"
-    """MLflow's experiment."""
+    """The name of MLflow's experiment."""
     name: str | None = None
-    """The run's name there. Unset is the folder's."""
+    """The run's name in MLflow. Unset is the run folder's name."""
     tags: tuple[str, ...] = ()
-    """Each a word, or KEY=VALUE."""
+    """The run's tags in MLflow: each a word, or KEY=VALUE."""
 
 
 class Report(Section):

@@ -34,7 +34,7 @@ class CamPlusSettings(AudioEncoderSettings):
     layers: tuple[Depth, Depth, Depth] = (12, 24, 16)
     """The layers of each dense block."""
     growth: int = Field(32, ge=1, le=256)
-    """The channels that each layer adds."""
+    """The channels that each layer of a dense block adds."""
     bottleneck: int = Field(128, ge=2, le=1024)
     """The width inside each layer."""
     embedding: Size = 192

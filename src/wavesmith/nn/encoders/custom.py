@@ -19,13 +19,13 @@ class CustomSettings(AudioEncoderSettings):
     kind: Literal["custom"] = "custom"
     """An encoder of your own. Other kinds have other keys."""
     name: str
-    """The name under which it is registered."""
+    """The name that was given to register_encoder."""
     size: int = Field(128, ge=1, le=8192)
-    """The features in each frame that it puts out."""
+    """The features in each frame that the encoder puts out."""
     stride: int = Field(1, ge=1, le=1600)
-    """It puts out one frame for this many that it reads."""
+    """The encoder puts out one frame for this many that it reads."""
     options: dict[str, bool | int | float | str] = Field(default_factory=dict)
-    """Further keyword arguments for it."""
+    """Further keyword arguments for the function that builds the encoder."""
 
     @property
     def frame_size(self) -> int:

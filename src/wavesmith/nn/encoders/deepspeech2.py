@@ -30,17 +30,17 @@ class DeepSpeech2Settings(AudioEncoderSettings):
     conv_norm: bool = True
     """Batch-norm after each convolution. If it is off, an --init model's is folded into the weights."""
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
-    """lstm, gru or rnn."""
+    """The kind of recurrent layer: lstm, gru or rnn."""
     hidden: int = Field(1024, ge=1, le=4096)
     """The width of each recurrent layer."""
     layers: int = Field(5, ge=1, le=16)
-    """Recurrent layers."""
+    """The number of recurrent layers."""
     bidirectional: bool = True
     """Sum two directions. Otherwise one direction is followed by a lookahead convolution."""
     lookahead: int = Field(20, ge=1, le=200)
     """Frames that the lookahead sees, the current one included."""
     readout: Literal["mean", "last"] = "mean"
-    """The mean over time, or the last frame."""
+    """What describes a clip: the mean over time, or the last frame."""
 
     @property
     def frame_size(self) -> int:

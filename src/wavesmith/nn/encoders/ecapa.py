@@ -29,7 +29,7 @@ class EcapaSettings(AudioEncoderSettings):
     channels: int = Field(1024, ge=_RES2_GROUPS, le=4096, multiple_of=_RES2_GROUPS)
     """The width of each block. Pooling sees three times as many."""
     dilations: tuple[Dilation, Dilation, Dilation] = (2, 3, 4)
-    """Those of the three blocks."""
+    """The dilation of each of the three blocks."""
     attention: int = Field(128, ge=1, le=4096)
     """The width of the pooling's attention."""
     embedding: int = Field(192, ge=2, le=4096)

@@ -22,7 +22,7 @@ class Ge2eSettings(AudioEncoderSettings):
     hidden: int = Field(256, ge=1, le=4096)
     """The width of each layer."""
     layers: int = Field(3, ge=1, le=16)
-    """LSTM layers."""
+    """The number of LSTM layers."""
     embedding: int = Field(256, ge=2, le=4096)
     """The length of the output vector."""
     window: int = Field(160, ge=0, le=10_000)

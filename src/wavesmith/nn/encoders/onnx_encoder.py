@@ -27,11 +27,11 @@ class OnnxSettings(AudioEncoderSettings):
     graph_bytes: int = Field(ge=1, lt=2**31)
     """The size of the stored graph."""
     size: int = Field(ge=1, le=65_536)
-    """The features in each frame that it puts out."""
+    """The features in each frame that the graph puts out."""
     stride: PositiveInt = 1
-    """It puts out one frame for this many that it reads."""
+    """The graph puts out one frame for this many that it reads."""
     patch: NonNegativeInt = 0
-    """The frames, or samples, that it reads at a time. A shorter clip is repeated. 0 is the whole clip."""
+    """The frames, or samples, that the graph reads at a time. A shorter clip is repeated. 0 is the whole clip."""
 
     @property
     def frame_size(self) -> int:

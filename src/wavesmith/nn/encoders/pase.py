@@ -28,7 +28,7 @@ class PaseSettings(AudioEncoderSettings):
     kind: Literal["pase"] = "pase"
     """SincNet and strided convolutions over the waveform. Other kinds have other keys."""
     widths: tuple[Size, ...] = Field((251, 20, 11, 11, 11, 11, 11, 11), min_length=2, max_length=32)
-    """Each block's taps. The first block is the bank of band-pass filters."""
+    """The kernel size of each block. The first block is the bank of band-pass filters."""
     strides: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1, 10, 2, 1, 2, 1, 2, 2)
     """Each block's stride."""
     channels: tuple[Size, ...] = (64, 64, 128, 128, 256, 256, 512, 512)
@@ -40,9 +40,9 @@ class PaseSettings(AudioEncoderSettings):
     recurrent: Literal["none", "qrnn", "lstm", "gru"] = "qrnn"
     """What follows the convolutions: none, qrnn, or a bidirectional lstm or gru."""
     recurrent_size: int = Field(512, ge=2, le=4096, multiple_of=2)
-    """Its width, both directions together."""
+    """The width of the recurrent layers, both directions together."""
     recurrent_layers: int = Field(1, ge=1, le=8)
-    """Its depth."""
+    """The number of recurrent layers."""
     normalise: bool = True
     """Whether a batch normalisation without scale or shift comes last."""
 

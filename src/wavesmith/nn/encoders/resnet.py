@@ -24,13 +24,13 @@ class ResNetSettings(AudioEncoderSettings):
     kind: Literal["resnet"] = "resnet"
     """A ResNet over time and frequency. Other kinds have other keys."""
     bands: int = Field(80, ge=_REDUCTION, le=512, multiple_of=_REDUCTION)
-    """The same as features.bands."""
+    """The frequency bands that it reads, which must equal features.bands."""
     channels: int = Field(32, ge=1, le=256)
     """The width of the first stage. Each later one has twice as many."""
     blocks: tuple[Depth, Depth, Depth, Depth] = (3, 4, 6, 3)
     """The blocks of each stage. The default is ResNet34."""
     bottleneck: bool = False
-    """Whether they are bottleneck blocks, as from ResNet50 up."""
+    """Whether the blocks are bottleneck blocks, as from ResNet50 up."""
     embedding: Size = 256
     """The length of the output vector."""
     second_layer: bool = False

@@ -26,7 +26,7 @@ class AstSettings(TransformerSettings):
     band_stride: int = Field(10, ge=1, le=64)
     """Bands between patches."""
     positions: int = Field(101, ge=1, le=10_000)
-    """The columns in its table of positions, which repeats for a longer clip."""
+    """The time steps in the table of position embeddings, which repeats for a longer clip."""
 
     @property
     def frame_stride(self) -> int:

@@ -29,16 +29,16 @@ class TransformerSettings(AudioEncoderSettings):
     width: int = Field(384, ge=2, le=4096)
     """The size of a token."""
     heads: int = Field(6, ge=1, le=64)
-    """Attention heads."""
+    """The number of attention heads."""
     feedforward: int = Field(1536, ge=1, le=16_384)
     """The width of each layer's feed-forward part."""
     layers: int = Field(4, ge=1, le=64)
     """Transformer layers. Fewer than the --init model has keeps its lowest."""
     epsilon: PositiveFloat = 1e-5
-    """That of layer normalisation."""
+    """What layer normalisation adds to the variance."""
     output: Literal["last", "mix", "stack"] | Auto = AUTO
-    """The last layer, a learned mix of all layers (as in SUPERB), or all of them side by side.
-    auto is the last, until a task chooses."""
+    """What the encoder puts out: the last layer, a learned mix of all layers (as in SUPERB), or all of them side by
+    side. auto is the last, until a task chooses."""
 
     @property
     def frame_size(self) -> int:

@@ -27,21 +27,21 @@ class Wav2Vec2Settings(TransformerSettings):
     standardise: bool = True
     """Whether each clip is first brought to zero mean and unit variance."""
     conv_channels: tuple[Size, ...] = Field((512,) * 7, min_length=1, max_length=16)
-    """Those of the convolutions over the samples."""
+    """The channels of each convolution over the samples."""
     conv_widths: tuple[Taps, ...] = (10, 3, 3, 3, 3, 2, 2)
-    """Their widths."""
+    """The kernel size of each convolution over the samples."""
     conv_strides: tuple[Taps, ...] = (5, 2, 2, 2, 2, 2, 2)
-    """Their strides."""
+    """The stride of each convolution over the samples."""
     conv_bias: bool = False
-    """Whether they have biases."""
+    """Whether the convolutions over the samples have biases."""
     conv_norm: Literal["group", "layer"] = "group"
     """group normalises the first convolution over time, and layer each one over its channels."""
     projection_norm: bool = True
-    """Whether their output is normalised before its projection."""
+    """Whether the convolutions' output is normalised before its projection."""
     position_width: Taps = 128
-    """The width of the convolution that gives the positions."""
+    """The kernel size of the convolution that gives the position embeddings."""
     position_groups: Size = 16
-    """Its groups."""
+    """The groups of the convolution that gives the position embeddings."""
     pre_norm: bool = False
     """Whether a layer normalises before its parts, as in the large models, rather than after."""
     position_buckets: int = Field(0, ge=0, le=4096, multiple_of=4)

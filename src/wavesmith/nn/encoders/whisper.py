@@ -20,7 +20,7 @@ class WhisperSettings(TransformerSettings):
     kind: Literal["whisper"] = "whisper"
     """Whisper's encoder. Other kinds have other keys."""
     positions: int = Field(1500, ge=1, le=10_000)
-    """The length of its table of positions, which repeats for a longer clip."""
+    """The length of the table of position embeddings, which repeats for a longer clip."""
 
     @property
     def frame_stride(self) -> int:

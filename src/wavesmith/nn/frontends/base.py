@@ -45,7 +45,8 @@ class AnyRateSettings(FrontEndSettings):
     """Of a front end that is not bound to 16 kHz."""
 
     sample_rate: Annotated[int, Field(ge=LOWEST_MODEL_RATE, le=MAX_RATE)] | Auto = SAMPLE_RATE
-    """In Hz. auto chooses it from where the data's energy lies. The keys below that you leave alone follow it."""
+    """The model's sample rate, in Hz. auto chooses it from where the data's energy lies. The other keys of [features]
+    follow it, unless you set them."""
     window: int
     hop: int
 

@@ -26,7 +26,7 @@ class KaldiFbankSettings(FrontEndSettings):
     kind: Literal["kaldi_fbank"] = "kaldi_fbank"
     """Kaldi's log-mel filter bank: 25 ms every 10 ms, from 20 Hz, with no dither and no frame past the clip's ends."""
     bands: int = Field(80, ge=8, le=256)
-    """Mel bands."""
+    """The number of mel bands."""
     taper: Literal["povey", "hamming", "hann"] = "povey"
     """The window's shape: povey, hamming or hann."""
     sample_scale: PositiveFloat = 1.0
@@ -34,9 +34,9 @@ class KaldiFbankSettings(FrontEndSettings):
     subtract_mean: float = Field(1.0, ge=0, le=1)
     """Cepstral mean normalisation (CMN): how much of each band's mean over the clip is subtracted."""
     mean: float = 0.0
-    """A fixed value that is then subtracted from every feature."""
+    """A fixed value that is subtracted from every feature, after `subtract_mean`."""
     deviation: PositiveFloat = 1.0
-    """A fixed value by which every feature is then divided."""
+    """A fixed value by which every feature is divided, after `mean` is subtracted."""
 
     def build(self) -> "KaldiFbank":
         return KaldiFbank(self)

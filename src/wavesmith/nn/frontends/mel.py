@@ -19,7 +19,7 @@ class MelSettings(AnyRateSettings):
     kind: Literal["mel"] = "mel"
     """A mel spectrogram."""
     bands: int = Field(80, ge=8, le=512)
-    """Mel bands."""
+    """The number of mel bands."""
     window: int = Field(400, ge=64, le=16384)
     """The window and FFT size, in samples."""
     taper: Literal["hann", "hamming"] = "hann"
@@ -33,21 +33,21 @@ class MelSettings(AnyRateSettings):
     high_hz: float = 8000.0
     """The upper edge of the last band."""
     scale: Literal["slaney", "htk", "speechbrain"] = "slaney"
-    """slaney bands have equal area; htk bands have equal height; speechbrain's are htk's, made symmetric."""
+    """The mel filters: slaney's have equal area, htk's equal height, and speechbrain's are htk's made symmetric."""
     decibels: bool = True
-    """Otherwise the features are plain power, and `floor`, `root` and `range_db` do not apply."""
+    """Whether power is compressed. If not, `floor`, `root` and `range_db` do not apply."""
     floor: PositiveFloat = 1e-10
     """Added to each band's power before the logarithm."""
     hard_floor: bool = False
-    """Raise lower powers to the floor, rather than add it."""
+    """Whether lower powers are raised to `floor`, in place of adding it."""
     range_db: NonNegativeFloat = 0.0
-    """Raise what is further than this below the clip's loudest point. 0 is no limit."""
+    """The dynamic range, in decibels: what is further below the clip's loudest point is raised. 0 is no limit."""
     root: float = Field(0.0, ge=0, le=1)
     """0 gives decibels. Above 0, power is raised to this exponent instead, which plays down the quiet parts."""
     unit_level: bool = False
     """Whether the waveform is first brought to unit power, so that loudness makes no difference."""
     peak_level: bool = False
-    """Whether it is first scaled to a peak of 1."""
+    """Whether the waveform is first scaled to a peak of 1."""
     subtract_mean: float = Field(1.0, ge=0, le=1)
     """Cepstral mean normalisation (CMN): how much of each band's mean over the clip is subtracted. 1 removes the
     microphone's colour, and with it the voice's own long-term spectrum."""

@@ -32,7 +32,7 @@ class BatchSettings(Section):
     size: Annotated[int, Field(ge=2)] | Auto = AUTO
     """The most clips in one process's batch."""
     max_seconds: PositiveFloat = 320.0
-    """The most audio in it, padding included."""
+    """The most seconds of audio in one process's batch, padding included."""
     crop_seconds: Annotated[float, Field(ge=0.1, le=120)] | Auto = AUTO
     """A longer clip is cropped at random for training, and classified as the mean of windows this long."""
     sortagrad: bool = False
@@ -51,9 +51,9 @@ class BatchSettings(Section):
 
 class LossSettings(Section):
     balance: float = Field(1.0, ge=0, le=1)
-    """0 lets every clip count equally, and 1 every class."""
+    """How classes are weighted: 0 lets every clip count equally, and 1 every class."""
     smoothing: float = Field(0.0, ge=0, lt=1)
-    """Label smoothing."""
+    """Label smoothing: the share of each target's probability that is spread over all classes."""
     dropout: Dropout = 0.0
     """Dropout on the encoder's output."""
     log_confusion: bool = False
@@ -64,7 +64,8 @@ class ProbeSettings(Section):
     copies: Annotated[int, Field(ge=0, le=32)] | Auto = AUTO
     """Augmented copies of each clip, beside the clip itself. auto is as many as the budget affords, up to 4."""
     clips: Annotated[int, Field(ge=2)] | Auto = AUTO
-    """The most clips that it is fitted to, drawn evenly from the classes. auto is as many as the budget affords."""
+    """The most clips that the head is fitted to, drawn evenly from the classes. auto is as many as the budget
+    affords."""
     penalty: PositiveFloat = 0.4
     """The ridge penalty, for each feature of a regression."""
 

@@ -34,7 +34,7 @@ class BatchSettings(Section):
     size: int = Field(64, ge=2)
     """Crops in one process's batch."""
     crop_seconds: float = Field(1.0, ge=0.1, le=120)
-    """Their length. A recording's output is the mean over windows this long."""
+    """The length of a crop. A recording's output is the mean over windows this long."""
 
 
 class CustomTaskSettings(ClipTaskSettings):

@@ -21,11 +21,11 @@ class BatchSettings(Section):
     size: Annotated[int, Field(ge=2)] | Auto = AUTO
     """Crops in one process's batch."""
     crop_seconds: Annotated[float, Field(ge=0.2, le=120)] | Auto = AUTO
-    """Their length."""
+    """The length of a crop."""
     events: Share = 0.5
     """The share of crops that are placed on an event, so that rare ones are met. The others fall anywhere."""
     balance: Share = 0.5
-    """Among those, 0 draws every event equally often, and 1 every class."""
+    """For the crops that are placed on an event: 0 draws every event equally often, and 1 every class."""
 
 
 class ScoringSettings(Section):
@@ -33,9 +33,10 @@ class ScoringSettings(Section):
     """The seconds by which a found event's start may be off. auto is 0.2, or a quarter of the median event if that
     is less, or a fiftieth of it if that is more."""
     onsets_only: bool = False
-    """Otherwise its end must also be within the collar, or within a fifth of the event's length."""
+    """Whether only starts are judged. If not, an event's end must be within the collar too, or within a fifth of the
+    event's length."""
     segment_seconds: PositiveFloat = 1.0
-    """For segment F1."""
+    """The length of the segments over which segment F1 is counted."""
 
 
 class DetectorSettings(DetectorNetworkSettings, AudioTaskSettings):

@@ -21,15 +21,15 @@ class AttentionSettings(Section):
     memory: float = Field(0.0, ge=0, lt=1)
     """The weight of a running average of the scores."""
     hidden: tuple[Size, ...] = (300,)
-    """The scoring network's hidden layers."""
+    """The width of each hidden layer of the network that scores the channels."""
     dropout: float = Field(0.15, ge=0, lt=1)
-    """Dropout after each."""
+    """Dropout after each hidden layer of the scoring network."""
     activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "relu"
-    """relu, leaky_relu, elu, tanh or sigmoid."""
+    """The scoring network's activation function."""
     norm: Norm = "layer"
-    """Of each hidden layer: none, layer or batch."""
+    """The normalisation of each hidden layer of the scoring network."""
     input_norm: Norm = "layer"
-    """Of its input, likewise."""
+    """The normalisation of the scoring network's input."""
 
 
 class ChannelAttention(nn.Module):

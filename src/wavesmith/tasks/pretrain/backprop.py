@@ -17,7 +17,8 @@ Mode = Literal[
 
 class BackpropSettings(Section):
     mode: Mode = "base"
-    """base, select_one, select_half, dropout, hyper_volume, softmax, adaptive, mgd or adversarial."""
+    """How each worker's gradient is scaled on its way into the encoder: base, select_one, select_half, dropout,
+    hyper_volume, softmax, adaptive, mgd or adversarial."""
     keep: float = Field(0.5, gt=0, le=1)
     """For dropout: each worker's chance to take part."""
     delta: float = Field(1.1, gt=1)
@@ -29,7 +30,7 @@ class BackpropSettings(Section):
     adversaries: tuple[str, ...] = ("cmi",)
     """For adversarial: the workers that the encoder learns to defeat."""
     reversal: PositiveFloat = 1.0
-    """For adversarial: the size of their reversed gradient."""
+    """For adversarial: the factor on the adversaries' reversed gradient."""
 
 
 class _Gate(torch.autograd.Function):

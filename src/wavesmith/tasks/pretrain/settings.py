@@ -21,9 +21,9 @@ WorkerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"
 
 class Source(Section):
     path: str
-    """A folder or a list."""
+    """A folder of recordings, or a list of them."""
     root: str | None = None
-    """Where that list's relative paths start."""
+    """The folder in which the list's relative paths start."""
     distortions: str | None = None
     """A settings file with this corpus's own distortions."""
 

@@ -10,9 +10,9 @@ from wavesmith.settings import Dropout, Section, Size
 
 class _Worker(Section):
     weight: NonNegativeFloat = 1.0
-    """Multiplies its loss. 0 leaves the worker out."""
+    """Multiplies the worker's loss. 0 leaves the worker out."""
     hidden: Size = 256
-    """The width of its hidden layers."""
+    """The width of the worker's hidden layers."""
     layers: int = Field(1, ge=0, le=8)
     """The number of hidden layers."""
     dropout: Dropout = 0.0
@@ -21,14 +21,14 @@ class _Worker(Section):
 
 class _FrameWorker(_Worker):
     context: OddWidth = 1
-    """The frames that its first layer sees."""
+    """The frames that the worker's first layer sees."""
     time_dropout: Dropout = 0.0
-    """The share of frames that are hidden from it."""
+    """The share of frames that are hidden from the worker."""
 
 
 class _Regressor(_FrameWorker):
     loss: Literal["mse", "l1", "smooth_l1"] = "mse"
-    """mse, l1 or smooth_l1."""
+    """Mean squared error (mse), mean absolute error (l1), or smooth_l1."""
 
 
 class FeatureWorker(_Regressor):
@@ -43,7 +43,7 @@ class FeatureWorker(_Regressor):
     deltas: int = Field(2, ge=0, le=2)
     """How many derivatives over time are predicted too."""
     frames: OddWidth = 7
-    """How many frames it predicts round each one."""
+    """How many frames of the target the worker predicts round each one."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -56,11 +56,11 @@ class WaveformWorker(_Regressor):
     kind: Literal["waveform"]
     """Rebuilds the clean samples."""
     channels: tuple[Size, ...] = (512, 256, 128)
-    """Of each transposed convolution."""
+    """The channels of each transposed convolution."""
     strides: tuple[Size, ...] = (4, 4, 10)
-    """Their product must be the samples in a frame."""
+    """The stride of each transposed convolution. Their product must be the samples in a frame."""
     widths: tuple[Size, ...] = (30, 30, 30)
-    """Their taps."""
+    """The kernel size of each transposed convolution."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -82,18 +82,18 @@ class OrderWorker(_FrameWorker):
     kind: Literal["order"]
     """Tells whether some frames come before or after another."""
     frames: Size = 5
-    """The number of frames that it places."""
+    """The number of frames that the worker must place before or after the anchor frame."""
     gap: Size = 16
-    """How far away they are at least."""
+    """The least distance, in frames, between the anchor and the frames to be placed."""
 
 
 class ContrastWorker(_Worker):
     kind: Literal["contrast"]
     """InfoNCE: finds, in the whole batch, the other view of the same chunk. The views are made as `augment` says."""
     size: Size = 64
-    """The width of the space in which they are compared."""
+    """The width of the space in which views are compared."""
     temperature: PositiveFloat = 0.2
-    """Divides the cosines."""
+    """Divides the cosines between views, before the softmax."""
 
 
 Worker = Annotated[

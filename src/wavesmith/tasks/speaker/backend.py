@@ -20,9 +20,9 @@ class BackendSettings(Section):
     crops: Annotated[int, Field(ge=16)] | Auto = 300
     """How many crops fit the map and make the cohort for score normalisation."""
     crop_seconds: float = Field(2.0, ge=0.2, le=60)
-    """Their length."""
+    """The length of each crop that fits the map."""
     shrinkage: PositiveFloat = 0.3
-    """Added to each variance, as a share of the mean variance."""
+    """For whiten and lda: what is added to each variance, as a share of the mean variance."""
     flatten: float = Field(0.0, ge=0, le=1)
     """For lda: how far to even out the directions' variances, so that a few strong ones do not rule the cosine."""
     dimensions: PositiveInt | None = None

@@ -16,13 +16,13 @@ class CompensationSettings(Section):
     inputs: Annotated[int, Field(ge=1, le=65_536)] | Auto = AUTO
     """The size of the encoder's pooled statistics."""
     crops: Annotated[int, Field(ge=16)] | Auto = AUTO
-    """How many crops it is fitted to. auto is as many as the budget affords."""
+    """How many crops the compensation is fitted to. auto is as many as the budget affords."""
     crop_seconds: float = Field(3.0, ge=0.2, le=30)
-    """Their length."""
+    """The length of each crop that it is fitted to."""
     copies: int = Field(2, ge=1, le=16)
-    """Augmented copies of each."""
+    """The number of augmented copies of each crop."""
     penalty: PositiveFloat = 3.0
-    """The ridge penalty, for each input."""
+    """The ridge regression's penalty, for each of its inputs."""
 
 
 class Compensation(nn.Module):

@@ -38,10 +38,13 @@ class SpeakerEvaluation(WithRobustness):
     """The equal error rate, as a fraction."""
     eer_interval: list[float]
     min_dcf: float
+    """The minimum detection cost, for a target prior of 0.01. 0 is perfect, and 1 is no better than refusing all."""
     min_dcf_interval: list[float]
     eer_threshold: float
+    """The score at which false accepts and false rejects are equally common."""
     trials: int
     target_trials: int
+    """The trials in which one person speaks on both sides."""
     speakers: int
     norm: str
     recordings: int

@@ -27,7 +27,7 @@ class BatchSettings(Section):
     crop_seconds: Annotated[float, Field(ge=0.2, le=60)] | Auto = 3.0
     """The length of a crop. A shorter recording is repeated."""
     balance: float = Field(0.0, ge=0, le=1)
-    """0 draws every second of audio equally often, and 1 every speaker."""
+    """How speakers are drawn: 0 takes every second of audio equally often, and 1 every speaker."""
     speeds: tuple[float, ...] = Field((1.0,), min_length=1)
     """Speed perturbation: playback speeds, in steps of 0.05. Each makes a new speaker of every speaker."""
 
@@ -61,18 +61,18 @@ class AamSoftmaxSettings(_Loss):
     kind: Literal["angular_margin"] = "angular_margin"
     """AAM-softmax (ArcFace): softmax with an additive angular margin. The other kind is ge2e."""
     margin: float = Field(0.2, ge=0, le=1)
-    """In radians."""
+    """The angle, in radians, that is added between an embedding and its own speaker's class."""
     margin_warmup: float = Field(0.0, ge=0, le=1)
     """The share of the budget over which the margin grows from 0."""
     scale: PositiveFloat = 30.0
-    """Multiplies the cosines."""
+    """Multiplies the cosines, before the softmax."""
 
 
 class Ge2eLossSettings(_Loss):
     kind: Literal["ge2e"] = "ge2e"
     """The GE2E loss: each crop against the centroids of the batch's speakers. The other kind is angular_margin."""
     variant: Literal["softmax", "contrast"] = "softmax"
-    """softmax over all speakers, or contrast with the nearest."""
+    """softmax compares a crop with all speakers, and contrast with the nearest other one."""
     crops: int = Field(4, ge=2)
     """Crops of each speaker. A batch holds batch.size / crops speakers, all equally likely."""
 
