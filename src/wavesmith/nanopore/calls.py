@@ -1,6 +1,8 @@
 """A called read, and its place in a reference."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,9 @@ from wavesmith.nanopore.scaling import Scaling
 INSERTION = 1
 DELETION = 2
 _LETTERS = np.frombuffer(b"NACGT", np.uint8)
+_UNSCORED_FIRST_BASES = 60
+_POLY_A = re.compile("A{5,}")
+_POLY_A_REACH_BASES = 200
 
 
 def reverse_complement(letters: str) -> str:
@@ -28,6 +33,10 @@ def as_bases(letters: str) -> np.ndarray:
     numbers = np.zeros(256, np.uint8)
     numbers[_LETTERS] = np.arange(5)
     return numbers[np.frombuffer(letters.encode(), np.uint8)]
+
+
+def mean_quality(qualities: np.ndarray) -> float:
+    return -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,19 @@ class CalledRead:
     stride: int
     is_reversed: bool
     """Whether the sequence runs against the signal, as RNA's does."""
+
+    @cached_property
+    def qscore(self) -> float:
+        """The mean quality as Dorado takes it: without DNA's first bases, or RNA's poly(A) tail and what follows it."""
+        sequence = self.call.sequence
+        qualities = np.frombuffer(self.call.qualities.encode(), np.uint8) - 33.0
+        if self.is_reversed:
+            tails = _POLY_A.finditer(sequence, max(0, len(sequence) - _POLY_A_REACH_BASES))
+            tail = max(tails, key=lambda run: (len(run[0]), run.start()), default=None)
+            scored = qualities[: tail.start() if tail else None]
+        else:
+            scored = qualities[_UNSCORED_FIRST_BASES:]
+        return mean_quality(scored if len(scored) else qualities)
 
 
 class Reference:
@@ -77,6 +99,10 @@ class Reference:
     def best_hit(self, sequence: str) -> Any:
         """minimap2's first alignment, or None."""
         return next(self._aligner.map(sequence, MD=True), None) if sequence else None
+
+    def hits(self, sequence: str) -> list[Any]:
+        """The best alignment first. Others that are `is_primary` are supplementary: they place other parts of it."""
+        return list(self._aligner.map(sequence, MD=True))
 
 
 def alignment_counts(hit: Any) -> dict[str, int]:

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.errors import WavesmithError, require_extra
+from wavesmith.errors import WavesmithError, require_extra, some_of
 from wavesmith.nanopore.chemistry import Chemistry
 
 MAX_SAMPLES = 200_000_000
 _MOST_BAD_RECORDS = 1000
 _BAD_RECORD_CAUSES = "RECPARSE|PRESS"
+_SLOW5_ENUM = 11
 
 OnProblem = Callable[[str, str], None]
 """Takes the name of a read or file, and what is wrong with it."""
@@ -39,6 +40,9 @@ class Read:
     mux: int = 0
     number: int = 0
     start_sample: int = 0
+    end_reason: str = "unknown"
+    pore_type: str = "not_set"
+    minknow_events: int = 0
 
     @property
     def current(self) -> np.ndarray:
@@ -55,12 +59,35 @@ class Read:
 
     @property
     def start_time(self) -> str | None:
-        stated = str(self.run.get("exp_start_time"))
+        return self.run_time("exp_start_time", self.start_sample / self.sample_rate)
+
+    def run_time(self, attribute: str, seconds_later: float = 0.0) -> str | None:
+        """One of the run's times, in UTC, which a time without a zone is taken to be."""
+        stated = str(self.run.get(attribute))
         try:  # the earliest files count seconds
-            began = datetime.fromtimestamp(int(stated), UTC) if stated.isdigit() else datetime.fromisoformat(stated)
-            return (began + timedelta(seconds=self.start_sample / self.sample_rate)).isoformat(timespec="milliseconds")
+            time = datetime.fromtimestamp(int(stated), UTC) if stated.isdigit() else datetime.fromisoformat(stated)
+            time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+            return (time + timedelta(seconds=seconds_later)).isoformat(timespec="milliseconds")
         except (ValueError, OverflowError, OSError):
             return None
+
+
+class RepeatedIds:
+    """Counts the reads whose id an earlier one had."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._examples: list[str] = []
+        self._hashes: set[int] = set()  # half the memory of the ids
+
+    def add(self, read_id: str) -> None:
+        if hash(read_id) in self._hashes:
+            self.count += 1
+            self._examples = [*self._examples, read_id][:4]
+        self._hashes.add(hash(read_id))
+
+    def __str__(self) -> str:
+        return f"Reads whose id an earlier one has: {self.count:,} ({some_of(self._examples, 3)}). Is a run here twice?"
 
 
 # A reader yields each read's id with a function that loads it, so that one may fail, or be skipped, alone.
@@ -118,21 +145,37 @@ def _pod5(path: Path) -> _Entries:
     def load(record: Any) -> Read:
         info = record.run_info
         calibration = record.calibration
-        run = {"run_id": info.acquisition_id, "exp_start_time": info.acquisition_start_time.isoformat()}
-        run |= {"flow_cell_product_code": info.flow_cell_product_code, "sequencing_kit": info.sequencing_kit}
+        run = {
+            "run_id": info.acquisition_id,
+            "exp_start_time": info.acquisition_start_time.isoformat(),
+            "protocol_start_time": info.protocol_start_time.isoformat(),
+            "protocol_group_id": info.experiment_name,
+            "sample_id": info.sample_id,
+            "hostname": info.system_name,
+            "flow_cell_id": info.flow_cell_id,
+            "flow_cell_product_code": info.flow_cell_product_code,
+            "sequencing_kit": info.sequencing_kit,
+        }
         place = (record.pore.channel, record.pore.well, record.read_number, record.start_sample)
         scaling = (calibration.offset, calibration.scale, info.sample_rate)
-        return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place)
+        history = (record.end_reason.name, record.pore.pore_type, record.num_minknow_events)
+        return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place, *history)
 
     with pod5.Reader(path) as reader:
         yield from ((str(record.read_id), partial(load, record)) for record in reader.reads())
 
 
-def _from_fields(path: Path, raw: np.ndarray, fields: Mapping[str, Any], run: Mapping[str, Any]) -> Read:
-    """FAST5 and SLOW5 share their names."""
+def _from_fields(
+    path: Path, raw: np.ndarray, fields: Mapping[str, Any], run: Mapping[str, Any], end_reasons: Mapping[int, str]
+) -> Read:
+    """FAST5 and SLOW5 share their names. Each file numbers the reasons for a read's end in its own way."""
     scaling = (float(fields["offset"]), fields["range"] / fields["digitisation"], float(fields["sampling_rate"]))
-    place = (int(fields.get(name) or 0) for name in ("channel_number", "start_mux", "read_number", "start_time"))
-    return Read(fields["read_id"], raw, *scaling, path.name, run, *place)
+    channel, mux, number, start, events = (
+        int(fields.get(name) or 0)
+        for name in ("channel_number", "start_mux", "read_number", "start_time", "num_minknow_events")
+    )
+    history = (end_reasons.get(fields.get("end_reason", -1), "unknown"), fields.get("pore_type") or "not_set", events)
+    return Read(fields["read_id"], raw, *scaling, path.name, run, channel, mux, number, start, *history)
 
 
 def _fast5(path: Path) -> _Entries:
@@ -148,7 +191,9 @@ def _fast5(path: Path) -> _Entries:
         run = attributes(file[context], "context_tags", "tracking_id")
         if file[raw]["Signal"].size > MAX_SAMPLES:
             raise ValueError(f"it is longer than the limit of {MAX_SAMPLES:,} samples")
-        return _from_fields(path, file[raw]["Signal"][()], fields, run)
+        numbers = "end_reason" in fields and h5py.check_enum_dtype(file[raw].attrs.get_id("end_reason").dtype)
+        end_reasons = {number: name for name, number in (numbers or {}).items()}
+        return _from_fields(path, file[raw]["Signal"][()], fields, run, end_reasons)
 
     with h5py.File(path, "r", locking=False) as file:
         if "UniqueGlobalKey" in file:
@@ -181,11 +226,13 @@ def _slow5(path: Path) -> _Entries:
     try:
         file = pyslow5.Open(str(path), "r")
         runs = [file.get_all_headers(read_group=group) for group in range(file.get_num_read_groups())]
+        has_reasons = ("end_reason", _SLOW5_ENUM) in zip(file.get_aux_names(), file.get_aux_types(), strict=False)
+        end_reasons = dict(enumerate(file.get_aux_enum_labels("end_reason") if has_reasons else ()))
         for _ in range(_MOST_BAD_RECORDS):
             errors.clear()
             for record in file.seq_reads(aux="all"):
                 run = runs[min(record["read_group"], len(runs) - 1)]  # converters drop groups, and keep their numbers
-                yield record["read_id"], partial(_from_fields, path, record["signal"], record, run)
+                yield record["read_id"], partial(_from_fields, path, record["signal"], record, run, end_reasons)
             if not errors:
                 return
             if not re.search(_BAD_RECORD_CAUSES, errors[-1].getMessage()):

@@ -26,6 +26,13 @@ _PEAK_WINDOW_SAMPLES = 40
 _PEAK_DEVIATIONS = 2.4
 _PEAK_REACH_SAMPLES = 400
 _LEAST_TRIM_SAMPLES = 10
+# RNA004 follows an adapter of DNA, whose current is lower. Its leader has a peak of its own, which is passed over.
+_RNA_LEADER_SAMPLES = 1000
+_RNA_SEARCH_SAMPLES = 50_000
+_RNA_WINDOW_SAMPLES = 250
+_RNA_STEP_SAMPLES = 50
+_RNA_RISE_STEPS = 4
+_RNA_RISE_PA = 18
 
 
 class SignalSettings(Section):
@@ -86,8 +93,13 @@ def shift_and_scale(current: np.ndarray, settings: SignalSettings) -> tuple[floa
     return _median_and_deviation(current)
 
 
-def find_scaling(current: np.ndarray, settings: SignalSettings, trim: bool = True) -> Scaling:
+def find_scaling(
+    current: np.ndarray, settings: SignalSettings, trim: bool = True, chemistry: str | None = None
+) -> Scaling:
     """A stall can be half of a short read, and would shrink its MAD, so only the moving signal is measured."""
+    if chemistry == "rna004":  # no stall is sought, since a poly(A) tail is as quiet as one
+        start = rna_adapter_end(current)
+        return Scaling(start if trim else 0, *shift_and_scale(current[start:], settings))
     windows = current[: len(current) // _STALL_WINDOW_SAMPLES * _STALL_WINDOW_SAMPLES].reshape(
         -1, _STALL_WINDOW_SAMPLES
     )
@@ -107,6 +119,17 @@ def find_scaling(current: np.ndarray, settings: SignalSettings, trim: bool = Tru
     start += _adaptor_peak_end(current[start:], centre + _PEAK_DEVIATIONS * deviation)
     shift, scale = (centre, deviation) if settings.scaling == "medmad" else shift_and_scale(measured, settings)
     return Scaling(start if trim else 0, shift, scale)
+
+
+def rna_adapter_end(current: np.ndarray) -> int:
+    """Where an RNA004 read's running median first rises steeply, or 0."""
+    searched = current[_RNA_LEADER_SAMPLES : min(_RNA_SEARCH_SAMPLES, len(current) * 3 // 4 + _RNA_WINDOW_SAMPLES)]
+    if len(searched) < _RNA_WINDOW_SAMPLES:
+        return 0
+    windows = np.lib.stride_tricks.sliding_window_view(searched, _RNA_WINDOW_SAMPLES)[::_RNA_STEP_SAMPLES]
+    medians = np.median(windows, 1)
+    rises = np.flatnonzero(medians[_RNA_RISE_STEPS:] - medians[:-_RNA_RISE_STEPS] > _RNA_RISE_PA)
+    return _RNA_LEADER_SAMPLES + (int(rises[0]) + _RNA_RISE_STEPS) * _RNA_STEP_SAMPLES if len(rises) else 0
 
 
 def _median_and_deviation(current: np.ndarray) -> tuple[float, float]:

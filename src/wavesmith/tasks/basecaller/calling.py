@@ -10,9 +10,10 @@ from wavesmith.console import warn
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import CARD, SavedModel
-from wavesmith.nanopore.calls import Call, CalledRead, as_letters
+from wavesmith.nanopore.calls import Call, CalledRead, as_letters, mean_quality
+from wavesmith.nanopore.chemistry import Chemistry
 from wavesmith.nanopore.chunking import Chunking
-from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
+from wavesmith.nanopore.reads import Read, RepeatedIds, find_read_files, stream_reads
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, Scaling, SignalSettings, find_scaling
 from wavesmith.settings import check
 from wavesmith.tasks.basecaller.decoding import CallingSettings, Decoder, calibrated
@@ -20,10 +21,12 @@ from wavesmith.tasks.basecaller.scorer import Scorer
 
 _BASES_A_SECOND = {"r9.4.1": 450, "r9.5": 450, "r10.3": 450, "r10.4": 250, "r10.4.1": 400, "rna002": 70, "rna004": 130}
 _MOST_PROBLEMS_SHOWN = 20
+_WRONG_MODEL_QUALITY = 3
+_MOST_PACE_RATIO = 1.3
 
 
 class Caller:
-    """One pass over some reads. It keeps counts, and nothing for each read."""
+    """One pass over some reads. It keeps counts, and of each read only a hash of its id."""
 
     def __init__(
         self,
@@ -51,27 +54,38 @@ class Caller:
             self.warn_once(f"Qualities were calibrated for the {calling.decoder} decoder, and may be off.")
 
     def open(self, sources: Sequence[str | Path], ids: set[str] | None = None) -> Iterator[Read]:
-        files = find_read_files(sources)
+        return (read for _, read in self.open_files(find_read_files(sources), sources, ids))
 
-        def reads() -> Iterator[Read]:
-            yield from stream_reads(files, self._report, ids)
-            if not self.counts["reads"]:
-                cause = "has a listed id" if ids is not None and not self.counts["damaged"] else "can be used"
-                raise WavesmithError(f"{', '.join(map(str, sources))}: no read {cause}.")
-
-        return reads()
+    def open_files(
+        self, files: Sequence[Path], sources: Sequence[str | Path], ids: set[str] | None
+    ) -> Iterator[tuple[Path, Read]]:
+        """The reads of `files`, which were found in `sources`."""
+        seen = RepeatedIds()
+        for path in files:
+            for read in stream_reads([path], self._report, ids):
+                seen.add(read.id)
+                self.counts.update(reads=1, wrong_chemistry=int(self._is_wrong_for(read.chemistry)))
+                yield path, read
+        if not self.counts["reads"]:
+            cause = "has a listed id" if ids is not None and not self.counts["damaged"] else "can be used"
+            raise WavesmithError(f"{', '.join(map(str, sources))}: no read {cause}.")
+        self.counts["repeated"] = seen.count
+        if seen.count:
+            self.warn_once(f"{seen} Each was called, so those ids stand more than once.")
 
     def call(self, reads: Iterable[Read]) -> Iterator[CalledRead]:
         """Every read gets a call, which may be empty."""
         for (read, scaling), frames in self.scorer.frames(map(self._scaled, reads)):
+            chemistry = read.chemistry
             bases = self.decoder.bases(frames)
             qualities = calibrated(bases.raw_qualities, self.card.thresholds)
-            mean = -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
-            molecule = self.signal.trained_on.molecule or read.chemistry.molecule
+            if self._is_wrong_for(chemistry):  # a network can be sure of nonsense
+                qualities = qualities.clip(max=_WRONG_MODEL_QUALITY)
+            molecule = self.signal.trained_on.molecule or chemistry.molecule
             is_rna = molecule == "rna" if self.rna is None else self.rna
             order = slice(None, None, -1 if is_rna else 1)
             letters = (qualities.round().astype(np.uint8) + 33)[order].tobytes().decode()
-            call = Call(read.id, as_letters(bases.numbers[order]), letters, mean)
+            call = Call(read.id, as_letters(bases.numbers[order]), letters, mean_quality(qualities))
             yield CalledRead(call, read, scaling, bases.moves, self.chunking.stride, is_rna)
 
     def warn_once(self, message: str) -> None:
@@ -80,35 +94,37 @@ class Caller:
             warn(message)
 
     def _scaled(self, read: Read) -> tuple[tuple[Read, Scaling], np.ndarray]:
-        self.counts.update(reads=1, samples=len(read.raw))
-        self._check_chemistry(read)
+        self.counts["samples"] += len(read.raw)
         current = read.current
-        start, shift, scale = find_scaling(current, self.signal, self.trim)
+        chemistry = read.chemistry.name or self.signal.chemistry
+        start, shift, scale = find_scaling(current, self.signal, self.trim, chemistry)
         start += (len(current) - start) % self.chunking.stride  # so that the frames end with the read
         return (read, Scaling(start, shift, scale)), (current[start:] - np.float32(shift)) / np.float32(scale)
 
-    def _check_chemistry(self, read: Read) -> None:
-        trained = self.signal
-        theirs = f"{read.chemistry.name or 'of unknown chemistry'} at {read.sample_rate:,.0f} Hz"
-        other_chemistry = trained.chemistry and read.chemistry.name and trained.chemistry != read.chemistry.name
-        if other_chemistry or (trained.sample_rate and abs(read.sample_rate / trained.sample_rate - 1) > 0.02):
-            rate = f" at {trained.sample_rate:,} Hz" if trained.sample_rate else ""
-            self.warn_once(
-                f"Some reads are {theirs}, and the model is for {trained.chemistry or 'reads'}{rate}. Expect bad calls."
-            )
-        elif not trained.chemistry and read.chemistry.name and (pace := self.card.figures.get("samples_a_base")):
-            # A training folder does not name its chemistry, but the pace of its bases rules most out.
-            paces = {
-                name: (trained.sample_rate or USUAL_SAMPLE_RATE) / speed for name, speed in _BASES_A_SECOND.items()
-            }
-            paces[read.chemistry.name] = read.sample_rate / _BASES_A_SECOND[read.chemistry.name]
-            if abs(np.log(paces[read.chemistry.name] / pace)) > min(
-                abs(np.log(other / pace)) for other in paces.values()
-            ):
-                self.warn_once(
-                    f"Some reads are {theirs}, with about {paces[read.chemistry.name]:.1f} samples a base. The model's "
-                    f"chemistry is not recorded (signal.chemistry), but it learned {pace:.1f}. Calls may be bad."
-                )
+    def _is_wrong_for(self, reads: Chemistry) -> bool:
+        """Warns where the model is, or may be."""
+        trained = self.signal.trained_on
+        capped = f"Their calls cannot be trusted, and get no quality above Q{_WRONG_MODEL_QUALITY}."
+        if trained.differences(reads):
+            self.warn_once(f"The model is wrong for the reads that are {reads}: it is for {trained}. {capped}")
+            return True
+        learned = self.card.figures.get("samples_a_base")
+        if trained.name or not (learned and reads.name and reads.sample_rate):
+            return False
+        # A training folder need not name its chemistry, but the pace of its bases rules most out.
+        paces = {name: (trained.sample_rate or USUAL_SAMPLE_RATE) / speed for name, speed in _BASES_A_SECOND.items()}
+        paces[reads.name] = reads.sample_rate / _BASES_A_SECOND[reads.name]
+        ratios = {name: max(pace / learned, learned / pace) for name, pace in paces.items()}
+        evidence = (
+            f"the reads that are {reads}: they have about {paces[reads.name]:.1f} samples a base, and it learned "
+            f"{learned:.1f}. Its chemistry is not recorded (signal.chemistry)."
+        )
+        is_wrong = ratios[reads.name] > _MOST_PACE_RATIO
+        if is_wrong:
+            self.warn_once(f"The model is wrong for {evidence} {capped}")
+        elif ratios[reads.name] > min(ratios.values()):
+            self.warn_once(f"The model may be wrong for {evidence}")
+        return is_wrong
 
     def _report(self, name: str, cause: str) -> None:
         self.counts["damaged"] += 1

@@ -1,41 +1,24 @@
 """A trained basecaller: calling, evaluating and labelling."""
 
-import re
-import time
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any
 
 import numpy as np
 
 from wavesmith.audio.arrays import as_array
 from wavesmith.console import counted
-from wavesmith.errors import WavesmithError, some_of
-from wavesmith.files import read_text
+from wavesmith.errors import WavesmithError
 from wavesmith.host import freed_memory_kept
 from wavesmith.inference.loaded_model import LoadedModel
-from wavesmith.nanopore.calls import Call, CalledRead, Reference
-from wavesmith.nanopore.output import claim_call_files, write_calls
+from wavesmith.nanopore.calls import Call, Reference
 from wavesmith.nanopore.reads import Read
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, recognise_scaling
 from wavesmith.nanopore.training_folder import is_training_folder, open_chunks
 from wavesmith.outputs import OutputKind, writing_folder
+from wavesmith.tasks.basecaller.basecalling import BasecallCounts, Basecalling, BasecallRequest
 from wavesmith.tasks.basecaller.calling import Caller
 from wavesmith.tasks.basecaller.evaluation import chunk_metrics, read_metrics
 from wavesmith.tasks.basecaller.labelling import write_training_folder
-
-
-class BasecallCounts(TypedDict):
-    reads: int
-    written: int
-    low_quality: int
-    empty: int
-    damaged: int
-    bases: int
-    samples: int
-    seconds: float
-    warnings: list[str]
-
 
 _TRAINING_FOLDER = OutputKind(
     "a training folder that was left unfinished",
@@ -66,40 +49,29 @@ class BasecallerModel(LoadedModel):
         min_quality: float = 0.0,
         trim: bool = True,
         rna: bool | None = None,
+        by_barcode: bool = False,
+        format: str | None = None,
+        restart: bool = False,
     ) -> BasecallCounts:
-        """Write FASTQ, SAM or BAM, by the ending of `out`, and a summary beside it. Returns counts.
+        """Write FASTQ, gzipped FASTQ, SAM or BAM, by the ending of `out`, and a summary beside it. Returns counts.
 
         `read_ids` is a file that lists the only reads to call. With `rna` unset, RNA is recognised and reversed.
+        `by_barcode` writes a file for each of MinKNOW's barcode folders. An `out` of "-" is standard output, in
+        `format`. The same call resumes an interrupted one, unless `restart` is set.
         """
-        files = claim_call_files(Path(out), [*reads, reference, read_ids])
         caller = Caller(self._saved, self._runtime, decoder=decoder, trim=trim, rna=rna)
-        counts = caller.counts
-        wanted = _listed_ids(Path(read_ids)) if read_ids else None
-        missing = set(wanted or ())
-        genome = Reference(Path(reference)) if reference else None
-
-        def passing(calls: Iterable[CalledRead]) -> Iterator[CalledRead]:
-            for called in counted(calls, "Reads"):
-                missing.discard(called.call.read_id)
-                bases = len(called.call.sequence)
-                if not bases:
-                    counts["empty"] += 1
-                elif called.call.mean_quality < min_quality:
-                    counts["low_quality"] += 1
-                else:
-                    counts.update(written=1, bases=bases)
-                    yield called
-
-        started = time.perf_counter()
-        name = f"wavesmith-{self._saved.fingerprint[:8]}"
+        request = BasecallRequest(
+            reads=reads,
+            out=out,
+            reference=Path(reference) if reference else None,
+            read_ids=Path(read_ids) if read_ids else None,
+            min_quality=min_quality,
+            by_barcode=by_barcode,
+            format=format,
+            restart=restart,
+        )
         with freed_memory_kept():
-            write_calls(passing(caller.call(caller.open(reads, wanted))), files, genome, name, caller.signal.scaling)
-        if missing:
-            caller.warn_once(f"{len(missing):,} listed reads were not found: {some_of(sorted(missing), 3)}")
-        totals = {
-            key: counts[key] for key in ("reads", "written", "low_quality", "empty", "damaged", "bases", "samples")
-        }
-        return cast(BasecallCounts, {**totals, "seconds": time.perf_counter() - started, "warnings": caller.warnings})
+            return Basecalling(self._saved, caller, request).run()
 
     def evaluate(
         self, data: str | Path, *, reference: str | Path | None = None, decoder: str | None = None
@@ -136,11 +108,3 @@ class BasecallerModel(LoadedModel):
             calls = counted(caller.call(caller.open(reads)), "Reads")
             counts = write_training_folder(caller, calls, Reference(Path(reference)), folder, chunk, min_identity)
         return counts | {"warnings": caller.warnings}
-
-
-def _listed_ids(path: Path) -> set[str]:
-    """One id a line, or a table with a read_id column, such as a summary."""
-    rows = [[cell.strip('"') for cell in re.split(r"[\s,;]+", line.strip())] for line in read_text(path).splitlines()]
-    header = next((number for number, row in enumerate(rows) if "read_id" in map(str.lower, row)), None)
-    column = 0 if header is None else [cell.lower() for cell in rows[header]].index("read_id")
-    return {row[column] for row in rows[0 if header is None else header + 1 :] if len(row) > column} - {""}
