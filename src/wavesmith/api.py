@@ -279,11 +279,15 @@ def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyP
 
 @host_state_kept()
 def inspect(data: AnyPath, *, label_column: str | None = None, group_column: str | None = None) -> dict[str, Any]:
-    """Speakers, hours, lengths, rates, problem files and duplicates."""
-    from wavesmith.data.recording import ReadOptions
-    from wavesmith.workflows import corpora
+    """Of a corpus: speakers, hours, lengths, rates, problem files and duplicates.
 
-    return corpora.inspect(Path(data), ReadOptions(label_column=label_column, group_column=group_column))
+    Nanopore reads, a training folder and a model are described too, and then `kind` says which it was: chemistry,
+    rate and scaling, and a model's origin, licence and figures.
+    """
+    from wavesmith.data.recording import ReadOptions
+    from wavesmith.workflows import inspect as workflow
+
+    return workflow.inspect(Path(data), ReadOptions(label_column=label_column, group_column=group_column))
 
 
 @host_state_kept()

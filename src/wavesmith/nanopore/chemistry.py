@@ -63,7 +63,7 @@ class Chemistry:
     def __str__(self) -> str:
         molecule = (self.molecule or "").upper()
         if not self.name:
-            kind = f"{molecule} of unknown chemistry".strip()
+            kind = f"{molecule} of unknown chemistry" if molecule else "unknown chemistry"
         else:
             kind = self.name.upper() if self.molecule == "rna" else f"{self.name.upper()} {molecule}".strip()
         return f"{kind} at {self.sample_rate:,} Hz" if self.sample_rate else kind

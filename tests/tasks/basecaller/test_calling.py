@@ -224,3 +224,14 @@ def test_tags_agree_with_dorados(shared, name, is_rna):
         is_trimmed_alike = not is_rna or abs(scaling.start - theirs.get_tag("ts")) <= 100
         agreeing.append((abs(float(ours["qs"]) - theirs.get_tag("qs")) < 0.01, is_trimmed_alike))
     assert (np.mean(agreeing, 0) >= ([0.95, 0.9] if is_rna else 1)).all()
+
+
+def test_inspect_describes_reads(cli, write_pod5, tmp_path):
+    write_pod5(tmp_path / "barcode02/a.pod5", flow_cell="FLO-MIN114", kit="sqk-nbd114-24", rate=5000)
+    write_pod5(tmp_path / "b.pod5", first=3)
+    (tmp_path / "c.pod5").write_text("not reads")
+    found = wavesmith.inspect(tmp_path)
+    assert (found["reads"], found["barcodes"], len(found["problems"])) == (8, {"barcode02": 4}, 1)
+    assert "000000000003" in found["warnings"][0] and "differ in chemistry" in found["warnings"][1]
+    assert "R10.4.1 DNA at 5,000 Hz (FLO-MIN114, SQK-NBD114-24): 4" in cli("inspect", tmp_path)[1]
+    assert cli("inspect", tmp_path / "c.pod5")[0] == cli("inspect", tmp_path, "--label-column=x")[0] == 2

@@ -3,14 +3,16 @@
 from typing import Any
 
 from wavesmith import api
+from wavesmith.cli.descriptions import description_text
 from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, add_sample_rate, given, show
 from wavesmith.errors import some_of
 from wavesmith.text import aligned, amount_of_bytes, text_table
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "inspect", inspect, "Show what DATA holds, and what is wrong with it.", json=True)
-    parser.add_argument("data", metavar="DATA", help=DATA)
+    summary = "Show what data or a model holds, and what is wrong with it."
+    parser = add_command(commands, "inspect", inspect, summary, json=True)
+    parser.add_argument("data", metavar="DATA", help=f"{DATA}; nanopore reads or a training folder; or a model")
     add_columns(parser)
 
     summary = "Pack a corpus into shards, for use as DATA. The same command resumes."
@@ -29,7 +31,8 @@ def add_commands(commands: Commands) -> None:
 
 
 def inspect(data: str, as_json: bool, **columns: str | None) -> None:
-    show(api.inspect(data, **columns), _summary_text, as_json)
+    result = api.inspect(data, **columns)
+    show(result, description_text if "kind" in result else _summary_text, as_json)
 
 
 def prepare(data: str, out: str, as_json: bool, **options: Any) -> None:

@@ -106,7 +106,7 @@ class Caller:
         trained = self.signal.trained_on
         capped = f"Their calls cannot be trusted, and get no quality above Q{_WRONG_MODEL_QUALITY}."
         if trained.differences(reads):
-            self.warn_once(f"The model is wrong for the reads that are {reads}: it is for {trained}. {capped}")
+            self.warn_once(f"The model is wrong for the reads of {reads}: it is for {trained}. {capped}")
             return True
         learned = self.card.figures.get("samples_a_base")
         if trained.name or not (learned and reads.name and reads.sample_rate):
@@ -116,7 +116,7 @@ class Caller:
         paces[reads.name] = reads.sample_rate / _BASES_A_SECOND[reads.name]
         ratios = {name: max(pace / learned, learned / pace) for name, pace in paces.items()}
         evidence = (
-            f"the reads that are {reads}: they have about {paces[reads.name]:.1f} samples a base, and it learned "
+            f"the reads of {reads}: they have about {paces[reads.name]:.1f} samples a base, and it learned "
             f"{learned:.1f}. Its chemistry is not recorded (signal.chemistry)."
         )
         is_wrong = ratios[reads.name] > _MOST_PACE_RATIO

@@ -1,0 +1,95 @@
+"""`inspect`: telling a model, a training folder, reads and a corpus apart, and describing a model."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.data.recording import ReadOptions
+from wavesmith.errors import WavesmithError
+from wavesmith.models.store import CARD, SavedModel, read_model
+from wavesmith.nanopore.description import describe_reads, describe_signal, describe_training_folder
+from wavesmith.nanopore.reads import is_read_file
+from wavesmith.nanopore.scaling import SignalSettings
+from wavesmith.nanopore.training_folder import is_training_folder
+from wavesmith.released.hub import hub_model
+from wavesmith.settings import check
+from wavesmith.workflows import corpora
+from wavesmith.workflows.released import locate
+
+_WEIGHT_SUFFIXES = {".bin", ".ckpt", ".onnx", ".pdparams", ".pt", ".pth", ".safetensors", ".tar", ".tensor"}
+
+
+def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
+    describe: Callable[[Path], dict[str, Any]]
+    if hub_model(path) or _is_model(path):
+        describe = _describe_our_model
+    elif is_training_folder(path):
+        describe = describe_training_folder
+    elif _holds_reads(path):
+        describe = describe_reads
+    elif _is_weights(path):
+        describe = _describe_foreign_model
+    else:
+        try:
+            return corpora.inspect(path, options)
+        except WavesmithError:  # a corpus may have a checkpoint lying in it, so it is tried first
+            if not any(map(_is_weights, path.glob("*"))):
+                raise
+        describe = _describe_foreign_model
+    if options.label_column or options.group_column:
+        raise WavesmithError(f"{path}: is not a corpus of recordings, so it has no column to choose.")
+    return describe(path)
+
+
+def _is_model(path: Path) -> bool:
+    is_run = (path / "run.json").is_file() and (path / "config.toml").is_file()
+    return is_run or (path / CARD).is_file() or (path / "model" / CARD).is_file()
+
+
+def _is_weights(path: Path) -> bool:
+    return path.suffix.lower() in _WEIGHT_SUFFIXES and path.is_file()
+
+
+def _holds_reads(path: Path) -> bool:
+    """And no audio, the first file of which ends the search."""
+    is_found = is_read_file(path)
+    for folder, _, names in os.walk(path):
+        for file in (Path(folder, name) for name in names if not name.startswith(".")):
+            if file.suffix.lower() in AUDIO_SUFFIXES:
+                return False
+            is_found = is_found or is_read_file(file)
+    return is_found
+
+
+def _describe_our_model(path: Path) -> dict[str, Any]:
+    return _describe_model(read_model(locate(path)))
+
+
+def _describe_foreign_model(path: Path) -> dict[str, Any]:
+    from wavesmith.importers.registry import convert  # it brings in torch
+
+    advice = "These are another tool's files. `wavesmith import` makes a model folder of them."
+    return _describe_model(convert(path, None)) | {"warnings": [advice]}
+
+
+def _describe_model(saved: SavedModel) -> dict[str, Any]:
+    card = saved.card
+    description: dict[str, Any] = {
+        "kind": "model",
+        "task": card.task,
+        "encoder": card.settings.get("encoder", {}).get("kind"),
+        "weights": sum(array.size for array in saved.weights.values()) or None,
+        "sample_rate": card.sample_rate,
+        "labels": card.labels,
+        "imported": card.imported,
+        "licence": card.licence,
+        "export": card.export,
+        "figures": {name: value for name, value in card.figures.items() if name != "warnings"},
+        "warnings": card.figures.get("warnings", []),
+    }
+    if card.task == "basecaller":
+        signal = check(SignalSettings, card.settings.get("signal", {}), saved.folder)
+        description |= describe_signal(signal) | {"sample_rate": signal.sample_rate}
+    return description
