@@ -9,7 +9,7 @@ import pytest
 
 import wavesmith
 from support import SMALL_CLASSIFIER
-from wavesmith.audio.decode import read_audio
+from wavesmith.audio.decode import AudioFile, read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data import cache
 from wavesmith.data.cache_size import bytes_needed
@@ -56,11 +56,13 @@ def test_prepare_resumes_and_its_damage_is_named(cli, words, tmp_path, monkeypat
     assert code == 2 and shard.name in error
 
 
-def test_streamed_segments_match_and_a_changed_file_is_named(tmp_path):
+def test_streamed_segments_are_sought_and_a_changed_file_is_named(tmp_path, monkeypatch):
     write_wav(tmp_path / "long.wav", np.random.default_rng(0).normal(0, 0.1, 400_000))
     manifest = tmp_path / "list.csv"
     manifest.write_text("path,start,end\nlong.wav,7,21")
     cached = load_corpus(manifest)
+    load_corpus(manifest, cache=StreamedAudio)
+    monkeypatch.delattr(AudioFile, "__iter__")  # nothing is read from its start again
     streamed = load_corpus(manifest, cache=StreamedAudio)
     for start, count in ((0, 5), (19_000, 150_000), (223_990, 99)):
         out = np.empty(count, np.float16)

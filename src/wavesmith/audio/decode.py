@@ -54,6 +54,32 @@ class Header(NamedTuple):
     rate: int
 
 
+class _Clock:
+    """Finds whether a stream's timestamps can be trusted after a seek. Gaps, joins and rounding spoil them."""
+
+    def __init__(self, stream: av.AudioStream) -> None:
+        self._rate = stream.codec_context.sample_rate
+        self._channels = stream.codec_context.layout.nb_channels
+        self._scaled_tick, self._scale = ((stream.time_base or 0) * self._rate).as_integer_ratio()
+        self._samples = 0
+        self._scaled_origin: int | None = None
+        self._is_steady = True
+
+    def count(self, frame: av.AudioFrame) -> None:
+        if frame.pts is None or frame.sample_rate != self._rate or frame.layout.nb_channels != self._channels:
+            self._is_steady = False
+        elif self._samples:  # the first frame may be trimmed
+            origin = frame.pts * self._scaled_tick - self._samples * self._scale
+            self._is_steady &= self._scaled_origin in (None, origin)
+            self._scaled_origin = origin
+        self._samples += frame.samples
+
+    @property
+    def origin(self) -> int | None:
+        is_known = self._is_steady and self._scaled_origin is not None
+        return round((self._scaled_origin or 0) / self._scale) if is_known else None
+
+
 @dataclass
 class AudioFile:
     """Iterates over a file's samples in blocks, so that length does not cost memory."""
@@ -68,6 +94,8 @@ class AudioFile:
     source_channels: int = 0
     warning: str = ""
     """Once it is read: what was lost to damage, if anything."""
+    origin: int | None = None
+    """Once it is read: the timestamp of its first sample, in samples, if all timestamps count samples exactly."""
 
     @property
     def name(self) -> str:
@@ -79,7 +107,7 @@ class AudioFile:
         if not (len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size):
             raise AudioError(self.name, "empty", "the file is empty")
         try:
-            with self._open() as container:
+            with self.open() as container:
                 yield from self._blocks(container)
         except av.FFmpegError as error:
             raise AudioError(self.name, "broken", f"cannot be decoded as audio ({error.strerror})") from error
@@ -88,7 +116,7 @@ class AudioFile:
         return self.spans([(first, end)])[0]
 
     def spans(self, places: Sequence[tuple[int, int]]) -> list[np.ndarray]:
-        """Decoded from the start, since seeking would not give the very same samples."""
+        """Decoded from the start, in one pass."""
         parts: list[list[np.ndarray]] = [[] for _ in places]
         passed = 0
         for block in self:
@@ -102,14 +130,14 @@ class AudioFile:
     def header(self) -> Header:
         """Zeros where it does not say, or cannot be read."""
         try:
-            with self._open() as container:
+            with self.open() as container:
                 seconds = max(container.duration or 0, 0) / av.time_base
                 codec = container.streams.audio[0].codec_context
                 return Header(seconds, codec.layout.nb_channels, codec.sample_rate)
         except (av.FFmpegError, ValueError, IndexError, AttributeError):
             return Header(0.0, 0, 0)
 
-    def _open(self) -> av.container.InputContainer:
+    def open(self) -> av.container.InputContainer:
         file = io.BytesIO(self.source) if isinstance(self.source, bytes) else str(self.source.absolute())
         return av.open(file, "r", options=_OPEN_OPTIONS, **_PYAV_ARGUMENTS)
 
@@ -138,7 +166,7 @@ class AudioFile:
         elif container.format.name.startswith(_EXACT_LENGTH_FORMATS):
             return 0.0  # the container's length may be that of its video
         if seconds > MAX_HOURS * 3600 and container.format.name in _ESTIMATED_LENGTH_FORMATS:
-            with self._open() as again:
+            with self.open() as again:
                 ticks = sum(packet.duration or 0 for packet in again.demux(audio=0))
             return float(ticks * (stream.time_base or 0))
         return seconds
@@ -149,6 +177,7 @@ class AudioFile:
         gaps: list[float] = []
         bad_in_a_row = 0
         failure = None
+        clock = _Clock(stream)
         for packet in container.demux(stream):
             try:
                 frames = packet.decode()
@@ -165,9 +194,11 @@ class AudioFile:
                 bad_in_a_row = 0
             for frame in frames:
                 decoded_seconds += frame.samples / frame.sample_rate
+                clock.count(frame)
                 yield frame
         if failure and not decoded_seconds:
             raise failure
+        self.origin = None if failure else clock.origin
         if gaps:
             self.warning = (
                 f"is damaged in {len(gaps)} place(s), first at {gaps[0]:.2f} s. Sound may be lost there, "

@@ -53,6 +53,8 @@ class CachedFile(NamedTuple):
     problem_kind: str = ""
     problem: str = ""
     warning: str = ""
+    origin: int | None = None
+    """What seeking in the source file needs: see AudioFile."""
 
 
 def cache_root() -> Path:
@@ -61,12 +63,13 @@ def cache_root() -> Path:
 
 class AudioCache:
     keeps_samples = True
+    version = CACHE_VERSION
 
     def __init__(self, source: Path, rate: int = SAMPLE_RATE, folder: Path | None = None) -> None:
         kind = "audio" if self.keeps_samples else "lengths"
         key = os.fsencode(source.resolve()) + (b"" if rate == SAMPLE_RATE else b"\0%d" % rate)
         self.rate = rate
-        self.folder = folder or cache_root() / f"{kind}-{CACHE_VERSION}" / digest(key)
+        self.folder = folder or cache_root() / f"{kind}-{self.version}" / digest(key)
         self._source = None if folder else source.resolve()
         self._mapped = lru_cache(maxsize=128)(self._map)  # each map holds a file descriptor
 
@@ -224,4 +227,5 @@ def _append(track: str, shard: str, out: BinaryIO, keep_samples: bool, rate: int
         out.truncate()
         return CachedFile(stamp, shard, problem_kind=error.kind, problem=error.cause)
     source = (audio.source_rate, audio.source_channels, hasher.hexdigest())
-    return CachedFile(stamp, shard, start // _SAMPLE_BYTES, length, *source, silent, warning=audio.warning)
+    offset = start // _SAMPLE_BYTES
+    return CachedFile(stamp, shard, offset, length, *source, silent, warning=audio.warning, origin=audio.origin)

@@ -20,6 +20,8 @@ from wavesmith.migrations import CORPUS_MIGRATIONS, FORMAT, migrated
 from wavesmith.outputs import OutputKind, claim_folder
 
 _INDEX = "wavesmith-corpus.json"
+_FILE_COLUMNS = CachedFile._fields[: CachedFile._fields.index("origin")]
+"""A prepared corpus never seeks in its source."""
 _SHARDS = "shards"
 _RATE_NOTE = ".sample-rate"
 
@@ -68,7 +70,7 @@ def write_index(out: Path, listing: Listing, files: Sequence[CachedFile], rate: 
         "label_order": listing.label_order,
         "problems": listing.problems,
         "recordings": dict(zip(Recording._fields, zip(*listing.recordings, strict=True), strict=True)),
-        "files": dict(zip(CachedFile._fields, zip(*files, strict=True), strict=True)),
+        "files": {name: [getattr(file, name) for file in files] for name in _FILE_COLUMNS},
     }
     write_json(out / _INDEX, index, indent=None)
 
@@ -88,7 +90,7 @@ def read_index(folder: Path, rate: int) -> tuple[Listing, list[CachedFile]]:
         columns = index["files"]
         places = {shard: str(folder.resolve() / _SHARDS / Path(shard).name) for shard in set(columns["shard"])}
         columns["shard"] = [places[shard] for shard in columns["shard"]]
-        files = list(map(CachedFile, *(columns[name] for name in CachedFile._fields)))
+        files = list(map(CachedFile, *(columns[name] for name in _FILE_COLUMNS)))
         recordings = list(map(Recording, *(index["recordings"][name] for name in Recording._fields)))
         ends = dict.fromkeys(places.values(), 0)
         for file, _ in zip(files, recordings, strict=True):

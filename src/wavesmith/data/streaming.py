@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wavesmith.audio.seeking import seek_span
 from wavesmith.data.cache import AudioCache, CachedFile, Change, stamp_of
 from wavesmith.data.recording import open_track, path_of
 from wavesmith.errors import WavesmithError
@@ -13,6 +14,8 @@ class StreamedAudio(AudioCache):
     """Only each file's length and digest are kept. A file's `shard` is its own path."""
 
     keeps_samples = False
+    version = AudioCache.version + 1
+    """Lengths that were stored without an origin would never seek."""
 
     def update(self, tracks: Sequence[str]) -> dict[str, CachedFile]:
         return {track: file._replace(shard=track, offset=0) for track, file in super().update(tracks).items()}
@@ -28,9 +31,8 @@ class StreamedAudio(AudioCache):
     def _decode_span(self, file: CachedFile, start: int, count: int) -> np.ndarray:
         if stamp_of(file.shard) != file.stamp:
             raise WavesmithError(f"{path_of(file.shard)}: changed or vanished during the run. Put it back, and resume.")
-        return open_track(file.shard, self.rate).span(
-            file.offset + start, file.offset + min(start + count, file.length)
-        )
+        end = file.offset + min(start + count, file.length)
+        return seek_span(open_track(file.shard, self.rate), file.origin, file.offset + start, end)
 
     def derive(self, shard: str, files: Sequence[CachedFile], change: Change) -> list[CachedFile]:
         raise WavesmithError("--stream cannot cut pauses out of recordings. Set speech.trim=false, or use the cache.")

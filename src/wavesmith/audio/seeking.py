@@ -1,0 +1,100 @@
+"""Decoding a stretch of a file without what comes before it."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import av
+import numpy as np
+
+from wavesmith.audio.decode import SAMPLE_TYPE, AudioFile, to_standard_form
+
+_RESAMPLER_SECONDS = 0.05
+"""More than its filter reaches."""
+_SETTLING_SECONDS = 0.5
+"""A lossy decoder needs the sound before a stretch: MP3 for its bit reservoir, and Opus for its predictors."""
+_FIRST_FRAME_SECONDS = 0.3
+_LOSSLESS = ("pcm_", "flac", "alac")
+_LOSSY = ("mp3", "aac", "opus")
+_IN_OGG = ("opus",)
+"""FFmpeg stamps the frames of Ogg's other codecs wrongly after some seeks."""
+
+
+def seek_span(audio: AudioFile, origin: int | None, first: int, end: int) -> np.ndarray:
+    """Like `audio.span`. `origin` is the one that a whole reading of the file found."""
+    samples = None if origin is None else _sought(audio, origin, first, end)
+    return audio.span(first, end) if samples is None else samples
+
+
+def _sought(audio: AudioFile, origin: int, first: int, end: int) -> np.ndarray | None:
+    """None if the file cannot be entered there."""
+    try:
+        with audio.open() as container:
+            stream = container.streams.audio[0]
+            codec = stream.codec_context
+            if not codec.name.startswith(_IN_OGG if container.format.name == "ogg" else _LOSSLESS + _LOSSY):
+                return None
+            rate = codec.sample_rate
+            # Starting where both rates have a sample keeps the resampler's phase.
+            periods_a_second = math.gcd(rate, audio.rate)
+            period = max(math.floor((first / audio.rate - _RESAMPLER_SECONDS) * periods_a_second), 0)
+            start = period * rate // periods_a_second
+            stop = math.ceil((end / audio.rate + _RESAMPLER_SECONDS) * rate)
+            settling = _SETTLING_SECONDS if codec.name.startswith(_LOSSY) else 0
+            frames = _placed_frames(container, origin, start - round(settling * rate))
+            stretch = _between(frames, start, stop)
+    except av.FFmpegError:
+        return None
+    if stretch is None:
+        return None
+    skipped = period * audio.rate // periods_a_second
+    samples = np.empty(0, SAMPLE_TYPE)
+    for block in to_standard_form([stretch], audio.name, audio.channel, audio.rate):
+        samples = np.concatenate([samples, block])
+        if skipped + len(samples) >= end:
+            return samples[first - skipped : end - skipped]
+    return None
+
+
+def _placed_frames(
+    container: av.container.InputContainer, origin: int, start: int
+) -> Iterator[tuple[int, av.AudioFrame]]:
+    """Frames from `start` or before, each with the number of its first sample."""
+    stream = container.streams.audio[0]
+    rate = stream.codec_context.sample_rate
+    assert stream.time_base
+    samples_a_tick = stream.time_base * rate
+    # The first frame of a file, or after a seek, may be trimmed, and its timestamp rounded.
+    entry = start - round(_FIRST_FRAME_SECONDS * rate)
+    frames = container.decode(stream)
+    place = 0
+    if entry > 0:
+        container.seek(int((origin + entry) / samples_a_tick), stream=stream)
+        frames = islice(frames, 1, None)
+    for number, frame in enumerate(frames):
+        if entry > 0 and number == 0:
+            if frame.pts is None:
+                return
+            place = round(frame.pts * samples_a_tick) - origin
+        yield place, frame
+        place += frame.samples
+
+
+def _between(frames: Iterator[tuple[int, av.AudioFrame]], start: int, stop: int) -> av.AudioFrame | None:
+    """One frame that begins at the very sample. None if the frames begin after it."""
+    waiting = av.AudioFifo()
+    surplus = None
+    for place, frame in frames:
+        if place + frame.samples <= start:
+            continue
+        if surplus is None:
+            surplus = start - place
+        if surplus < 0:
+            return None
+        frame.pts = None
+        waiting.write(frame)
+        if place + frame.samples >= stop:
+            break
+    if surplus:
+        waiting.read(surplus)
+    return waiting.read()
