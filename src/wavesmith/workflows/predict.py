@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _LABEL_COLUMNS = ["path", "label", "confidence"]
 _WINDOW_COLUMNS = [*_LABEL_COLUMNS, "start", "end"]
-_UNSURE = "unsure"
 
 
 def _holds_embeddings(path: Path) -> bool:
@@ -59,25 +58,22 @@ def write_labels(
 ) -> None:
     if window is None and hop is not None:
         raise WavesmithError("--hop needs --window.")
-    if unsure_below is not None and not 0 < unsure_below <= 1:
-        raise WavesmithError(f"--unsure-below {unsure_below:g}: expected a confidence from 0 to 1, such as 0.8.")
-    if unsure_below and _UNSURE in model.labels:
-        raise WavesmithError(
-            f'--unsure-below: "{_UNSURE}" is one of this model\'s labels. Filter by confidence instead.'
-        )
     path = claim_file(out, OutputKind("an output of classify", _holds_labels), inputs)
     sheets = manifest_cells(inputs) if keep_columns else {}
     if keep_columns and not sheets:
         raise WavesmithError("--keep-columns: none of the inputs is a manifest.")
     columns: dict[str, list[object]]
     if window is None:
-        found: list[tuple[str, Prediction | None]] = list(model.classify_all(*inputs).items())
+        found: list[tuple[str, Prediction | None]] = list(
+            model.classify_all(*inputs, unsure_below=unsure_below).items()
+        )
         times = {}
     else:
-        windows = [(n, w) for n, ws in model.classify_windows(*inputs, seconds=window, hop=hop).items() for w in ws]
+        by_name = model.classify_windows(*inputs, seconds=window, hop=hop, unsure_below=unsure_below)
+        windows = [(name, window) for name, own in by_name.items() for window in own]
         found = [(name, window.prediction) for name, window in windows]
         times = {end: [getattr(window, end) for _, window in windows] for end in ("start", "end")}
-    rows = [[name, *_cells(prediction, unsure_below or 0.0)] for name, prediction in found]
+    rows = [[name, best.label, best.confidence] if best else [name, "", ""] for name, best in found]
     columns = dict(zip(_LABEL_COLUMNS, map(list, zip(*rows, strict=True)), strict=True)) | times
     for label in model.labels if probabilities else ():
         columns[f"probability_{label}"] = [
@@ -90,9 +86,3 @@ def write_labels(
     if not verbatim and any(spreadsheet_cell(name) != name for name, _ in found):
         note("Some paths got an apostrophe, so that a spreadsheet will not run them. --verbatim leaves it out.")
     note(f"Wrote {len(rows):,} rows to {out}")
-
-
-def _cells(prediction: "Prediction | None", least_confidence: float) -> list[object]:
-    if prediction is None:
-        return ["", ""]
-    return [prediction.label if prediction.confidence >= least_confidence else _UNSURE, prediction.confidence]

@@ -146,6 +146,20 @@ def test_classify_writes_probabilities_and_columns_and_may_be_unsure(cli, run, n
     assert cli(*command)[0] == 2
 
 
+def test_python_may_be_unsure_too(run, new_words):
+    model = wavesmith.load(run)
+    path = min(new_words.rglob("*.wav"))
+    sure = model.classify(path)
+    unsure = model.classify(path, unsure_below=1)
+    assert (unsure.label, unsure.probabilities) == ("unsure", sure.probabilities)
+    assert model.classify(path, unsure_below=sure.confidence) == sure
+    assert [prediction.label for prediction in model.classify_all(path, unsure_below=1).values()] == ["unsure"]
+    (windows,) = model.classify_windows(path, seconds=0.5, unsure_below=1).values()
+    assert {window.prediction.label for window in windows if window.prediction} == {"unsure"}
+    with pytest.raises(wavesmith.WavesmithError, match="from 0 to 1"):
+        model.classify(path, unsure_below=80)
+
+
 @pytest.mark.parametrize("cause", ["sample rate", "length", "loudness", None])
 def test_a_label_that_the_recording_gives_away_is_warned_of(tmp_path, cause):
     random = np.random.default_rng(0)

@@ -33,6 +33,7 @@ from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import PREDICTIONS, write_predictions
 from wavesmith.windows import Window, sliding_windows
 
+UNSURE = "unsure"
 _LONGEST_WINDOW_SECONDS = 600
 _BY_CHANNEL = [f"{name}{end}" for name in ("accuracy", "balanced_accuracy", "macro_f1") for end in ("", "_interval")]
 
@@ -41,7 +42,7 @@ _BY_CHANNEL = [f"{name}{end}" for name in ("accuracy", "balanced_accuracy", "mac
 class Prediction:
     label: str
     confidence: float
-    """The probability of `label`, calibrated on validation data."""
+    """The probability of the likeliest label, calibrated on validation data."""
     probabilities: dict[str, float]
     labels: tuple[str, ...] = ()
     """Of a multi-label model, those that reach their thresholds. `label` joins them, and `confidence` is that of the
@@ -94,21 +95,23 @@ class ClassifierModel(LoadedModel):
         super().__init__(saved, runtime)
         self._probabilities = probability_pipeline(saved.card, runtime)
         self._thresholds = thresholds_of(saved.card)
-        self._predictions = Pipeline(runtime, self._probabilities.cut, self._prediction, self._rate)
 
     @property
     def labels(self) -> list[str]:
         return list(self._saved.card.labels)
 
-    def classify(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> Prediction:
-        return self._predictions.run_one(audio, sample_rate)
+    def classify(
+        self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, unsure_below: float | None = None
+    ) -> Prediction:
+        """With a confidence under `unsure_below`, the `label` is "unsure", and there are no `labels`."""
+        return self._predictions(unsure_below).run_one(audio, sample_rate)
 
-    def classify_all(self, *inputs: str | Path) -> Results[Prediction]:
+    def classify_all(self, *inputs: str | Path, unsure_below: float | None = None) -> Results[Prediction]:
         """Predictions by id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._predictions)
+        return run_inputs(inputs, self._predictions(unsure_below))
 
     def classify_windows(
-        self, *inputs: str | Path, seconds: float, hop: float | None = None
+        self, *inputs: str | Path, seconds: float, hop: float | None = None, unsure_below: float | None = None
     ) -> Results[list[LabelledWindow]]:
         """Like `classify_all`, with a prediction for each window. Windows start `hop` apart, or end to end."""
         hop = seconds if hop is None else hop
@@ -117,7 +120,8 @@ class ClassifierModel(LoadedModel):
                 f"The window must be {MIN_SECONDS} to {_LONGEST_WINDOW_SECONDS} s, and the hop 0.01 s to the window."
             )
         cut = partial(self._cut_windows, size=round(seconds * self._rate), hop=round(hop * self._rate))
-        return run_inputs(inputs, Pipeline(self._runtime, cut, self._label_windows, self._rate))
+        label = partial(self._label_windows, self._least_confidence(unsure_below))
+        return run_inputs(inputs, Pipeline(self._runtime, cut, label, self._rate))
 
     def evaluate(
         self,
@@ -167,7 +171,26 @@ class ClassifierModel(LoadedModel):
         result = {"task": "classifier", **metrics, "curves": details["curves"], **notes}
         return cast(ClassifierEvaluation, Evaluation(result, details))
 
-    def _prediction(self, clip: Clip, outputs: Outputs) -> Prediction:
+    def _predictions(self, unsure_below: float | None) -> Pipeline[Prediction]:
+        predict = partial(self._prediction, self._least_confidence(unsure_below))
+        return Pipeline(self._runtime, self._probabilities.cut, predict, self._rate)
+
+    def _least_confidence(self, unsure_below: float | None) -> float:
+        if unsure_below is None:
+            return 0.0
+        if not 0 < unsure_below <= 1:
+            raise WavesmithError(f"--unsure-below {unsure_below:g}: expected a confidence from 0 to 1, such as 0.8.")
+        if UNSURE in self.labels:
+            raise WavesmithError(
+                f'--unsure-below: "{UNSURE}" is one of this model\'s labels. Filter by confidence instead.'
+            )
+        return unsure_below
+
+    def _prediction(self, least_confidence: float, clip: Clip, outputs: Outputs) -> Prediction:
+        likeliest = self._likeliest(clip, outputs)
+        return replace(likeliest, label=UNSURE, labels=()) if likeliest.confidence < least_confidence else likeliest
+
+    def _likeliest(self, clip: Clip, outputs: Outputs) -> Prediction:
         labels = self._saved.card.labels
         row = self._probabilities.reduce(clip, outputs)
         probabilities = dict(zip(labels, row.tolist(), strict=True))
@@ -189,11 +212,11 @@ class ClassifierModel(LoadedModel):
         if is_empty:
             raise AudioError(clip.name, "empty", "holds no samples")
 
-    def _label_windows(self, clip: Clip, outputs: Outputs) -> list[LabelledWindow]:
+    def _label_windows(self, least_confidence: float, clip: Clip, outputs: Outputs) -> list[LabelledWindow]:
         labelled: list[LabelledWindow] = []
         for is_whole_window, run in groupby(outputs, lambda output: output[0].is_skipped):
             if not is_whole_window:
-                labelled[-1] = replace(labelled[-1], prediction=self._prediction(clip, run))
+                labelled[-1] = replace(labelled[-1], prediction=self._prediction(least_confidence, clip, run))
                 continue
             for window, _ in run:
                 end = window.start + len(window.samples)
