@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import wavesmith
+from wavesmith.tasks.classifier import presenter
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -38,6 +39,14 @@ def test_a_stored_run_resumes_on_its_stored_corpus(tmp_path):
     figures = wavesmith.train("classifier", STORED / "corpus", out=run, steps=12, settings=EXPECTED["settings"])
     steps = [json.loads(line)["step"] for line in (run / "metrics.jsonl").read_text().splitlines()]
     assert figures["steps"] == 12 and steps == [1, 6, 6, 10, 12, 12]
+
+
+def test_a_figure_that_was_stored_without_an_interval_is_shown_without_one():
+    figures = json.loads((STORED / "classifier/model.json").read_text())["figures"]
+    common, rare = list(figures["classes"].values())[:2]
+    common["support"] = 3 * rare["support"]  # uneven classes lead with the balanced accuracy
+    first = presenter.text(figures).splitlines()[0]
+    assert first.startswith("Balanced accuracy") and first.count("%") == 1
 
 
 def test_a_stored_study_is_extended(tmp_path):

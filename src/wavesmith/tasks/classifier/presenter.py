@@ -108,7 +108,8 @@ def text(metrics: dict[str, Any]) -> str:
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:
     result = headline(metrics)
-    rows = {result.name: share_with_interval(result.value, result.interval or (0, 1))}
+    leading = share_with_interval(result.value, result.interval) if result.interval else f"{result.value:.2%}"
+    rows = {result.name: leading}
     accuracy = share_with_interval(metrics["accuracy"], metrics["accuracy_interval"])
     if metrics.get("multi_label"):
         rows |= {"Micro F1": f"{metrics['micro_f1']:.3f}", "Every label right": accuracy}
