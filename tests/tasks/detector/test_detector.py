@@ -36,6 +36,22 @@ def test_it_finds_overlapping_events_in_new_recordings_and_shows_them(cli, detec
     assert "data:image" not in (detector_run / "report.html").read_text()
 
 
+def test_the_runs_regions_also_bound_its_evaluation(cli, new_calls, calls, tmp_path):
+    regions = tmp_path / "regions.uem"
+    regions.write_text("".join(f"{path.stem} 1 0 4\n" for path in new_calls.glob("*.wav")))
+    settings = SMALL_DETECTOR | {"data.regions": str(regions)}
+    wavesmith.train("detector", new_calls, out=tmp_path / "run", steps=1, settings=settings)
+    marks = [line.split("\t") for path in new_calls.glob("*.txt") for line in path.read_text().splitlines()]
+    inside = sum(float(start) + float(end) < 8 for start, end, _ in marks)
+    command = ["evaluate", tmp_path / "run", "--json"]
+    _, output, error = cli(*command, new_calls)
+    assert json.loads(output)["events"] == inside < len(marks) and "data.regions" in error
+    assert cli(*command, calls)[0] == 0  # it names none of these
+    regions.unlink()
+    _, output, error = cli(*command, new_calls)
+    assert json.loads(output)["events"] == len(marks) and "from end to end" in " ".join(error.split())
+
+
 def test_the_table_and_the_label_files_hold_the_same_events(cli, detector_run, new_calls, tmp_path):
     for out in ("events.csv", "labels", "labels"):
         assert cli("detect", detector_run, new_calls, "--out", tmp_path / out)[0] == 0

@@ -42,7 +42,9 @@ def add_commands(commands: Commands) -> None:
     events = parser.add_argument_group("a detector, which also takes --collar and --threshold")
     events.add_argument("--onsets-only", action="store_const", const=True, help="do not judge the events' ends")
     events.add_argument("--segment-seconds", type=float, metavar="SECONDS", help="for segment F1; default: 1")
-    events.add_argument("--regions", metavar="FILE.uem", help="those that were annotated; default: any in DATA")
+    events.add_argument(
+        "--regions", metavar="FILE.uem", help="those that were annotated; default: any in DATA, or the run's"
+    )
     diarization.add_evaluation_options(parser)
     voices.add_operating_point(parser.add_argument_group("identification, with a GALLERY in place of the MODEL"))
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from wavesmith.audio.clips import Audio
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import warn
-from wavesmith.data.annotations import read_annotations
+from wavesmith.console import note, warn
+from wavesmith.data.annotations import Annotations, read_annotations
 from wavesmith.data.labels import left_out
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.scratch import scratch_corpus
@@ -162,6 +162,20 @@ def annotated_corpus(card: Card, data: Path, options: ReadOptions, regions: Path
     """Read as the model's training data was. No copy of the audio stays."""
     trained = card.settings["data"]
     read = read_annotations(data, options, regions)
+    if read.regions is None and trained.get("regions"):
+        read = _within_trained_regions(data, options, Path(trained["regions"])) or read
     with scratch_corpus(read.listing, options) as corpus:
         pattern = None if options.group_column else trained.get("group_pattern")
         yield EventCorpus.of(corpus, read, card.labels, trained["ignore"], pattern)
+
+
+def _within_trained_regions(data: Path, options: ReadOptions, regions: Path) -> Annotations | None:
+    """None unless the run's UEM file names some of these recordings."""
+    if not regions.is_file():
+        warn(f"{regions}, the run's data.regions, is not there, so {data} counts as annotated from end to end.")
+        return None
+    read = read_annotations(data, options, regions)
+    if not read.regions:
+        return None
+    note(f"Scoring within the regions of {regions}, the run's data.regions.")
+    return read
