@@ -11,6 +11,8 @@ from wavesmith.settings import Section
 _MAD_TO_DEVIATION = 1.4826
 USUAL_SAMPLE_RATE = 4000
 """In Hz: that of R9.4, assumed where none is stated."""
+OF_THE_READS = ("chemistry", "molecule", "sample_rate", "flow_cell", "kit")
+"""The signal settings that describe the training reads, and not the network."""
 _SPIKE_DEVIATIONS = 12
 _PLAUSIBLE_LEVEL_PA = (30, 250)
 _PLAUSIBLE_SPREAD_PA = (3, 80)

@@ -1,13 +1,11 @@
 """Synthetic reads, from a table of each k-mer's current."""
 
-import csv
 import math
 from pathlib import Path
 
 import numpy as np
 
-from wavesmith.errors import WavesmithError
-from wavesmith.files import read_text, write_bytes
+from wavesmith.files import write_bytes
 from wavesmith.nanopore.calls import as_bases, as_letters
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, SignalSettings, shift_and_scale
 from wavesmith.nanopore.training_folder import ChunkWriter
@@ -23,20 +21,6 @@ def generate_levels() -> np.ndarray:
     digits = np.arange(4**5)[:, None] // 4 ** np.arange(5)[::-1] % 4
     effects = np.array([0.3, -0.4, -1.2, 1.3])[digits] @ [0.5, 3.5, 11.0, 2.5, 0.5]
     return 90 + effects + np.random.default_rng(0).normal(0, 0.5, len(digits))
-
-
-def read_levels(path: Path) -> np.ndarray:
-    """A tab-separated table whose first two columns are a k-mer and its pA, as Oxford Nanopore publishes them."""
-    rows = [row for row in csv.reader(read_text(path).upper().splitlines(), delimiter="\t") if len(row) > 1]
-    try:
-        levels = {row[0]: float(row[1]) for row in rows if set(row[0]) <= set("ACGT") and row[0]}
-    except ValueError as error:
-        raise WavesmithError(f"{path}: a level is not a number: {error}.") from error
-    sizes = set(map(len, levels))
-    if len(sizes) != 1 or len(levels) != 4 ** max(sizes):
-        raise WavesmithError(f"{path}: must list every k-mer of one length, then a tab and its level.")
-    values = np.array([levels[kmer] for kmer in sorted(levels)])
-    return values if values.mean() > 10 else 90 + 13 * values  # newer tables are standardised
 
 
 def simulate(bases: np.ndarray, levels: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

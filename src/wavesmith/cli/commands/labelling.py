@@ -1,30 +1,58 @@
 """label."""
 
+from pathlib import Path
 from typing import Any
 
 from wavesmith.cli.grammar import READS, Commands, add_command, given, load_for, show
+from wavesmith.errors import WavesmithError
 from wavesmith.text import aligned
+
+_SOURCES = {"reference": "the reference's bases", "calls": "the calls themselves, errors and all"}
 
 
 def add_commands(commands: Commands) -> None:
-    summary = "Make a basecaller's training folder from reads of a known genome."
+    summary = "Make a basecaller's training folder. In place of MODEL, give CALLS.bam from dorado --emit-moves."
     parser = add_command(commands, "label", label, summary, model=True, json=True)
     parser.add_argument("reads", metavar="READS", nargs="+", help=READS)
-    parser.add_argument("--reference", metavar="FASTA", required=True, help="the source of the labels")
+    parser.add_argument(
+        "--reference", metavar="FASTA", help="the source of the labels; default, for CALLS.bam: its own alignments"
+    )
     parser.add_argument("--out", metavar="DATA", required=True, help="a new folder")
     parser.add_argument("--chunk", type=int, metavar="SAMPLES", help="default: 3600")
     parser.add_argument(
         "--min-identity", type=float, metavar="SHARE", help="of a chunk's call to its label; default: 0.75"
     )
+    parser.add_argument(
+        "--aligned-only", action="store_true", help="for CALLS.bam: never label a read with its own call"
+    )
+    parser.add_argument(
+        "--scale-for", metavar="MODEL", help="for CALLS.bam: scale the current as this model does, to fine-tune it"
+    )
 
 
-def label(model: str, reads: list[str], device: str, as_json: bool, **options: Any) -> None:
-    show(load_for("label", "basecaller", model, device).label(*reads, **given(options)), _chunks_text, as_json)
+def label(
+    model: str, reads: list[str], device: str, as_json: bool, aligned_only: bool, scale_for: str | None, **options: Any
+) -> None:
+    if Path(model).suffix.lower() in (".bam", ".sam") and not Path(model).is_dir():
+        from wavesmith.workflows.label import label_calls
+
+        if device != "auto":
+            raise WavesmithError("--device: no model runs when the calls are given.")
+        result = label_calls(model, reads, aligned_only=aligned_only, scale_for=scale_for, **given(options))
+    elif scale_for:
+        raise WavesmithError("--scale-for is for CALLS.bam. The chunks that a model labels are scaled for that model.")
+    elif not options["reference"]:
+        raise WavesmithError("Give --reference: a model's calls only place its bases on the signal.")
+    else:
+        result = load_for("label", "basecaller", model, device).label(*reads, **given(options))
+    show(result, _chunks_text, as_json)
 
 
 def _chunks_text(result: dict[str, Any]) -> str:
+    sources = [f"{count:,} chunks from {_SOURCES[name]}" for name, count in result["labelled_from"].items() if count]
     rows = {
         "Reads": f"{result['reads_used']:,} of {result['reads']:,} gave chunks",
         "Chunks": f"{result['training_chunks']:,} for training, {result['validation_chunks']:,} for validation",
+        "Labels": "; ".join(sources),
     }
     return aligned(rows | {f"Dropped: {name.replace('_', ' ')}": f"{n:,}" for name, n in result["dropped"].items()})

@@ -7,7 +7,8 @@ import numpy as np
 from wavesmith.console import note, warn
 from wavesmith.data.splits import held_groups
 from wavesmith.errors import WavesmithError
-from wavesmith.nanopore.scaling import SignalSettings, recognise_scaling
+from wavesmith.models.store import SavedModel
+from wavesmith.nanopore.scaling import OF_THE_READS, SignalSettings, recognise_scaling
 from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
 from wavesmith.settings import as_table, check, read_toml
 from wavesmith.tasks.basecaller.settings import BasecallerSettings, DataSettings
@@ -59,11 +60,21 @@ def that_fit(chunks: Chunks, settings: BasecallerSettings) -> Chunks:
     return chunks.select(fits)
 
 
-def signal_of(chunks: Chunks, asked: SignalSettings) -> SignalSettings:
+def watched_chunks(settings: BasecallerSettings) -> Chunks | None:
+    if not settings.data.watch:
+        return None
+    watched = open_chunks(Path(settings.data.watch))
+    signal_of(watched, settings.signal)  # refuses chunks that are scaled otherwise
+    return that_fit(watched.sample(settings.data.validation_chunks), settings)
+
+
+def signal_of(chunks: Chunks, asked: SignalSettings, init: SavedModel | None = None) -> SignalSettings:
     """The settings, completed by the folder's own record, and checked against the chunks."""
     path = chunks.folder / SIGNAL_SETTINGS
     stated = read_toml(path) if path.is_file() else {}
-    signal = check(SignalSettings, stated | asked.model_dump(exclude_defaults=True), path)
+    inherited = init.card.settings.get("signal", {}) if init and not stated.keys() & set(OF_THE_READS) else {}
+    inherited = {key: value for key, value in inherited.items() if key in OF_THE_READS}
+    signal = check(SignalSettings, inherited | stated | asked.model_dump(exclude_defaults=True), path)
     fitting, statistics = recognise_scaling(chunks.sample(200).load()[0], signal)
     found = f"{chunks.folder}: its chunks have {statistics}"
     if signal.scaling == "auto":
@@ -83,7 +94,10 @@ def signal_of(chunks: Chunks, asked: SignalSettings) -> SignalSettings:
     if "scaling" not in stated and fitting and signal.scaling not in fitting:
         actual = fitting[0]
     if actual != signal.scaling:
-        raise WavesmithError(f"{found}: that is {actual} scaling, not {signal.scaling}. Set signal.scaling={actual}.")
+        remedy = "Make them with label --scale-for MODEL, or set" if init else "Set"
+        raise WavesmithError(
+            f"{found}: that is {actual} scaling, not {signal.scaling}. {remedy} signal.scaling={actual}."
+        )
     if not stated and fitting != [signal.scaling] and (signal.scaling == "pa" or not fitting):
         warn(f"{found}, which is unusual for {signal.scaling} scaling. Reads scaled otherwise will be called badly.")
     return signal

@@ -9,10 +9,13 @@ import numpy as np
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
-from wavesmith.nanopore.calls import Call, Reference, alignment_counts, identity
+from wavesmith.nanopore.calls import Call, Reference, alignment_counts, as_bases, identity
+from wavesmith.nanopore.kmer_sketch import merged, sketch, sketch_labels
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.tasks.basecaller.decoding import Decoder
+from wavesmith.tasks.basecaller.overlap import overlap_warnings, seen_kmers
 
+_ERROR_KINDS = ("substitutions", "insertions", "deletions")
 _FEW_READS = 10
 _BATCH = 16
 
@@ -24,6 +27,7 @@ def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference)
     columns = Counter[str]()
     bases = 0
     aligned_bases = 0
+    tested = merged([])
     for call in calls:
         hit = reference.best_hit(call.sequence)
         ids.append(call.read_id)
@@ -33,7 +37,8 @@ def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference)
             columns.update(alignment_counts(hit))
             expected.append(1 - 10 ** (call.mean_quality / -10))
             aligned_bases += hit.q_en - hit.q_st
-    kinds = {kind: columns[kind] / max(1, columns.total()) for kind in ("substitutions", "insertions", "deletions")}
+            tested = merged([tested, sketch(as_bases(reference.sequence(hit.ctg, hit.r_st, hit.r_en)))])
+    kinds = {kind: columns[kind] / columns.total() if columns else None for kind in _ERROR_KINDS}
     few = [f"Only {len(ids)} reads were measured, so the figures are a rough guide."] if len(ids) < _FEW_READS else []
     return {
         "median_identity": float(np.median(identities)),
@@ -45,7 +50,7 @@ def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference)
         "identity_by_quality": float(np.median(expected)) if expected else None,
         "reads": len(ids),
         "bases": bases,
-        "warnings": Provenance.of(saved).read_leaks(ids) + few,
+        "warnings": Provenance.of(saved).read_leaks(ids) + overlap_warnings(tested, seen_kmers(saved), "test") + few,
     }
 
 
@@ -55,7 +60,8 @@ def chunk_metrics(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks:
         signals, labels, _ = chunks.select(slice(start, start + _BATCH)).load()
         scores = runtime(signals, np.full(len(signals), chunks.samples))
         accuracies += [accuracy for accuracy, *_ in decoder.judge(scores, labels)]
-    return accuracy_metrics(accuracies) | {"warnings": Provenance.of(saved).read_leaks(chunks.reads)}
+    overlap = overlap_warnings(sketch_labels(chunks), seen_kmers(saved), "test")
+    return accuracy_metrics(accuracies) | {"warnings": Provenance.of(saved).read_leaks(chunks.reads) + overlap}
 
 
 def accuracy_metrics(accuracies: Sequence[float]) -> dict[str, Any]:

@@ -1,113 +1,78 @@
-"""Making a training folder: a model's calls place a reference's bases on the signal."""
+"""Making a training folder: calls, ours or another basecaller's, place the bases on the signal."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wavesmith.errors import WavesmithError
-from wavesmith.files import write_bytes
-from wavesmith.nanopore.calls import DELETION, INSERTION, CalledRead, Reference, as_bases, reverse_complement
-from wavesmith.nanopore.local_alignment import accuracy
-from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, ChunkWriter
-from wavesmith.settings import updated
+from wavesmith.console import counted, warn
+from wavesmith.errors import WavesmithError, some_of
+from wavesmith.nanopore.calls import CalledRead, Reference
+from wavesmith.nanopore.labelling import TRAINING_FOLDER, Labeller, PlacedRead, align_call
+from wavesmith.nanopore.move_tables import MovedCall, MoveTables
+from wavesmith.nanopore.reads import find_read_files, stream_reads
+from wavesmith.nanopore.scaling import find_scaling
+from wavesmith.outputs import writing_folder
 from wavesmith.tasks.basecaller.calling import Caller
-from wavesmith.toml_writer import to_toml
 
-FILTERS = ("unaligned", "low_identity", "long_indel", "odd_length", "unknown_base", "spike")
-_LONGEST_INDEL_BASES = 12
-_READS_FOR_ONE_IN_VALIDATION = 12
-_LEAST_PACE = 0.45
-_MOST_PACE = 1.4
-"""A chunk's bases, against its read's mean."""
+_SKIPPED = {
+    "no_moves": "have no move table",
+    "moves_that_disagree": "have moves that disagree with their sequence or their signal",
+    "no_signal": "have no signal among the reads",
+}
 
 
 def write_training_folder(
     caller: Caller, calls: Iterator[CalledRead], reference: Reference, out: Path, samples: int, min_identity: float
 ) -> dict[str, Any]:
-    dropped = Counter(dict.fromkeys(FILTERS, 0))
-    reads = 0
-    kinds = Counter[tuple[str | None, int]]()
-    with ChunkWriter(out) as training, ChunkWriter(out / "validation") as validation:
-        for called in calls:
-            writer = validation if reads % _READS_FOR_ONE_IN_VALIDATION == 1 else training
-            kept = False
-            for start, signal, label, fault in _chunks(
-                called, reference, samples, min_identity, caller.signal.spike_limit
-            ):
-                if fault:
-                    dropped[fault] += 1
-                else:
-                    writer.add(signal, label, "_".join(called.read.id.split()), start)
-                    kept = True
-            reads += kept
-            kinds[called.read.chemistry.name, round(called.read.sample_rate)] += kept
-        if not training.lengths:
-            counts = (
-                ", ".join(f"{count:,} {name}" for name, count in dropped.items() if count) or "no read is that long"
-            )
+    def placed(called: CalledRead) -> PlacedRead:
+        sequence = called.call.sequence
+        times = called.scaling.start + np.flatnonzero(called.moves) * called.stride
+        call = MovedCall(sequence, None, align_call(sequence, reference), times, len(called.read.raw))
+        return PlacedRead(called.read, called.scaling, call, called.is_reversed)
+
+    counts = Labeller(caller.signal, samples, min_identity, aligned_only=True).write(map(placed, calls), out)
+    return {"reads": caller.counts["reads"], **counts}
+
+
+def label_from_moves(
+    calls: Path, sources: Sequence[str | Path], reference: Path | None, labeller: Labeller, out: str | Path
+) -> dict[str, Any]:
+    """A `reference` takes the place of the records' own alignments."""
+    files = find_read_files(sources)
+    genome = Reference(reference) if reference else None
+    kinds = Counter[str]()
+    problems: list[str] = []
+
+    def placed_reads(tables: MoveTables) -> Iterator[PlacedRead]:
+        reads = stream_reads(files, lambda name, cause: problems.append(f"{name}: {cause}"), set(tables.offsets))
+        for read in counted(reads, "Reads"):
+            kinds[f"{read.chemistry or 'unknown chemistry'} at {read.sample_rate:,.0f} Hz"] += 1
+            for call in tables.calls_of(read.id, len(read.raw)):
+                first = int(call.times[0])
+                scaling = find_scaling(read.current[first : call.end], labeller.signal)._replace(start=first)
+                aligned = replace(call, alignment=align_call(call.sequence, genome)) if genome else call
+                yield PlacedRead(read, scaling, aligned, str(read.chemistry).startswith("rna"))
+        if not kinds:
             raise WavesmithError(
-                f"No chunk of {samples:,} samples passed ({counts}). Check the reference and the model."
+                f"{calls}: none of its reads, such as {next(iter(tables.offsets))}, is in "
+                f"{some_of(list(map(str, sources)))}. {' '.join(problems[:1])}".strip()
             )
-        named = Counter({kind: count for kind, count in kinds.items() if kind[0] and count})
-        chemistry, rate = (named or kinds).most_common(1)[0][0]
-        signal_settings = updated(
-            caller.signal, {"chemistry": chemistry or caller.signal.chemistry, "sample_rate": rate}
-        )
-        write_bytes(out / SIGNAL_SETTINGS, to_toml(signal_settings).encode())
-    counts_of = {"training_chunks": len(training.lengths), "validation_chunks": len(validation.lengths)}
-    return {"reads": caller.counts["reads"], "reads_used": reads, **counts_of, "dropped": dict(dropped)}
+        if tables.skipped["moves_that_disagree"] == kinds.total():
+            raise WavesmithError(
+                f"{calls}: its records {_SKIPPED['moves_that_disagree']}. Were they trimmed after they were called?"
+            )
 
-
-def _chunks(
-    called: CalledRead, reference: Reference, samples: int, min_identity: float, spike_limit: float | None
-) -> Iterator[tuple[int, np.ndarray, np.ndarray, str]]:
-    """Each chunk's first sample, signal and label, and the first filter that it fails, if any."""
-    first, shift, scale = called.scaling
-    signal = (called.read.current - shift) / scale
-    call = as_bases(called.call.sequence)
-    truth, places = _aligned_truth(called, reference)
-    call = call[::-1] if called.is_reversed else call
-    times = first + np.flatnonzero(called.moves) * called.stride
-    inside = np.flatnonzero(places >= 0)
-    # Chunks start where the alignment does, so that a short read still gives one.
-    first = times[inside[0]] if len(inside) else first
-    for start in range(first, len(signal) - samples + 1, samples):
-        low, high = np.searchsorted(times, [start, start + samples])
-        positions = places[low:high]
-        chunk = signal[start : start + samples]
-        if len(positions) < 2 or positions.min() < 0:
-            yield start, chunk, positions, "unaligned"
-            continue
-        label = truth[positions[0] : positions[-1] + 1]
-        steps = np.diff(positions)
-        longest_insertion = np.diff(np.flatnonzero(steps), prepend=-1, append=len(steps)).max() - 1
-        pace = len(label) / samples * (times[inside[-1]] - first) / len(truth)
-        faults = {
-            "low_identity": accuracy(call[low:high], label)[0] < min_identity,
-            "long_indel": max(steps.max() - 1, longest_insertion) > _LONGEST_INDEL_BASES,
-            "odd_length": not _LEAST_PACE <= pace <= _MOST_PACE,
-            "unknown_base": not label.all(),
-            "spike": spike_limit is not None and np.abs(chunk).max() > spike_limit,
-        }
-        yield start, chunk, label, next((name for name, fails in faults.items() if fails), "")
-
-
-def _aligned_truth(called: CalledRead, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
-    """In signal order: the aligned stretch of the reference, and each called base's place in it, or -1."""
-    places = np.full(len(called.call.sequence), -1)
-    hit = reference.best_hit(called.call.sequence)
-    if hit is None:
-        return np.empty(0, np.uint8), places
-    letters = reference.sequence(hit.ctg, hit.r_st, hit.r_en)
-    (counts, operations) = np.array(hit.cigar).T
-    truth = as_bases(letters if hit.strand > 0 else reverse_complement(letters))
-    columns = np.repeat(operations, counts)[:: hit.strand]
-    places[hit.q_st : hit.q_en] = (np.cumsum(columns != INSERTION) - 1).clip(min=0)[columns != DELETION]
-    return (
-        (truth[::-1], np.where(places < 0, -1, len(truth) - 1 - places)[::-1])
-        if called.is_reversed
-        else (truth, places)
-    )
+    with MoveTables(calls, use_alignments=not genome) as tables, writing_folder(out, TRAINING_FOLDER) as folder:
+        counts = labeller.write(placed_reads(tables), folder)
+    skipped = tables.skipped + Counter(no_signal=sum(map(len, tables.offsets.values())))
+    warnings = [f"{count:,} records are left out: they {_SKIPPED[cause]}." for cause, count in skipped.items()]
+    if problems:
+        warnings.append(f"{len(problems):,} reads or files are damaged, such as {problems[0]}")
+    if len(kinds) > 1:
+        warnings.append(f"The reads are of several kinds, and a model suits one: {', '.join(kinds)}.")
+    warn(*warnings)
+    return {"reads": kinds.total(), **counts, "warnings": warnings}

@@ -62,15 +62,18 @@ def panels(history: History, audio: bool) -> list[Panel]:
 def text(metrics: dict[str, Any]) -> str:
     if "chunks" in metrics:
         accuracy = f"median {metrics['median_accuracy']:.2%}, mean {metrics['mean_accuracy']:.2%}"
-        return aligned({"Accuracy": accuracy, "Chunks": f"{metrics['chunks']:,}"})
+        watched = {"Watched set": f"mean {metrics['watched_accuracy']:.2%}"} if "watched_accuracy" in metrics else {}
+        return aligned({"Accuracy": accuracy, "Chunks": f"{metrics['chunks']:,}", **watched})
     promised = metrics["identity_by_quality"]
     reads = f"{metrics['aligned']:.1%} of {metrics['reads']:,} reads"
+    kinds = ("substitutions", "insertions", "deletions")
+    errors = ", ".join(f"{kind} {metrics[kind]:.2%}" for kind in kinds) if metrics["aligned"] else "n/a"
     return aligned(
         {
             "Median identity": share_with_interval(metrics["median_identity"], metrics["median_identity_interval"]),
             "Mean identity": f"{metrics['mean_identity']:.2%}  (an unaligned read counts as 0)",
             "Aligned": f"{reads}, {metrics['aligned_bases']:.1%} of bases",
-            "Errors": ", ".join(f"{kind} {metrics[kind]:.2%}" for kind in ("substitutions", "insertions", "deletions")),
+            "Errors": errors,
             "Qualities": "no read aligned" if promised is None else f"promise a median of {promised:.2%}",
         }
     )

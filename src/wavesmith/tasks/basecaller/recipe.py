@@ -2,29 +2,32 @@
 
 import math
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
 from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor
-from wavesmith.inference.torch_runtime import load_weights
-from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.calls import as_letters
+from wavesmith.nanopore.kmer_sketch import merged, sketch_labels
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.settings import as_table
 from wavesmith.tasks.basecaller.bonito_log import update_training_csv
 from wavesmith.tasks.basecaller.decoding import Decoder, calibrated, fit_qualities, quality_bands
 from wavesmith.tasks.basecaller.evaluation import accuracy_metrics
-from wavesmith.tasks.basecaller.network import BasecallerNetworkSettings
 from wavesmith.tasks.basecaller.objective import BasecallerObjective
+from wavesmith.tasks.basecaller.overlap import SEEN_KMERS, overlap_warnings, seen_kmers
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
+from wavesmith.tasks.basecaller.simulation import fit_simulator
+from wavesmith.tasks.basecaller.start import load_start
 from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
 from wavesmith.tasks.common.training_spec import Job
 
 _VALIDATION_BATCH = 16
 _EXAMPLE_FRAMES = 90
+_NOTABLE_LOSS = 0.005
 
 
 class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
@@ -36,42 +39,42 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
         job: Job[BasecallerSettings],
         training: Chunks,
         validation: Chunks,
+        watched: Chunks | None,
         warnings: list[str],
     ) -> None:
         super().__init__("basecaller", job)
         settings = job.settings
         self.training = training
         self.validation = validation
-        self.warnings = warnings
+        self.watched = watched
+        self.seen_kmers = merged([seen_kmers(job.init), sketch_labels(training)])
+        self.warnings = warnings + overlap_warnings(sketch_labels(validation), self.seen_kmers, "validation")
+        self.simulator = fit_simulator(training, settings.simulate) if settings.simulate.share else None
         self.batches_per_epoch = math.ceil(len(training) / int(settings.batch.size))
         self.decoder = Decoder.of(as_table(settings))
         self.provenance = self.provenance.adding_reads(training.reads | validation.reads)
         self._order = lru_cache(2)(lambda seed, epoch: np.random.default_rng([seed, epoch]).permutation(len(training)))
         self.objective = BasecallerObjective(settings)
         if job.init:
-            self._start_from(job.init)
+            load_start(self.objective.model, settings, job.init)
         self.objective.to(job.world.device).eval()
         with torch.no_grad():  # compiles the loops, which is no part of the training time
             self._judge(validation.select(slice(1)))
+            self.watched_at_start = self._mean_accuracy(watched) if watched and job.init else None
 
     def batch(self, key: BatchKey) -> Batch:
-        size = int(self.settings.batch.size)
-        count = len(self.training)
-        first = (key.index * key.processes + key.rank) * size
-        rows = [self._order(key.seed, place // count)[place % count] for place in range(first, first + size)]
-        signals, labels, lengths = self.training.select(np.array(rows)).load()
+        random = key.random()
+        signals, rows = self._chunks(key, random)
+        lengths = np.array([len(row) for row in rows])
+        labels = np.stack([np.pad(row, (0, lengths.max() - len(row))) for row in rows])
         if stretch := self.settings.augment.stretch:
-            signals = self._stretched(signals, int(lengths.max()), stretch, key.random())
+            signals = self._stretched(signals, int(lengths.max()), stretch, random)
         arrays = {"signals": signals, "labels": labels, "lengths": lengths}
         seconds = signals.size / (self.settings.signal.sample_rate or USUAL_SAMPLE_RATE)
         return Batch({name: torch.from_numpy(array) for name, array in arrays.items()}, seconds)
 
     def validate(self, step: int) -> Metrics:
-        def judge(share: range) -> list[tuple[float, float, np.ndarray, np.ndarray]]:
-            parts = (share[start : start + _VALIDATION_BATCH] for start in range(0, len(share), _VALIDATION_BATCH))
-            return [row for part in parts for row in self._judge(self.validation.select(np.array(part)))]
-
-        losses, accuracies, qualities, wrong = zip(*self.world.divide(judge, len(self.validation)), strict=True)
+        losses, accuracies, qualities, wrong = zip(*self._judge_all(self.validation), strict=True)
         raw = np.concatenate(qualities)
         errors = np.concatenate(wrong)
         thresholds = fit_qualities(raw, errors)
@@ -84,6 +87,8 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
             "thresholds": thresholds,
             "details": {"accuracies": list(map(float, accuracies)), "qualities": bands, "example": self._example()},
         }
+        if self.watched:
+            metrics |= self._watch(self.watched, step)
         if self.world.is_main:
             update_training_csv(self.run.path, metrics)
         return metrics
@@ -91,7 +96,48 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
     def facts(self) -> ModelFacts:
         preprocessing = {**as_table(self.settings.signal), "stride": self.settings.encoder.frame_stride}
         samples_a_base = self.training.samples / float(np.median(self.training.lengths))
-        return ModelFacts(preprocessing, list("ACGT"), metrics={"samples_a_base": samples_a_base})
+        return ModelFacts(
+            preprocessing, list("ACGT"), {SEEN_KMERS: self.seen_kmers}, {"samples_a_base": samples_a_base}
+        )
+
+    def _chunks(self, key: BatchKey, random: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Real chunks in their order, then synthetic ones."""
+        size = int(self.settings.batch.size)
+        count = len(self.training)
+        real_a_batch = size * (1 - float(self.settings.simulate.share))
+        number = key.index * key.processes + key.rank
+        places = range(int(number * real_a_batch), int((number + 1) * real_a_batch))
+        signals = np.empty((0, self.training.samples), np.float32)
+        labels = []
+        if places:
+            rows = [self._order(key.seed, place // count)[place % count] for place in places]
+            signals, padded, lengths = self.training.select(np.array(rows)).load()
+            labels = [row[:length] for row, length in zip(padded, lengths, strict=True)]
+        frames = self.training.samples // self.settings.encoder.frame_stride
+        while self.simulator and len(labels) < size:
+            more_signals, more_labels = self.simulator.chunks(size - len(labels), self.training.samples, random)
+            fits = self.settings.head.fits(np.array([len(label) for label in more_labels]), frames)
+            signals = np.concatenate([signals, more_signals[fits]])
+            labels += compress(more_labels, fits)
+        return signals, labels
+
+    def _watch(self, watched: Chunks, step: int) -> Metrics:
+        before = self.watched_at_start
+        now = before if before is not None and step == 0 else self._mean_accuracy(watched)
+        lost = []
+        if before is not None and before - now > _NOTABLE_LOSS:
+            lost = [f"On {watched.folder}, training has taken the mean accuracy from {before:.1%} to {now:.1%}."]
+        return {"watched_accuracy": now, "warnings": self.warnings + lost}
+
+    def _mean_accuracy(self, chunks: Chunks) -> float:
+        return float(np.mean([accuracy for _, accuracy, *_ in self._judge_all(chunks)]))
+
+    def _judge_all(self, chunks: Chunks) -> list[tuple[float, float, np.ndarray, np.ndarray]]:
+        def judge(share: range) -> list[tuple[float, float, np.ndarray, np.ndarray]]:
+            parts = (share[start : start + _VALIDATION_BATCH] for start in range(0, len(share), _VALIDATION_BATCH))
+            return [row for part in parts for row in self._judge(chunks.select(np.array(part)))]
+
+        return self.world.divide(judge, len(chunks))
 
     def _judge(self, chunks: Chunks) -> list[tuple[float, float, np.ndarray, np.ndarray]]:
         """For each chunk: its batch's loss, then what `Decoder.judge` finds."""
@@ -125,10 +171,3 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
         if length < min(samples, 1.3 * bases * self.settings.encoder.frame_stride):
             return signals
         return signals[:, ((np.arange(length) + random.random()) * samples / length).astype(int)]
-
-    def _start_from(self, init: SavedModel) -> None:
-        """A head of another form starts afresh."""
-        if init.card.tables(BasecallerNetworkSettings, init.folder).head == self.settings.head:
-            load_weights(self.objective.model, init)
-        else:
-            load_weights(self.objective.model.encoder, init, prefix="encoder.")

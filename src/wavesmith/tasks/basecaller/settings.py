@@ -1,8 +1,10 @@
 """The basecaller task's settings."""
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from typing import Annotated, Literal
 
-from wavesmith.engine.settings import EngineSettings
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from wavesmith.engine.settings import EngineSettings, Optimiser
 from wavesmith.settings import AUTO, Auto, Section
 from wavesmith.tasks.basecaller.decoding import CallingSettings
 from wavesmith.tasks.basecaller.network import BasecallerNetworkSettings
@@ -13,6 +15,23 @@ class DataSettings(Section):
     """Train on only the first this many chunks."""
     validation_chunks: PositiveInt = 500
     """The most chunks that validate. Without validation/ or --valid, they are the last, and at most 5% of all."""
+    watch: str | None = None
+    """A second training folder, such as one of another genome. Each validation measures it, and it decides nothing."""
+
+
+class SimulateSettings(Section):
+    share: Annotated[float, Field(ge=0, le=1)] | Auto = 0.0
+    """The share of each batch that is synthetic, from a simulator fitted to the training chunks. auto gives it the
+    part of the budget in which the real chunks would only be memorised."""
+    levels: str | None = None
+    """A table of k-mer levels, perhaps gzipped, for the simulator to build on. Unset, it learns them all."""
+
+
+class BasecallerOptimiser(Optimiser):
+    name: Literal["adamw", "adam", "sgd", "muon", "auto"] = "adamw"  # type: ignore[assignment]
+    """adamw, adam, sgd or muon. auto is muon for a level network that must learn anew, and otherwise adamw."""
+    rate: PositiveFloat | Auto = 1e-3  # type: ignore[assignment]
+    """The peak learning rate. auto is the lower, the better the --init model calls the training chunks."""
 
 
 class BatchSettings(Section):
@@ -32,12 +51,15 @@ class CurrentAugmentSettings(Section):
 
 
 class BasecallerSettings(BasecallerNetworkSettings, EngineSettings):
+    optimiser: BasecallerOptimiser = BasecallerOptimiser()
+    simulate: SimulateSettings = SimulateSettings()
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     augment: CurrentAugmentSettings = CurrentAugmentSettings()
     calling: CallingSettings = CallingSettings()
 
     def unused(self) -> dict[str, str]:
+        unused = {} if self.simulate.share else {"simulate.levels": "it needs a simulate.share above 0"}
         if self.signal.scaling == "pa":
-            return {}
-        return dict.fromkeys(("signal.mean", "signal.deviation"), "it needs signal.scaling=pa")
+            return unused
+        return unused | dict.fromkeys(("signal.mean", "signal.deviation"), "it needs signal.scaling=pa")

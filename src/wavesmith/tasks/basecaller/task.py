@@ -47,9 +47,10 @@ def _presenter() -> "Presenter":
 
 
 def _demo(folder: Path, levels: Path | None) -> DemoData:
-    from wavesmith.nanopore.simulate import generate_levels, read_levels, write_chunks, write_reads
+    from wavesmith.nanopore.level_table import read_level_table
+    from wavesmith.nanopore.simulate import generate_levels, write_chunks, write_reads
 
-    table = read_levels(levels) if levels else generate_levels()
+    table = read_level_table(levels).levels if levels else generate_levels()
     training = folder / "synthetic-chunks"
     reads = folder / "synthetic-reads.slow5"
     reference = folder / "synthetic-genome.fasta"

@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.console import warn
+from wavesmith.engine.world import World
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE
 from wavesmith.nanopore.training_folder import Chunks
-from wavesmith.settings import fill_auto
+from wavesmith.settings import AUTO, fill_auto
 from wavesmith.tasks.basecaller.bonito_config import read_config
-from wavesmith.tasks.basecaller.data import signal_of, split, that_fit
+from wavesmith.tasks.basecaller.data import signal_of, split, that_fit, watched_chunks
 from wavesmith.tasks.basecaller.recipe import BasecallerRecipe
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
-from wavesmith.tasks.common.sizing import choose_width, with_budget
+from wavesmith.tasks.basecaller.simulation import suitable_share
+from wavesmith.tasks.basecaller.start import choices_for_start
+from wavesmith.tasks.common.sizing import choose_width, cores_of, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
 _FRAMES_A_BASE = 1.8
@@ -22,24 +25,41 @@ _BUDGET_FACTOR = 4
 # Bonito's batch of 64 chunks of 3,600 samples on a GPU, and four such chunks on a CPU.
 _GPU_BATCH_SAMPLES = 230_000
 _CPU_BATCH_SAMPLES = 14_400
+_SAMPLES_A_CORE_MINUTE = 8e6
+"""Roughly what `fast` trains on. A measured speed would make the same command train differently."""
+_PRESETS = Path(__file__).parent / "presets"
 
 
 def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
     training, validation, warnings = split(job.data, job.valid, job.settings.data)
     inputs = {"training data": training.fingerprint, "validation data": validation.fingerprint}
-    signal = signal_of(training, job.settings.signal)
+    signal = signal_of(training, job.settings.signal, job.init)
     hours = len(training) * training.samples / (signal.sample_rate or USUAL_SAMPLE_RATE) / 3600
     settings = with_budget(job.settings.model_copy(update={"signal": signal}), _BUDGET_FACTOR * hours)
     settings = fill_auto(settings, _sizes(choose_width(settings, _BUDGET_FACTOR * hours, job.world), training, job))
     training = that_fit(training, settings)
     validation = that_fit(validation, settings)
+    if AUTO in (settings.optimiser.name, settings.optimiser.rate, settings.simulate.share):
+        choices = {"simulate.share": suitable_share(training, _budget_samples(settings, training, job.world))}
+        settings = fill_auto(settings, choices | choices_for_start(settings, job.init, training))
+    if settings.simulate.levels and not settings.simulate.share and job.settings.simulate.share:
+        warn("simulate.levels has no effect: this run needs no synthetic chunks. Set simulate.share to have some.")
+    watched = watched_chunks(settings)
     summary: dict[str, dict[str, float]] = {
         role: {"chunks": len(part), "samples each": part.samples, "bases": int(part.lengths.sum())}
         for role, part in (("Training", training), ("Validation", validation))
     }
-    warn(*warnings)
-    recipe = BasecallerRecipe(replace(job, settings=settings), training, validation, warnings)
+    recipe = BasecallerRecipe(replace(job, settings=settings), training, validation, watched, warnings)
+    warn(*recipe.warnings)
     return TrainingSetup(recipe, settings, inputs, summary, {})
+
+
+def _budget_samples(settings: BasecallerSettings, training: Chunks, world: World) -> float:
+    budget = settings.budget
+    if budget.minutes:
+        return budget.minutes * cores_of(settings, world) * _SAMPLES_A_CORE_MINUTE
+    chunks_a_step = int(settings.batch.size) * world.size * settings.optimiser.accumulate
+    return training.samples * (budget.epochs * len(training) if budget.epochs else (budget.steps or 0) * chunks_a_step)
 
 
 def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[str, float]:
@@ -56,7 +76,8 @@ def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[s
 
 TRAINING = TrainingSpec(
     settings=BasecallerSettings,
-    presets=read_presets(Path(__file__).parent / "presets"),
+    presets=read_presets(_PRESETS),
+    format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
     monitor=BasecallerRecipe.monitor,
     read_config=read_config,

@@ -37,14 +37,18 @@ def with_budget(settings: S, hours: float) -> S:
     return settings.model_copy(update={"budget": budget})
 
 
+def cores_of(settings: EngineSettings, world: World) -> int:
+    """The rough speed of all the processes, in float32 cores."""
+    bfloat16 = pick_precision(settings.training.precision, world.device) == torch.bfloat16
+    on_cpu = torch.get_num_threads() * (_BFLOAT16_CORES if bfloat16 else 1)
+    return world.size * (_GPU_CORES if world.device.type == "cuda" else on_cpu)
+
+
 def choose_width(settings: EngineSettings, hours: float, world: World) -> int:
     """A step costs the square of the width, so the cube root leaves a wider network more steps as well."""
     budget = settings.budget
     if budget.minutes:
-        bfloat16 = pick_precision(settings.training.precision, world.device) == torch.bfloat16
-        on_cpu = torch.get_num_threads() * (_BFLOAT16_CORES if bfloat16 else 1)
-        cores = world.size * (_GPU_CORES if world.device.type == "cuda" else on_cpu)
-        by_budget = (budget.minutes * cores / _BASE_CORE_MINUTES) ** (1 / 3)
+        by_budget = (budget.minutes * cores_of(settings, world) / _BASE_CORE_MINUTES) ** (1 / 3)
     else:
         steps = budget.epochs * hours * 3600 / _BATCH_SECONDS if budget.epochs else (budget.steps or 0) * world.size
         by_budget = (steps / _BASE_STEPS) ** (1 / 2)

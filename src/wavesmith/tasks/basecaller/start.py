@@ -1,0 +1,54 @@
+"""Starting from another model: its weights, and how hard to train it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from wavesmith.console import note
+from wavesmith.inference.torch_runtime import load_weights
+from wavesmith.models.store import SavedModel
+from wavesmith.nanopore.training_folder import Chunks
+from wavesmith.settings import as_table
+from wavesmith.tasks.basecaller.decoding import Decoder
+from wavesmith.tasks.basecaller.network import BasecallerNetwork, BasecallerNetworkSettings
+from wavesmith.tasks.basecaller.settings import BasecallerSettings
+
+_PROBE_SAMPLES = 60_000
+_LEAST_FITTING_ACCURACY = 0.7
+"""Unrelated sequences align at 50 to 60%."""
+_RATE_AN_ERROR = 0.003
+_LEAST_RATE = 1e-5
+_AFRESH = {"optimiser.name": "adamw", "optimiser.rate": 0.002}
+_LEVELS_AFRESH = {"optimiser.name": "muon", "optimiser.rate": 0.015}
+
+
+def load_start(network: BasecallerNetwork, settings: BasecallerSettings, init: SavedModel) -> None:
+    """A head of another form starts afresh."""
+    if init.card.tables(BasecallerNetworkSettings, init.folder).head == settings.head:
+        load_weights(network, init)
+    else:
+        load_weights(network.encoder, init, prefix="encoder.")
+
+
+def choices_for_start(settings: BasecallerSettings, init: SavedModel | None, training: Chunks) -> dict[str, Any]:
+    """The better the start fits, the gentler the steps. One that does not fit is trained like a new network."""
+    afresh = _LEVELS_AFRESH if settings.encoder.kind == "levels" else _AFRESH
+    if init is None:
+        return afresh
+    accuracy = _accuracy(settings, init, training.sample(max(4, _PROBE_SAMPLES // training.samples)))
+    if accuracy < _LEAST_FITTING_ACCURACY:
+        note(f"The start calls the training chunks at {accuracy:.0%}. It does not fit them, and must learn anew.")
+        return afresh
+    note(f"The start calls the training chunks at {accuracy:.1%}.")
+    rate = float(f"{max(_RATE_AN_ERROR * (1 - accuracy), _LEAST_RATE):.1g}")
+    return {"optimiser.name": "adamw", "optimiser.rate": rate, "simulate.share": 0.0}
+
+
+def _accuracy(settings: BasecallerSettings, init: SavedModel, chunks: Chunks) -> float:
+    signals, labels, _ = chunks.load()
+    with torch.random.fork_rng([]), torch.no_grad():  # a resumed run, which skips this, must draw the same numbers
+        network = BasecallerNetwork(settings).eval()
+        load_start(network, settings, init)
+        scores = network(torch.from_numpy(signals)).nan_to_num_().numpy()
+    return float(np.median([accuracy for accuracy, *_ in Decoder.of(as_table(settings)).judge(scores, labels)]))
