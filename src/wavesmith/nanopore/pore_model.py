@@ -19,7 +19,7 @@ _PAIRS = [(first, 2) for first in range(-7, 7)]
 _TRIPLES = [(first, 3) for first in range(-8, 7)]
 _WIDE = [*_TRIPLES, *((first, 4) for first in range(-7, 5)), (-2, 5), (-3, 6), (-2, 6)]
 # Few effects are fitted while the alignment is poor, and on few chunks. Each round: windows, then share of chunks.
-_ROUNDS = [([(-1, 3)], 0.15)] * 3 + [([(-1, 3), *_PAIRS], 0.15)] * 5 + [(_TRIPLES, 0.3), (_WIDE, 1.0), (_WIDE, 1.0)]
+_ROUNDS = [([(-1, 3)], 0.1)] * 8 + [([(-1, 3), *_PAIRS], 0.1)] * 12 + [(_TRIPLES, 0.3)] * 2 + [(_WIDE, 1.0)] * 2
 _LEAST_CHUNKS_A_ROUND = 40
 _SMOOTHING_BASES = 30
 

@@ -6,6 +6,7 @@ from wavesmith.nanopore.kernels import compiled, f32
 
 _LEAST_BAND_BASES = 24
 _BASES_A_BAND_BASE = 6
+_NEVER = 1e30
 _BRIEF_SHARE = 0.04
 """Of bases that last one sample, and again of those that last two."""
 
@@ -24,36 +25,53 @@ def _viterbi(signal: np.ndarray, levels: np.ndarray, reach: int) -> np.ndarray:
     samples = len(signal)
     bases = len(levels)
     brief = f32(max(0.0, -np.log(_BRIEF_SHARE * samples / bases)) + 1.0)
-    first = np.full(bases, 1e30, f32)
+    first = np.full(bases, _NEVER, f32)
     second = first.copy()
     rest = first.copy()
-    rest_since = np.zeros(bases, np.int32)
-    entering = np.full(bases + 1, 1e30, f32)
-    entering[0] = 0
-    since = np.zeros((samples, 2 * reach), np.int32)
+    rest_since = np.zeros(bases, f32)
+    leaving = np.full(bases + 1, _NEVER, f32)
+    leaving[0] = 0
+    since = np.empty((samples, 2 * reach), f32)
     for time in range(samples):
         low = max(0, time * bases // samples - reach)
-        for base in range(min(bases, low + 2 * reach) - 1, low - 1, -1):
-            error = abs(signal[time] - levels[base])
-            cost = min(f32(0.5) * error * error, f32(0.5) + error)  # spikes must not bend the path
-            if second[base] < rest[base]:
-                rest_since[base] = time - 2
-            rest[base] = min(second[base], rest[base]) + cost
-            second[base] = first[base] + cost
-            first[base] = entering[base] + cost
-            best = rest[base]
-            began = rest_since[base]
-            if second[base] + brief < best:
-                best = second[base] + brief
-                began = time - 1
-            if first[base] + brief < best:
-                best = first[base] + brief
-                began = time
-            entering[base + 1] = best
-            since[time, base - low] = began
-        entering[low] = 1e30
+        high = min(bases, low + 2 * reach)
+        entering = leaving[low:high].copy()
+        states = (first[low:high], second[low:high], rest[low:high], rest_since[low:high])
+        _advance(signal[time], f32(time), brief, levels[low:high], states, entering, leaving[low + 1 :], since[time])
+        leaving[low] = _NEVER
     starts = np.full(bases + 1, samples)
     for base in range(bases - 1, -1, -1):
         time = starts[base + 1] - 1
-        starts[base] = since[time, base - max(0, time * bases // samples - reach)]
+        starts[base] = int(since[time, base - max(0, time * bases // samples - reach)])
     return starts
+
+
+@compiled
+def _advance(
+    sample: np.float32,
+    time: np.float32,
+    brief: np.float32,
+    levels: np.ndarray,
+    states: tuple[np.ndarray, ...],
+    entering: np.ndarray,
+    leaving: np.ndarray,
+    since: np.ndarray,
+) -> None:
+    """One sample, for a band of bases. Times are floats, and no step branches, so that the loop vectorises."""
+    first, second, rest, rest_since = states
+    for base in range(len(levels)):
+        error = abs(sample - levels[base])
+        cost = min(f32(0.5) * error * error, f32(0.5) + error)  # spikes must not bend the path
+        earlier = rest_since[base]
+        began = time - f32(2) if second[base] < rest[base] else earlier
+        one = entering[base] + cost
+        two = first[base] + cost
+        more = min(second[base], rest[base]) + cost
+        first[base] = one
+        second[base] = two
+        rest[base] = more
+        rest_since[base] = began
+        briefly = min(one, two) + brief
+        lately = time if one < two else time - f32(1)
+        leaving[base] = min(more, briefly)
+        since[base] = lately if briefly < more else began
