@@ -241,6 +241,30 @@ def diarize(
 
 
 @host_state_kept()
+def label(
+    calls: AnyPath,
+    *reads: AnyPath,
+    out: AnyPath,
+    reference: AnyPath | None = None,
+    chunk: int = 3600,
+    min_identity: float = 0.75,
+    aligned_only: bool = False,
+    scale_for: AnyPath | None = None,
+) -> dict[str, Any]:
+    """Make a basecaller's training folder `out` from a BAM or SAM file with move tables, and its reads.
+
+    Labels are reference bases where a read is aligned, in the file or to `reference`. Otherwise they are its call,
+    unless `aligned_only` is set. `scale_for` is a model that is to be fine-tuned, whose scaling the chunks take.
+    Returns the counts of chunks kept, of each source of labels, and of those that each filter dropped.
+
+    >>> wavesmith.label("calls.bam", "pod5", out="chunks", reference="genome.fasta")
+    """
+    from wavesmith.workflows.label import label_calls
+
+    return label_calls(calls, reads, out, reference, chunk, min_identity, aligned_only, scale_for)
+
+
+@host_state_kept()
 def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bool = True) -> Path:
     """Write a run's page, or one that compares several runs, and return its path."""
     from wavesmith.workflows.report import write_report

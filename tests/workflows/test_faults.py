@@ -27,7 +27,7 @@ from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError
 from wavesmith.importers.source import read_checkpoint
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.simulate import read_levels
+from wavesmith.nanopore.level_table import read_level_table
 from wavesmith.nanopore.training_folder import open_chunks
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.speaker.trials import read_trials
@@ -164,7 +164,7 @@ def readers(voices, speaker_run, chunks):
         "a.scp": ("a.wav\nb.wav\n", list_recordings),
         "wav.scp": ("a x/a.wav\nb sox b.wav |\n", list_recordings),
         "trials.txt": (f"1 {a} {b}\n0 {a} {c}\n", lambda path: read_trials(path, corpus)),
-        "levels.tsv": ("kmer\tlevel\nA\t1\nC\t2\nG\t3\nT\t4\n", read_levels),
+        "levels.tsv": ("kmer\tlevel\nA\t1\nC\t2\nG\t3\nT\t4\n", read_level_table),
         "a.wav": (wav_bytes(np.sin(np.arange(30))), read_audio),
         "a.toml": ("[optimiser]\nrate = 0.1\n[encoder]\nkind = 'ecapa'\n[budget]\nsteps = 5\n", configured("speaker")),
         "a.yaml": ("batch_size: 8\nmax_lr: 1e-3\nmodel:\n  channels: [8, 8, 8, 8, 24]\n", configured("speaker")),

@@ -95,7 +95,7 @@ class RunFolder:
         table = merge(identity["settings"], nest(identity["basis"]["legacy_settings"]))
         stored = check(type(asked), table, self.identity).model_copy(update=free)
         old = flatten(as_table(stored))
-        new = flatten(as_table(fill_auto(asked, old)))
+        new = flatten(as_table(fill_auto(asked, old))) | {key: old[key] for key in asked.left_to_data() if key in old}
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not key.startswith("budget.")]
         changed += [key for key in old.keys() & new.keys() if key.startswith("budget.") and new[key] < old[key]]
         if changed:

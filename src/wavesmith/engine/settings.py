@@ -127,6 +127,10 @@ class EngineSettings(Section):
     tracking: Tracking = Tracking()
     report: Report = Report()
 
+    def left_to_data(self) -> list[str]:
+        """The keys that are not "auto", but that the data will fill in since they were not given."""
+        return []
+
     def unused(self) -> dict[str, str]:
         """The keys, or whole tables, that can have no effect beside the other settings, and why."""
         return {}

@@ -7,7 +7,7 @@ from typing import Any
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.nanopore.labelling import Labeller
-from wavesmith.nanopore.scaling import SignalSettings
+from wavesmith.nanopore.scaling import OF_THE_READS, SignalSettings
 from wavesmith.settings import check
 from wavesmith.tasks.basecaller.labelling import label_from_moves
 
@@ -15,13 +15,12 @@ from wavesmith.tasks.basecaller.labelling import label_from_moves
 def label_calls(
     calls: str | Path,
     reads: Sequence[str | Path],
-    *,
     out: str | Path,
-    reference: str | Path | None = None,
-    chunk: int = 3600,
-    min_identity: float = 0.75,
-    aligned_only: bool = False,
-    scale_for: str | Path | None = None,
+    reference: str | Path | None,
+    chunk: int,
+    min_identity: float,
+    aligned_only: bool,
+    scale_for: str | Path | None,
 ) -> dict[str, Any]:
     signal = _signal_of(Path(scale_for)) if scale_for else SignalSettings(scaling="medmad")
     labeller = Labeller(signal, chunk, min_identity, aligned_only)
@@ -33,6 +32,4 @@ def _signal_of(model: Path) -> SignalSettings:
     if saved.card.task != "basecaller":
         raise WavesmithError(f"{model}: is a {saved.card.task} model, and --scale-for needs a basecaller.")
     signal = check(SignalSettings, saved.card.settings.get("signal", {}), saved.folder)
-    return signal.model_copy(
-        update=dict.fromkeys(("chemistry", "molecule", "flow_cell", "kit"))
-    )  # the reads tell their own
+    return signal.model_copy(update=dict.fromkeys(OF_THE_READS))  # the reads tell their own

@@ -168,6 +168,8 @@ def _basis(training: TrainingSpec[Any], asked: object, init: Card | None, stored
 
 def _network_of(init: Card, training: TrainingSpec[Any]) -> Table:
     network = {name: table for name, table in init.settings.items() if name in training.network_tables}
+    for table, key in (dotted.split(".") for dotted in training.keys_of_the_data):
+        network[table] = {name: value for name, value in network.get(table, {}).items() if name != key}
     if network.get("adapter", {}).get("size") in (0, AUTO):  # the model has none, and the run may add one
         del network["adapter"]
     if network.pop("compensation", {}).get("enabled"):  # likewise, and how it is fitted is the run's choice

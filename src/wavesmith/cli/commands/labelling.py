@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from wavesmith import api
 from wavesmith.cli.grammar import READS, Commands, add_command, given, load_for, show
 from wavesmith.errors import WavesmithError
 from wavesmith.text import aligned
@@ -34,11 +35,9 @@ def label(
     model: str, reads: list[str], device: str, as_json: bool, aligned_only: bool, scale_for: str | None, **options: Any
 ) -> None:
     if Path(model).suffix.lower() in (".bam", ".sam") and not Path(model).is_dir():
-        from wavesmith.workflows.label import label_calls
-
         if device != "auto":
             raise WavesmithError("--device: no model runs when the calls are given.")
-        result = label_calls(model, reads, aligned_only=aligned_only, scale_for=scale_for, **given(options))
+        result = api.label(model, *reads, aligned_only=aligned_only, scale_for=scale_for, **given(options))
     elif scale_for:
         raise WavesmithError("--scale-for is for CALLS.bam. The chunks that a model labels are scaled for that model.")
     elif not options["reference"]:

@@ -25,17 +25,21 @@ _SKIPPED = {
 }
 
 
-def write_training_folder(
-    caller: Caller, calls: Iterator[CalledRead], reference: Reference, out: Path, samples: int, min_identity: float
+def label_with_model(
+    caller: Caller, sources: Sequence[str | Path], reference: Path, labeller: Labeller, out: str | Path
 ) -> dict[str, Any]:
+    genome = Reference(reference)
+
     def placed(called: CalledRead) -> PlacedRead:
         sequence = called.call.sequence
         times = called.scaling.start + np.flatnonzero(called.moves) * called.stride
-        call = MovedCall(sequence, None, align_call(sequence, reference), times, len(called.read.raw))
+        call = MovedCall(sequence, None, align_call(sequence, genome), times, len(called.read.raw))
         return PlacedRead(called.read, called.scaling, call, called.is_reversed)
 
-    counts = Labeller(caller.signal, samples, min_identity, aligned_only=True).write(map(placed, calls), out)
-    return {"reads": caller.counts["reads"], **counts}
+    with writing_folder(out, TRAINING_FOLDER) as folder:
+        calls = counted(caller.call(caller.open(sources)), "Reads")
+        counts = labeller.write(map(placed, calls), folder)
+    return {"reads": caller.counts["reads"], **counts, "warnings": caller.warnings}
 
 
 def label_from_moves(

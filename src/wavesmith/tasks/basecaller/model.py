@@ -11,19 +11,14 @@ from wavesmith.errors import WavesmithError
 from wavesmith.host import freed_memory_kept
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.nanopore.calls import Call, Reference
+from wavesmith.nanopore.labelling import Labeller
 from wavesmith.nanopore.reads import Read
 from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, recognise_scaling
 from wavesmith.nanopore.training_folder import is_training_folder, open_chunks
-from wavesmith.outputs import OutputKind, writing_folder
 from wavesmith.tasks.basecaller.basecalling import BasecallCounts, Basecalling, BasecallRequest
 from wavesmith.tasks.basecaller.calling import Caller
 from wavesmith.tasks.basecaller.evaluation import chunk_metrics, read_metrics
-from wavesmith.tasks.basecaller.labelling import write_training_folder
-
-_TRAINING_FOLDER = OutputKind(
-    "a training folder that was left unfinished",
-    lambda folder: not any(path.is_file() for path in folder.rglob("[!.]*")),
-)
+from wavesmith.tasks.basecaller.labelling import label_with_model
 
 
 class BasecallerModel(LoadedModel):
@@ -101,10 +96,7 @@ class BasecallerModel(LoadedModel):
         self, *reads: str | Path, reference: str | Path, out: str | Path, chunk: int = 3600, min_identity: float = 0.75
     ) -> dict[str, Any]:
         """Make the training folder `out`, of chunks of `chunk` samples. Returns how many each filter dropped."""
-        if not (100 <= chunk <= 50_000 and 0 <= min_identity <= 1):
-            raise WavesmithError("A chunk must have 100 to 50,000 samples, and the least identity be from 0 to 1.")
-        with writing_folder(out, _TRAINING_FOLDER) as folder, freed_memory_kept():
-            caller = Caller(self._saved, self._runtime)
-            calls = counted(caller.call(caller.open(reads)), "Reads")
-            counts = write_training_folder(caller, calls, Reference(Path(reference)), folder, chunk, min_identity)
-        return counts | {"warnings": caller.warnings}
+        caller = Caller(self._saved, self._runtime)
+        labeller = Labeller(caller.signal, chunk, min_identity, aligned_only=True)
+        with freed_memory_kept():
+            return label_with_model(caller, reads, Path(reference), labeller, out)

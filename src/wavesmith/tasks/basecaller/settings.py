@@ -58,6 +58,10 @@ class BasecallerSettings(BasecallerNetworkSettings, EngineSettings):
     augment: CurrentAugmentSettings = CurrentAugmentSettings()
     calling: CallingSettings = CallingSettings()
 
+    def left_to_data(self) -> list[str]:
+        given = self.signal.model_dump(exclude_defaults=True)
+        return [f"signal.{key}" for key in type(self.signal).model_fields if key not in given]
+
     def unused(self) -> dict[str, str]:
         unused = {} if self.simulate.share else {"simulate.levels": "it needs a simulate.share above 0"}
         if self.signal.scaling == "pa":

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavesmith.console import warn
 from wavesmith.engine.world import World
-from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE
+from wavesmith.nanopore.scaling import OF_THE_READS, USUAL_SAMPLE_RATE
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.settings import AUTO, fill_auto
 from wavesmith.tasks.basecaller.bonito_config import read_config
@@ -82,6 +82,7 @@ TRAINING = TrainingSpec(
     monitor=BasecallerRecipe.monitor,
     read_config=read_config,
     network_tables=("signal", "encoder", "head", "calling"),
+    keys_of_the_data=tuple(f"signal.{key}" for key in OF_THE_READS),
     preset_for_init=lambda init: "fine-tune",
     search_space=OPTIMISER_SPACE | {"augment.stretch": "0.0:0.2", "augment.noise": "0.0:0.3"},
 )

@@ -129,6 +129,8 @@ class TrainingSpec(Generic[S]):
     """Keys of [features] that suit DATA at this rate, where the preset leaves the rate to the data too."""
     network_tables: tuple[str, ...] = ("features", "encoder", "adapter")
     """The settings that an --init model dictates."""
+    keys_of_the_data: tuple[str, ...] = ()
+    """Dotted keys of those tables that describe what the model was trained on, and so are not dictated."""
     preset_for_init: Callable[[Card], str] = lambda init: "fast"
     search_space: Mapping[str, str] = field(default_factory=lambda: OPTIMISER_SPACE)
     """What `tune` searches unless it is told otherwise."""
