@@ -74,7 +74,7 @@ class Labeller:
                     if name != last_id:
                         used += 1
                         last_id = name
-                        kinds[Chemistry.of_run(placed.read.run, placed.read.sample_rate)] += 1
+                        kinds[placed.read.chemistry] += 1
             if not training.lengths:
                 counts = ", ".join(f"{count:,} {name}" for name, count in dropped.items() if count)
                 advice = "Check the reference and the calls." if counts else "Give a smaller --chunk."

@@ -54,12 +54,13 @@ def label_from_moves(
     def placed_reads(tables: MoveTables) -> Iterator[PlacedRead]:
         reads = stream_reads(files, lambda name, cause: problems.append(f"{name}: {cause}"), set(tables.offsets))
         for read in counted(reads, "Reads"):
-            kinds[f"{read.chemistry or 'unknown chemistry'} at {read.sample_rate:,.0f} Hz"] += 1
+            chemistry = read.chemistry
+            kinds[str(chemistry)] += 1
+            scaling = find_scaling(read.current, labeller.signal, chemistry=chemistry.name)  # as calling will
             for call in tables.calls_of(read.id, len(read.raw)):
-                first = int(call.times[0])
-                scaling = find_scaling(read.current[first : call.end], labeller.signal)._replace(start=first)
                 aligned = replace(call, alignment=align_call(call.sequence, genome)) if genome else call
-                yield PlacedRead(read, scaling, aligned, str(read.chemistry).startswith("rna"))
+                start = max(scaling.start, int(call.times[0]))
+                yield PlacedRead(read, scaling._replace(start=start), aligned, chemistry.molecule == "rna")
         if not kinds:
             raise WavesmithError(
                 f"{calls}: none of its reads, such as {next(iter(tables.offsets))}, is in "
