@@ -15,11 +15,13 @@ CONTEXT = 10
 """The most bases to either side that bear on a level."""
 _PRIOR_EVENTS = 10
 """A k-mer's effect is shrunk as if it had also been seen this often with none."""
+_SINGLES = [(first, 1) for first in range(-7, 5)]
 _PAIRS = [(first, 2) for first in range(-7, 7)]
 _TRIPLES = [(first, 3) for first in range(-8, 7)]
 _WIDE = [*_TRIPLES, *((first, 4) for first in range(-7, 5)), (-2, 5), (-3, 6), (-2, 6)]
-# Few effects are fitted while the alignment is poor, and on few chunks. Each round: windows, then share of chunks.
-_ROUNDS = [([(-1, 3)], 0.1)] * 8 + [([(-1, 3), *_PAIRS], 0.1)] * 12 + [(_TRIPLES, 0.3)] * 2 + [(_WIDE, 1.0)] * 2
+# Each round: windows, then share of chunks. While the alignment is poor, a longer k-mer could take on its
+# neighbour's level, and then be skipped for good.
+_ROUNDS = [(_SINGLES, 0.1)] * 8 + [(_PAIRS, 0.1)] * 8 + [(_TRIPLES, 0.3)] * 4 + [(_WIDE, 1.0)] * 2
 _LEAST_CHUNKS_A_ROUND = 40
 _SMOOTHING_BASES = 30
 
