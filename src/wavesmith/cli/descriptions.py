@@ -45,9 +45,7 @@ def _training_folder(result: dict[str, Any]) -> _Rows:
 def _model(result: dict[str, Any]) -> _Rows:
     figures = result["figures"]
     numbers = {name.replace("_", " "): value for name, value in figures.items() if isinstance(value, int | float)}
-    measured = [
-        f"{name} {value:,}" if isinstance(value, int) else f"{name} {value:.4g}" for name, value in numbers.items()
-    ]
+    measured = [f"{name} {_figure(value)}" for name, value in numbers.items()]
     origin = "trained with Wavesmith"
     if result["imported"]:
         origin = f"{result['imported']}, then trained or fitted with Wavesmith" if figures else result["imported"]
@@ -61,6 +59,12 @@ def _model(result: dict[str, Any]) -> _Rows:
         ("Licence", result["licence"] or ("unknown: see its source" if result["imported"] else "none recorded")),
         ("Validation", "\n".join(measured) or "no figures"),
     ]
+
+
+def _figure(value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
 def _signal(result: dict[str, Any]) -> _Rows:
