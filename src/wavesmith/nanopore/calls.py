@@ -18,6 +18,8 @@ _LETTERS = np.frombuffer(b"NACGT", np.uint8)
 _UNSCORED_FIRST_BASES = 60
 _POLY_A = re.compile("A{5,}")
 _POLY_A_REACH_BASES = 200
+_POOR_QUALITY = 7
+_POOR_BASES_FOR_A_GOOD_ONE = 5
 
 
 def reverse_complement(letters: str) -> str:
@@ -37,6 +39,15 @@ def as_bases(letters: str) -> np.ndarray:
 
 def mean_quality(qualities: np.ndarray) -> float:
     return -10 * float(np.log10(np.mean(10 ** (qualities / -10)))) if len(qualities) else 0.0
+
+
+def bases_before_blockage(qualities: np.ndarray) -> int:
+    """How many come before a last stretch in which nearly all are poor. They are in the signal's order."""
+    if not len(qualities):
+        return 0
+    poor = min(_POOR_QUALITY, np.quantile(qualities, 0.9) / 2)  # a weak model's good bases are not far above Q7
+    worth = np.cumsum(np.where(qualities > poor, _POOR_BASES_FOR_A_GOOD_ONE, -1))
+    return int(worth.argmax()) + 1
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ _FLOW_CELLS = {
     r"MIN106|MINSP6|FLG001|PRO00[12]": "r9.4.1",
 }
 _RATE_TOLERANCE = 0.02
+# The current of an empty pore on each kind of flow cell, as Dorado takes it.
+_OPEN_PORE_PA = {"PRO114": 199.21, "MIN114": 197.61, "FLG114": 200.0, "PRO004RA": 194.97, "MIN004RA": 195.5}
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Chemistry:
         else:
             name = next((name for pattern, name in _FLOW_CELLS.items() if re.search(pattern, flow_cell)), None)
         return cls(name, molecule_of(name), round(sample_rate), flow_cell or None, kit or None)
+
+    @property
+    def open_pore_level(self) -> float | None:
+        """The usual one on this flow cell, in pA."""
+        return next((level for code, level in _OPEN_PORE_PA.items() if code in (self.flow_cell or "")), None)
 
     def as_settings(self) -> dict[str, Any]:
         """What is known, under the names of a model's `signal` table."""

@@ -1,6 +1,7 @@
 """Streaming raw reads from POD5, FAST5, SLOW5 and BLOW5 files."""
 
 import logging
+import math
 import re
 import subprocess
 import sys
@@ -43,11 +44,24 @@ class Read:
     end_reason: str = "unknown"
     pore_type: str = "not_set"
     minknow_events: int = 0
+    open_pore_level: float = math.nan
+    """In pA. Only recent runs record it."""
 
     @property
     def current(self) -> np.ndarray:
-        """In pA."""
-        return (self.raw.astype(np.float32) + np.float32(self.offset)) * np.float32(self.step)
+        """In pA, less the pore's drift."""
+        return (self.raw.astype(np.float32) + np.float32(self.offset - self.drift / self.step)) * np.float32(self.step)
+
+    @property
+    def drift(self) -> float:
+        """How many pA the empty pore lay above its flow cell's usual level. Fixed scaling would not take that out."""
+        usual = self.open_pore_level > 0 and self.chemistry.open_pore_level
+        return self.open_pore_level - usual if usual and math.isfinite(self.open_pore_level) else 0.0
+
+    @property
+    def was_cut_off(self) -> bool:
+        """By a switch to another pore, which often follows a blockage."""
+        return self.end_reason in ("mux_change", "unblock_mux_change")
 
     @property
     def run_id(self) -> str:
@@ -147,6 +161,7 @@ def _pod5(path: Path) -> _Entries:
         calibration = record.calibration
         run = {
             "run_id": info.acquisition_id,
+            "protocol_run_id": info.protocol_run_id,
             "exp_start_time": info.acquisition_start_time.isoformat(),
             "protocol_start_time": info.protocol_start_time.isoformat(),
             "protocol_group_id": info.experiment_name,
@@ -158,7 +173,7 @@ def _pod5(path: Path) -> _Entries:
         }
         place = (record.pore.channel, record.pore.well, record.read_number, record.start_sample)
         scaling = (calibration.offset, calibration.scale, info.sample_rate)
-        history = (record.end_reason.name, record.pore.pore_type, record.num_minknow_events)
+        history = (record.end_reason.name, record.pore.pore_type, record.num_minknow_events, record.open_pore_level)
         return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place, *history)
 
     with pod5.Reader(path) as reader:
@@ -175,7 +190,8 @@ def _from_fields(
         for name in ("channel_number", "start_mux", "read_number", "start_time", "num_minknow_events")
     )
     history = (end_reasons.get(fields.get("end_reason", -1), "unknown"), fields.get("pore_type") or "not_set", events)
-    return Read(fields["read_id"], raw, *scaling, path.name, run, channel, mux, number, start, *history)
+    level = float(fields.get("open_pore_level") or math.nan)
+    return Read(fields["read_id"], raw, *scaling, path.name, run, channel, mux, number, start, *history, level)
 
 
 def _fast5(path: Path) -> _Entries:

@@ -34,6 +34,7 @@ class Record:
         call = self.called.call
         tags = self._tags()
         flags = (self.called.moves.astype("u1") + ord("0")).tobytes().decode()
+        flags = re.sub("^(0+)1", r"1\1", flags)  # as in Dorado's tables, every frame belongs to a base
         moves = f"mv:B:c,{self.called.stride},{','.join(flags)}"
         parts = [hit for hit in self.hits if hit.is_primary]
         if not parts:
@@ -54,6 +55,7 @@ class Record:
         description = {
             "runid": read.run_id,
             "basecall_model": self.model,
+            "protocol_run_id": read.run.get("protocol_run_id"),
             "experiment_id": read.run.get("protocol_group_id"),
             "acquisition_start_time": read.run_time("exp_start_time"),
             "model_stride": self.called.stride,
@@ -67,6 +69,8 @@ class Record:
             "DS": " ".join(f"{key}={_word(value)}" for key, value in description.items() if value),
             "LB": read.run.get("sample_id"),
             "SM": self.barcode if self._kit_and_barcode else read.run.get("sample_id"),
+            "bk": self._kit_and_barcode and read.chemistry.kit,
+            "al": self._kit_and_barcode and self.barcode,
         }
         return _header_line("RG", fields)
 
@@ -100,9 +104,9 @@ class Record:
             "rn:i": read.number,
             "f5:Z": _word(read.file),  # Bonito's name for it
             "fn:Z": _word(read.file),  # Dorado's
-            "sm:f": f"{scaling.shift:.4f}",
+            "sm:f": f"{scaling.shift + read.drift:.4f}",
             "sd:f": f"{scaling.scale:.4f}",
-            "sv:Z": self.scaling_method.replace("medmad", "med_mad"),
+            "sv:Z": self.scaling_method,  # Dorado's med_mad is medmad here, as programs have come to expect
             "dx:i": 0,
             "po:Z": _word(read.pore_type),
             "er:Z": _word(read.end_reason),

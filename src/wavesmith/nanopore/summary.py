@@ -21,13 +21,13 @@ _ALIGNMENT = (
 )
 _MORE_OF_READ = (
     "mean_qscore_whole_read input_filename batch_id parent_read_id minknow_events passes_filtering "
-    "num_events_template pore_type experiment_id sample_id end_reason"
+    "num_events_template pore_type experiment_id sample_id end_reason protocol_run_id"
 )
 _MORE_OF_ALIGNMENT = (
     "alignment_num_aligned alignment_accuracy alignment_coverage alignment_mapping_quality alignment_num_alignments "
     "alignment_num_secondary_alignments alignment_num_supplementary_alignments"
 )
-_BARCODE = "alias barcode_arrangement"
+_BARCODE = "alias barcode_arrangement barcode_kit"
 
 
 def summary_columns(is_aligned: bool, has_barcodes: bool) -> list[str]:
@@ -72,6 +72,8 @@ def _read_cells(record: Record) -> dict[str, object]:
         "experiment_id": read.run.get("protocol_group_id") or "unknown",
         "sample_id": read.run.get("sample_id") or "unknown",
         "end_reason": read.end_reason,
+        "protocol_run_id": read.run.get("protocol_run_id") or "unknown",
+        "barcode_kit": read.chemistry.kit or "unknown",
         "alias": record.barcode or UNCLASSIFIED,
         "barcode_arrangement": record.barcode or UNCLASSIFIED,
     }
@@ -80,7 +82,7 @@ def _read_cells(record: Record) -> dict[str, object]:
 def _alignment_cells(hits: Sequence[Any], bases: int) -> dict[str, object]:
     columns = f"{_ALIGNMENT} {_MORE_OF_ALIGNMENT}".split()
     if not hits:
-        nowhere = ["*", -1, -1, -1, -1, "*"]
+        nowhere = ["*", -1, -1, -1, -1, "*", 0, 0, 0, 0, 0, 0.0]
         return dict.fromkeys(columns, 0) | dict(zip(columns, nowhere, strict=False))
     hit = hits[0]
     counts = alignment_counts(hit)

@@ -14,7 +14,7 @@ from filelock import FileLock
 import wavesmith
 from support import ROOT
 from wavesmith.errors import WavesmithError
-from wavesmith.nanopore.calls import Call, CalledRead, Reference, as_letters, reverse_complement
+from wavesmith.nanopore.calls import Call, CalledRead, Reference, as_letters, bases_before_blockage, reverse_complement
 from wavesmith.nanopore.journal import Journal
 from wavesmith.nanopore.reads import Read, stream_reads
 from wavesmith.nanopore.records import Record, sam_header
@@ -52,7 +52,7 @@ def write_pod5(slow5):
     signals = [read.raw for read in stream_reads([slow5], print)]
     began = datetime(2024, 5, 1, 12, tzinfo=UTC)
 
-    def write(path, first=0, flow_cell="FLO-MIN106", kit="sqk-rbk004", rate=4000):
+    def write(path, first=0, flow_cell="FLO-MIN106", kit="sqk-rbk004", rate=4000, ending="SIGNAL_POSITIVE", drift=0):
         words = "protocol_name protocol_run_id sequencer_position sequencer_position_type software system_type"
         run = pod5.RunInfo(
             **dict.fromkeys(words.split(), ""),
@@ -61,12 +61,13 @@ def write_pod5(slow5):
             **{"experiment_name": "=trial", "sample_id": "gut\t1", "flow_cell_id": "FAX1"},
             **{"flow_cell_product_code": flow_cell, "sequencing_kit": kit, "sample_rate": rate},
         )
-        end = pod5.EndReason(pod5.EndReasonEnum.SIGNAL_POSITIVE, False)
+        end = pod5.EndReason(pod5.EndReasonEnum[ending], False)
         path.parent.mkdir(parents=True, exist_ok=True)
         with pod5.Writer(path) as writer:
             for number, raw in enumerate(signals, first):
                 place = (pod5.Pore(7, 2, "not_set"), pod5.Calibration(0, 0.125), number, 8000, 200.0)
-                writer.add_read(pod5.Read(uuid.UUID(int=number), *place, end, run, signal=raw))
+                signal = {"signal": raw + 8 * drift, "open_pore_level": 197.61 + drift}  # that of FLO-MIN114
+                writer.add_read(pod5.Read(uuid.UUID(int=number), *place, end, run, **signal))
         return path
 
     return write
@@ -155,7 +156,7 @@ def test_each_barcode_folder_gets_a_file_with_dorados_groups(model, write_pod5, 
         "2024-05-01T12:00:00.000+00:00",
     ]
     assert group["DS"].startswith("runid=run1 basecall_model=wavesmith-")
-    assert [tags[key] for key in ("st", "er", "sv")] == ["2024-05-01T12:00:02.000+00:00", "signal_positive", "med_mad"]
+    assert [tags[key] for key in ("st", "er", "sv")] == ["2024-05-01T12:00:02.000+00:00", "signal_positive", "medmad"]
     assert (rows[0]["experiment_id"], rows[0]["sample_id"]) == ("'=trial", "gut_1")
 
 
@@ -178,6 +179,41 @@ def test_only_the_reads_that_a_model_is_wrong_for_get_low_qualities(write_pod5, 
     highest = [max(entry.get_quality_array()) for entry in pysam.FastxFile(tmp_path / "calls.fastq")]
     assert min(highest[:4]) > 5 and highest[4:] == [3] * 4
     assert counts["wrong_chemistry"] == 4 and [text[:18] for text in counts["warnings"]] == ["The model is wrong"]
+
+
+def test_a_pores_drift_is_taken_out(model, write_pod5, tmp_path):
+    files = [write_pod5(tmp_path / f"{drift}.pod5", drift, flow_cell="FLO-MIN114", drift=drift) for drift in (0, 6)]
+    reads = list(stream_reads(files, print))
+    assert reads[4].current == pytest.approx(reads[0].raw * 0.125, abs=1e-3)
+    model.basecall(*files, out=tmp_path / "calls.bam")
+    shifts = [record.get_tag("sm") for record in pysam.AlignmentFile(tmp_path / "calls.bam", check_sq=False)]
+    assert shifts[4] == pytest.approx(shifts[0] + 6, abs=0.01)
+    (other, *_) = stream_reads([write_pod5(tmp_path / "r9.pod5", drift=6)], print)
+    assert other.current == pytest.approx(other.raw * 0.125)
+
+
+@pytest.mark.parametrize(
+    ("ending", "options", "lost"),
+    [("MUX_CHANGE", {}, 40), ("MUX_CHANGE", {"trim": False}, 0), ("SIGNAL_POSITIVE", {}, 0)],
+)
+def test_a_blocked_end_is_cut_with_its_signal(model, write_pod5, tmp_path, monkeypatch, ending, options, lost):
+    lengths = []
+
+    def blocked(raw_qualities, thresholds):
+        lengths.append(len(raw_qualities))
+        return np.r_[np.full(lengths[-1] - 40, 30.0), np.full(20, 2), 30, np.full(19, 2)]
+
+    monkeypatch.setattr("wavesmith.tasks.basecaller.calling.calibrated", blocked)
+    model.basecall(write_pod5(tmp_path / "a.pod5", ending=ending), out=tmp_path / "calls.bam", **options)
+    for record, length in zip(pysam.AlignmentFile(tmp_path / "calls.bam", check_sq=False), lengths, strict=True):
+        stride, *moves = record.get_tag("mv")
+        assert record.query_length == sum(moves) == length - lost and moves[0] == 1
+        assert record.get_tag("ns") - record.get_tag("ts") == stride * len(moves)
+
+
+def test_a_weak_models_bases_are_no_blockage():
+    qualities = np.random.default_rng(0).uniform(4, 8, 500)
+    assert bases_before_blockage(qualities) == bases_before_blockage(np.r_[qualities, np.ones(900)]) == 500
 
 
 def test_a_chimera_gets_a_supplementary_record(tmp_path):

@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     add_decoder(parser)
     parser.add_argument("--read-ids", metavar="FILE", help="call only the reads listed here")
     parser.add_argument("--min-quality", type=float, metavar="Q", help="leave out reads of a lower mean quality")
-    parser.add_argument("--no-trim", dest="trim", action="store_false", help="keep each read's stall and adapter")
+    parser.add_argument("--no-trim", dest="trim", action="store_false", help="keep stalls, adapters and blocked ends")
     parser.add_argument("--rna", action=argparse.BooleanOptionalAction, help="reverse the calls; default: if RNA")
     parser.add_argument("--restart", action="store_true", help="discard the calls of an interrupted command")
 

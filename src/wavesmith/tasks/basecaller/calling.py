@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from wavesmith.console import warn
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import CARD, SavedModel
-from wavesmith.nanopore.calls import Call, CalledRead, as_letters, mean_quality
+from wavesmith.nanopore.calls import Call, CalledRead, as_letters, bases_before_blockage, mean_quality
 from wavesmith.nanopore.chemistry import Chemistry
 from wavesmith.nanopore.chunking import Chunking
 from wavesmith.nanopore.reads import Read, RepeatedIds, find_read_files, stream_reads
@@ -79,14 +80,20 @@ class Caller:
             chemistry = read.chemistry
             bases = self.decoder.bases(frames)
             qualities = calibrated(bases.raw_qualities, self.card.thresholds)
+            kept = bases_before_blockage(qualities) if self.trim and read.was_cut_off else len(qualities)
+            moves = bases.moves
+            if kept < len(qualities):
+                moves = moves[: np.flatnonzero(moves)[kept]]
+                qualities = qualities[:kept]
+                read = replace(read, raw=read.raw[: scaling.start + len(moves) * self.chunking.stride])
             if self._is_wrong_for(chemistry):  # a network can be sure of nonsense
                 qualities = qualities.clip(max=_WRONG_MODEL_QUALITY)
             molecule = self.signal.trained_on.molecule or chemistry.molecule
             is_rna = molecule == "rna" if self.rna is None else self.rna
             order = slice(None, None, -1 if is_rna else 1)
             letters = (qualities.round().astype(np.uint8) + 33)[order].tobytes().decode()
-            call = Call(read.id, as_letters(bases.numbers[order]), letters, mean_quality(qualities))
-            yield CalledRead(call, read, scaling, bases.moves, self.chunking.stride, is_rna)
+            call = Call(read.id, as_letters(bases.numbers[:kept][order]), letters, mean_quality(qualities))
+            yield CalledRead(call, read, scaling, moves, self.chunking.stride, is_rna)
 
     def warn_once(self, message: str) -> None:
         if message not in self.warnings:
