@@ -15,13 +15,28 @@ The public functions, the models that `load` returns, and their results. [Python
 the functions and the two errors are imported from `wavesmith`: the other types are what you are handed.
 
 `AnyPath` is a `str` or a `Path`. `Audio` is a path, a file's bytes, a file object or an array of samples: see
-[Inputs](python.md#inputs). `SAMPLE_RATE` is 16,000. A type with keys is a dictionary, and `robustness` is there only if
-it was asked for. Rates and shares are fractions from 0 to 1, times are seconds, and an `_interval` is the two
-ends of a 95% confidence interval. The [glossary](glossary.md) explains the metrics."""
+[Inputs](python.md#inputs). `SAMPLE_RATE` is 16,000. A type with keys is a dictionary. Rates and shares are fractions
+from 0 to 1, times are seconds, and an interval is its two ends. The [glossary](glossary.md) explains the metrics."""
 _SOURCE = Path(wavesmith.__file__).parents[1]
 _API = "wavesmith.api"
 _CUSTOM_MODEL = ("wavesmith.tasks.custom.model", "CustomModel")  # `load` has no overload for a user's own task
 _WIDTH = 110
+_USUAL_MEANINGS = {
+    "task": "The model's task.",
+    "warnings": "Reasons to doubt the result, as sentences.",
+    "problems": "The recordings that were left out, and why.",
+    "recordings": "The number that were used.",
+    "speakers": "The number in the data.",
+    "groups": "The number of independent groups, on which the intervals rest.",
+    "start": "Seconds from the start of the recording.",
+    "end": "Seconds from the start of the recording.",
+    "speaker": "A name from the gallery, or else speaker1, speaker2 and so on.",
+    "label": "Its class.",
+    "id": "The recording's path or name in the data.",
+    "kind": "The fault in a word, such as broken, silent or missing.",
+    "cause": "The fault in full.",
+}
+"""Of fields that many results have, and that say nothing of their own."""
 
 
 class Class(NamedTuple):
@@ -36,7 +51,7 @@ def page() -> str:
     classes = _reachable([*returned, *_find(*_CUSTOM_MODEL)])
     errors = [found for name in wavesmith.__all__ for found in _find("wavesmith", name)]
     parts = [opening("Python reference", _INTRODUCTION), "## Functions\n"]
-    parts += [f"### {name}\n\n{_function_text(node, 'wavesmith.')}" for name, node in functions.items()]
+    parts += [f"### {name}\n\n{_function_text(_API, node, 'wavesmith.')}" for name, node in functions.items()]
     parts += ["## Models\n", *(_model_text(found) for found in classes if _is_model(found))]
     parts += ["## Results and options\n", *(_result_text(found) for found in classes if not _is_model(found))]
     parts += ["## Errors\n", *(f"### {found.node.name}\n\n{ast.get_docstring(found.node)}\n" for found in errors)]
@@ -145,7 +160,7 @@ def _parameters(arguments: ast.arguments) -> Iterator[str]:
         yield "**" + written(arguments.kwarg)
 
 
-def _function_text(node: ast.FunctionDef, prefix: str) -> str:
+def _function_text(module: str, node: ast.FunctionDef, prefix: str) -> str:
     parameters = list(_parameters(node.args))
     listed = ", ".join(parameters)
     returns = _written(node.returns)
@@ -153,7 +168,9 @@ def _function_text(node: ast.FunctionDef, prefix: str) -> str:
         listed = "\n" + "".join(f"    {parameter},\n" for parameter in parameters)
     call = "" if "property" in _decorators(node) else f"({listed})"
     meaning = (ast.get_docstring(node) or "").replace("\n>>> ", "\n    ")  # an example becomes a code block
-    return f"```py\n{prefix}{node.name}{call} -> {returns}\n```\n" + (f"\n{meaning}\n" if meaning else "")
+    types = [_link(found, found.node.name) for kind in _own_types(node) for found in _classes_in(module, kind)]
+    paragraphs = [f"```py\n{prefix}{node.name}{call} -> {returns}\n```", meaning, types and f"See {', '.join(types)}."]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def _heading(found: Class) -> str:
@@ -163,12 +180,27 @@ def _heading(found: Class) -> str:
 
 def _model_text(found: Class) -> str:
     prefix = "gallery." if found.node.name == "Gallery" else "model."
-    return "\n".join([_heading(found), *(_function_text(node, prefix) for _, node in _methods(found).values())])
+    working = [(module, node) for module, node in _methods(found).values() if _written(node.returns) != "NoReturn"]
+    return "\n".join([_heading(found), *(_function_text(module, node, prefix) for module, node in working)])
+
+
+def _usual(field: str) -> str:
+    return "The 95% confidence interval." if field.endswith("_interval") else _USUAL_MEANINGS.get(field, "")
+
+
+def _link(found: Class, text: str) -> str:
+    return f"[`{text}`](#{found.node.name.lower()})"
+
+
+def _type_text(module: str, annotation: ast.expr) -> str:
+    ours = _classes_in(module, annotation)
+    return _link(ours[0], _written(annotation)) if ours else f"`{_written(annotation)}`"
 
 
 def _result_text(found: Class) -> str:
+    fields = _fields(found)
     bases = " ".join(ast.unparse(base) for owner in _lineage(found) for base in owner.node.bases)
-    rows = [(f"`{name}`", f"`{_written(kind)}`", meaning) for _, name, kind, meaning in _fields(found)]
+    rows = [(f"`{name}`", _type_text(module, kind), meaning or _usual(name)) for module, name, kind, meaning in fields]
     return "\n".join(
         [_heading(found), table(("Key" if "TypedDict" in bases else "Attribute", "Type", "Meaning"), rows)]
     )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from wavesmith.audio.clips import Audio
+    from wavesmith.data.summary import CorpusSummary
     from wavesmith.inference.inputs import Results
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
     from wavesmith.tasks.speaker.diarization.results import Diarization
     from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
     from wavesmith.tasks.speaker.model import SpeakerModel
+    from wavesmith.workflows.calibrate import CalibrationResult
+    from wavesmith.workflows.export import ExportResult
+    from wavesmith.workflows.import_model import ImportResult
+    from wavesmith.workflows.released import ModelList
+    from wavesmith.workflows.tune import StudyResult
 
 AnyPath = str | Path
 
@@ -48,7 +54,11 @@ def train(
 ) -> dict[str, Any]:
     """Train into the folder `out`, or resume the run there. Returns the best model's validation metrics.
 
-    With `folds`, a classifier is also cross-validated, and those are the metrics returned.
+    They have the names that the task's `evaluate` uses, and come with `task`, `steps` and `best_step`. With an `init`,
+    `start` has those from before the first step. With `folds`, a classifier is also cross-validated: those are then
+    the metrics returned, and `validation` has the others.
+
+    `settings` takes the keys of `--set`, such as "data.label_column" for a manifest's column of labels.
     With a classifier's `preset="auto"`, `init` may be several models, each of which is a candidate.
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
@@ -94,7 +104,7 @@ def tune(
     device: str = "auto",
     processes: int = 1,
     stream: bool = False,
-) -> dict[str, Any]:
+) -> "StudyResult":
     """Search settings until the study in `out` has this many trials. The budget is each trial's.
 
     `space` adds to the task's own ranges: "LOW:HIGH", "LOW:HIGH:log", a list of choices, or None to drop one.
@@ -155,6 +165,7 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: Any) -> dict[str, Any]:
     """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report.
 
+    The options and the result are those of that model's `evaluate`.
     A speaker model on a folder with RTTM files gives `evaluate_diarization` instead.
     """
     from wavesmith.workflows import evaluate as workflow
@@ -172,7 +183,7 @@ def calibrate(
     label_column: str | None = None,
     group_column: str | None = None,
     device: str = "auto",
-) -> dict[str, Any]:
+) -> "CalibrationResult":
     """Fit a speaker model's back end and probabilities to `data`. Returns figures of held-out speakers.
 
     >>> wavesmith.calibrate("campplus", "voices", out="calibrated")
@@ -272,15 +283,15 @@ def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bo
     return write_report(_paths([run, *others]), _path(out), audio)
 
 
-def released_models() -> dict[str, Any]:
-    """Under `models`, those that have a name, each with its licence and size. Nothing is fetched."""
+def released_models() -> "ModelList":
+    """The released models that have a name, each with its licence and size. Nothing is fetched."""
     from wavesmith.workflows.released import list_models
 
     return list_models()
 
 
 @host_state_kept()
-def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) -> dict[str, Any]:
+def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) -> "ImportResult":
     """Turn another tool's checkpoint into the model folder `out`. `config` is that tool's settings file.
 
     >>> wavesmith.import_model("encoder.pt", out="ge2e")
@@ -291,7 +302,7 @@ def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) 
 
 
 @host_state_kept()
-def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None) -> dict[str, Any]:
+def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None) -> "ExportResult":
     """Write a model as ONNX to the folder `out`, if it does as well on `data`. Returns the comparison.
 
     >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
@@ -303,7 +314,7 @@ def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyP
 
 @host_state_kept()
 def inspect(data: AnyPath, *, label_column: str | None = None, group_column: str | None = None) -> dict[str, Any]:
-    """Of a corpus: speakers, hours, lengths, rates, problem files and duplicates.
+    """Of a corpus, a `CorpusSummary`: speakers, hours, lengths, rates, problem files and duplicates.
 
     Nanopore reads, a training folder and a model are described too, and then `kind` says which it was: chemistry,
     rate and scaling, and a model's origin, licence and figures.
@@ -322,7 +333,7 @@ def prepare(
     label_column: str | None = None,
     group_column: str | None = None,
     sample_rate: int | Literal["auto"] = 16_000,
-) -> dict[str, Any]:
+) -> "CorpusSummary":
     """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import corpora

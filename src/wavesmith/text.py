@@ -29,5 +29,11 @@ def share_with_interval(share: float, interval: Sequence[float]) -> str:
     return f"{share:.2%}  (95% interval {low:.2%} to {high:.2%})"
 
 
+def amount_of(amount: float, plural: str) -> str:
+    """Such as "1 group" and "1,200 groups"."""
+    number = f"{amount:,}" if isinstance(amount, int) else f"{amount:,g}"
+    return f"{number} {plural.removesuffix('s') if amount == 1 else plural}"
+
+
 def amount_of_bytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"

@@ -10,6 +10,7 @@ from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.text import amount_of
 
 _FEW_GROUPS = 5
 
@@ -68,7 +69,8 @@ def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> lis
             "both sides of a split, and flatter the figures. Give a group column, --group-column or --group-pattern."
         ]
     if len(groups) < _FEW_GROUPS:
-        return [f"The {role} clips come from only {len(groups)} group(s), so even the interval is a rough guide."]
+        few = amount_of(len(groups), "groups")
+        return [f"The {role} clips come from only {few}, so even the interval is a rough guide."]
     return []
 
 

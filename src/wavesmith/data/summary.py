@@ -1,14 +1,44 @@
 """What `inspect` reports about DATA."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
 
 
-def summarise(corpus: Corpus) -> dict[str, Any]:
+class CorpusSummary(TypedDict):
+    recordings: int
+    """The number that can be used."""
+    hours: float
+    """Their length in all."""
+    speakers: int
+    """The number of speakers or groups. A recording with neither counts under its label."""
+    speakers_with_several_sessions: int
+    """The number of those who were recorded on more than one occasion."""
+    labels: dict[str, int]
+    """The number of recordings with each label."""
+    events: dict[str, int]
+    """The number of events with each label, where the recordings have label files."""
+    unlabelled: int
+    """The number of recordings with neither a label nor a speaker."""
+    seconds: dict[str, float]
+    """The `min`, `median` and `max` of the recordings' lengths."""
+    sample_rates: dict[str, int]
+    """The number of files at each rate."""
+    channels: dict[str, int]
+    """The number of files with each count of channels."""
+    problems: list[dict[str, str]]
+    """The recordings that cannot be used, each with its `id`, `kind`, `cause` and `label`."""
+    parts: dict[str, int]
+    """The number of recordings in `train`, `valid` and `test`, if the data comes divided."""
+    warnings: list[str]
+    duplicates: list[list[str]]
+    """The ids in each set of identical recordings."""
+
+
+def summarise(corpus: Corpus) -> CorpusSummary:
     sessions = defaultdict(set)
     for recording in corpus.recordings:
         if speaker := recording.speaker or recording.label:

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from wavesmith.engine.schedules import Cosine, Schedule
 from wavesmith.settings import Section
+from wavesmith.text import amount_of
 
 
 class Budget(Section):
@@ -27,7 +28,7 @@ class Budget(Section):
         return self != Budget()
 
     def __str__(self) -> str:
-        return "".join(f"{amount:,g} {unit}" for unit, amount in self if amount is not None)
+        return "".join(amount_of(amount, unit) for unit, amount in self if amount is not None)
 
 
 class ParameterGroup(Section):

@@ -30,6 +30,7 @@ RobustnessFigures = dict[str, dict[str, Any]]
 
 class WithRobustness(TypedDict, total=False):
     robustness: RobustnessFigures
+    """Only if asked for. For clean, telephone, codec, noise and room: a `description`, and the task's figure."""
 
 
 class Channel(NamedTuple):

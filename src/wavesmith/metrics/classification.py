@@ -12,33 +12,50 @@ _CONFIDENCE_BINS = 10
 
 class ClassMetrics(TypedDict):
     precision: float
+    """Of the clips that got this label, the share that have it."""
     recall: float
+    """Of the clips that have it, the share that got it."""
     f1: float
+    """The harmonic mean of precision and recall."""
     support: int
+    """The number of clips that have it."""
     sensitivity: NotRequired[float | None]
-    """This and the next three are given for up to 100 classes, each with its `_interval`."""
+    """The recall. This and the next three are given for up to 100 classes, each with its `_interval`."""
     specificity: NotRequired[float | None]
+    """Of the other clips, the share that did not get this label."""
     roc_auc: NotRequired[float | None]
+    """The area under the receiver operating characteristic."""
     average_precision: NotRequired[float | None]
+    """The area under the curve of precision against recall."""
 
 
 class ClassificationMetrics(TypedDict):
     accuracy: float
+    """The share of clips that got the right label."""
     accuracy_interval: list[float]
     balanced_accuracy: float
+    """The mean of the classes' recalls."""
     balanced_accuracy_interval: list[float]
     chance: float
     """The balanced accuracy of any guess."""
     majority_label: str
+    """The commonest class."""
     majority_accuracy: float
+    """The accuracy of always naming it."""
     beats_chance: bool
+    """Whether the whole interval of `balanced_accuracy` lies above `chance`."""
     beats_majority: bool
+    """Whether the paired interval of the gain over `majority_accuracy` lies above 0."""
     groups: int
     macro_f1: float
+    """The mean of the classes' F1."""
     calibration_error: float
+    """The mean gap between confidence and accuracy."""
     recordings: int
     classes: dict[str, ClassMetrics]
+    """The figures of each class."""
     labels: list[str]
+    """The classes."""
     confusion: list[list[int]]
     """Rows are true classes, and columns predicted ones, in the order of `labels`."""
 

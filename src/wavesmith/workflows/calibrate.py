@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.loaded_model import options_for_test, problem_entries
+from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.metrics.calibration import fit_logistic
 from wavesmith.metrics.verification import error_rates
@@ -35,6 +35,33 @@ _LEAST_NEW_SPEAKERS = 8
 _MARK = "calibrated_form"
 
 
+class CalibrationResult(TypedDict):
+    """The figures are of speakers who had no part in the fit."""
+
+    task: str
+    eer: float
+    """The equal error rate."""
+    eer_interval: list[float]
+    eer_before: float
+    """That of the model as it was given, on the same trials."""
+    cllr: float
+    """The cost of the probabilities. 0 is perfect, and 1 is what always saying a half costs."""
+    trials: int
+    """The number of pairs of recordings that were scored."""
+    target_trials: int
+    """The trials in which one person speaks on both sides."""
+    folds: int
+    """The number of parts in which the speakers were held out."""
+    shrinkage: float | None
+    """The new back end's regularisation. None if the old back end was kept."""
+    speakers: int
+    least_false_accept: float
+    """The lowest `false_accept` that `verify` will take."""
+    recordings: int
+    warnings: list[str]
+    problems: list[ProblemEntry]
+
+
 def calibrate(
     model: str | Path,
     data: str | Path,
@@ -43,7 +70,7 @@ def calibrate(
     label_column: str | None,
     group_column: str | None,
     device: str,
-) -> dict[str, Any]:
+) -> CalibrationResult:
     saved = read_model(locate(model))
     if saved.card.task != "speaker":
         raise WavesmithError(f"{model}: is a {saved.card.task} model, and only speaker models can be calibrated.")
@@ -71,7 +98,7 @@ def calibrate(
         update = {"figures": figures | {_MARK: form}, "seen_speakers": provenance.speakers}
         card = fitted.card.model_copy(update=update)
         replace(fitted, folder=folder, card=card, extras=fitted.extras | provenance.extras).write()
-    return {"task": "speaker", **figures, "problems": problem_entries(corpus)}
+    return cast(CalibrationResult, {"task": "speaker", **figures, "problems": problem_entries(corpus)})
 
 
 def _own_output(form: str) -> OutputKind:

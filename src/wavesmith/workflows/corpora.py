@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from wavesmith.audio.decode import check_rate
 from wavesmith.data.annotations import has_label_files, read_annotations
@@ -11,11 +10,11 @@ from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
 from wavesmith.data.corpus import Corpus, load_corpus, scan_corpus
 from wavesmith.data.prepared import is_prepared, prepared_rate, shard_store, write_index
 from wavesmith.data.recording import Listing, ReadOptions
-from wavesmith.data.summary import summarise
+from wavesmith.data.summary import CorpusSummary, summarise
 from wavesmith.settings import AUTO
 
 
-def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
+def inspect(data: Path, options: ReadOptions) -> CorpusSummary:
     if is_prepared(data):
         options = replace(options, sample_rate=prepared_rate(data))
     if not has_label_files(data):
@@ -26,7 +25,7 @@ def inspect(data: Path, options: ReadOptions) -> dict[str, Any]:
     return summary | {"unlabelled": 0, "events": dict(events.most_common())}
 
 
-def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> dict[str, Any]:
+def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> CorpusSummary:
     rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
     store = shard_store(data, out, rate)
     corpus = _with_energy_warnings(

@@ -1,7 +1,7 @@
 """`export`: a model as one ONNX file."""
 
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
@@ -18,7 +18,23 @@ from wavesmith.workflows.released import locate
 _EXPORTED = OutputKind("an exported model", lambda folder: bool(read_card(folder / CARD).export))
 
 
-def export_model(model: Path, out: Path, int8: bool, data: Path | None) -> dict[str, Any]:
+class ExportResult(TypedDict):
+    task: str
+    int8: bool
+    """Whether the weights are of eight bits."""
+    metric: str
+    """The name of the figure by which the file was compared with its source."""
+    inputs: int
+    """The number of inputs on which they were compared."""
+    relative_error: float
+    """How far the file's outputs are from the source's, as a share of their spread."""
+    stages: dict[str, dict[str, float | None]]
+    """For `source`, `float` and any `int8`: its `megabytes`, the `seconds` that it took, and its `metric`."""
+    layers: dict[str, str]
+    """With `int8`, the form in which each layer is stored."""
+
+
+def export_model(model: Path, out: Path, int8: bool, data: Path | None) -> ExportResult:
     saved = read_model(locate(model))
     if out.resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
@@ -26,7 +42,8 @@ def export_model(model: Path, out: Path, int8: bool, data: Path | None) -> dict[
         if saved.card.export and saved.card.export["int8"]:
             raise WavesmithError(f"{saved.folder}: is already int8. Export the model that it came from.")
         with find_task(saved.card.task).parity_check(saved, data or _default_data(saved, int8)) as parity:
-            return {"task": saved.card.task, **export(saved, open_runtime(saved, "cpu"), parity, folder, int8)}
+            comparison = export(saved, open_runtime(saved, "cpu"), parity, folder, int8)
+    return cast(ExportResult, {"task": saved.card.task, **comparison})
 
 
 def _default_data(saved: SavedModel, int8: bool) -> Path | None:

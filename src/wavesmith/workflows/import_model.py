@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
@@ -18,6 +18,16 @@ from wavesmith.released.hub import HubModel, download, hub_model
 from wavesmith.workflows.network import fresh_network
 
 
+class ImportResult(TypedDict):
+    task: str
+    format: str | None
+    """Whose files they were, and for a download its repository and revision."""
+    parameters: int
+    """The number that can be trained: 0 for an ONNX file."""
+    licence: str | None
+    """That of the weights, where it is known."""
+
+
 def _is_untouched_import(folder: Path) -> bool:
     card = read_card(folder / CARD)
     return bool(card.imported) and not card.figures and not card.export
@@ -26,13 +36,13 @@ def _is_untouched_import(folder: Path) -> bool:
 _IMPORTED = OutputKind("an imported model", _is_untouched_import)
 
 
-def import_model(source: Path, out: Path, config: Path | None) -> dict[str, Any]:
+def import_model(source: Path, out: Path, config: Path | None) -> ImportResult:
     if on_hub := hub_model(source):
         return import_from_hub(on_hub, out, config)
     return _write(lambda: convert(source, config), out)
 
 
-def import_from_hub(model: HubModel, out: Path, config: Path | None) -> dict[str, Any]:
+def import_from_hub(model: HubModel, out: Path, config: Path | None) -> ImportResult:
     return _write(lambda: _fetch_and_convert(model, config), out)
 
 
@@ -49,7 +59,7 @@ def _fetch_and_convert(model: HubModel, config: Path | None) -> SavedModel:
     return replace(saved, card=saved.card.model_copy(update={"imported": origin, "licence": licence}))
 
 
-def _write(read: Callable[[], SavedModel], out: Path) -> dict[str, Any]:
+def _write(read: Callable[[], SavedModel], out: Path) -> ImportResult:
     with torch_random_state_kept(), writing_folder(out, _IMPORTED) as folder:
         saved = read()
         network = fresh_network(saved)

@@ -33,7 +33,7 @@ def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
         describe = _describe_foreign_model
     else:
         try:
-            return corpora.inspect(path, options)
+            return dict(corpora.inspect(path, options))
         except WavesmithError:  # a corpus may have a checkpoint lying in it, so it is tried first
             if not any(map(_is_weights, path.glob("*"))):
                 raise

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from filelock import FileLock
 
@@ -10,6 +10,33 @@ from wavesmith.data.cache import cache_root
 from wavesmith.models.store import CARD
 from wavesmith.released.catalogue import RELEASED
 from wavesmith.released.hub import HubModel, hub_model
+
+
+class ModelEntry(TypedDict):
+    name: str
+    """What to give as a MODEL."""
+    task: str
+    use: str
+    """What it is good for."""
+    licence: str
+    """That of the weights."""
+    megabytes: int
+    """Its size."""
+    source: str
+    """Its repository, as hf:OWNER/REPO."""
+    revision: str | None
+    """The commit to which it is pinned, if any."""
+    gated: bool
+    """Whether its terms must be accepted on the Hugging Face Hub first."""
+    fetched: bool
+    """Whether it is in the cache."""
+
+
+class ModelList(TypedDict):
+    models: list[ModelEntry]
+    """Those that have a name."""
+    folder: str
+    """Where fetched models are kept."""
 
 
 def locate(model: str | Path) -> Path:
@@ -30,8 +57,8 @@ def locate(model: str | Path) -> Path:
     return folder
 
 
-def list_models() -> dict[str, Any]:
-    entries = [
+def list_models() -> ModelList:
+    entries: list[ModelEntry] = [
         {
             "name": model.name,
             "task": model.task,

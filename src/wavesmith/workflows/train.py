@@ -24,6 +24,7 @@ from wavesmith.outputs import refuse_inside
 from wavesmith.tasks.common.training_spec import Job, Selection, TrainingSetup, Workshop
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
+from wavesmith.text import amount_of
 from wavesmith.tracking.trackers import tracking
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.released import locate
@@ -131,7 +132,7 @@ def run_job(
 
 def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -> None:
     for role, amounts in setup.summary.items():
-        note(f"{role}: {', '.join(f'{amount:,} {unit}' for unit, amount in amounts.items())}")
+        note(f"{role}: {', '.join(amount_of(amount, unit) for unit, amount in amounts.items())}")
     weights = () if isinstance(setup.recipe, Selection) else setup.recipe.objective.parameters()
     parameters = sum(weight.numel() for weight in weights)
     inits = "+".join(model.fingerprint for model in (job.init, *job.candidates.values()) if model)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from wavesmith.console import warn
 from wavesmith.engine.observer import Observer
@@ -25,7 +25,32 @@ _JUST_INSIDE = 1e-6
 """As a share of a range."""
 
 
-def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> dict[str, Any]:
+class TrialResult(TypedDict):
+    trial: int
+    """Its number, from 0."""
+    ending: str
+    """complete, pruned, diverged or running."""
+    value: float | None
+    """Its figure for the study's `monitor`."""
+    parameters: int | None
+    """The size of its network."""
+    settings: dict[str, Any]
+    """Its value of each key that is searched."""
+    figures: dict[str, float]
+    """Its validation metrics."""
+
+
+class StudyResult(TypedDict):
+    task: str
+    monitor: str
+    """The name of the metric that ranks the trials."""
+    best: TrialResult | None
+    """None if no trial is complete."""
+    trials: list[TrialResult]
+    """All of them, in order."""
+
+
+def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> StudyResult:
     require_extra("tune", "optuna")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise WavesmithError("tune does not run under torchrun. Start several tune commands with the same --out.")
@@ -60,7 +85,7 @@ def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> dict[s
         return to_toml(updated(start, values).model_copy(update={"budget": Budget()}))
 
     config = {"task": request.task, "settings": as_table(start), "basis": resolved.basis._asdict()}
-    return Study(request.out, config, ranges, training.monitor, train_trial, as_config).run(trials)
+    return cast(StudyResult, Study(request.out, config, ranges, training.monitor, train_trial, as_config).run(trials))
 
 
 def _check_range(start: EngineSettings, key: str, searched: Range) -> None:

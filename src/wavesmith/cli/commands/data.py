@@ -56,6 +56,8 @@ def _summary_text(result: dict[str, Any]) -> str:
         "Sample rates": ", ".join(f"{rate} Hz ({count:,})" for rate, count in result["sample_rates"].items()),
         "Channels": ", ".join(f"{channels} ({count:,})" for channels, count in result["channels"].items()),
     }
+    if result["recordings"] and result["unlabelled"] == result["recordings"]:
+        rows["Labels"] = "none: they come from LABEL folders, or from the column that --label-column names"
     if result["events"]:
         del rows["Speakers"], rows["Labels"]
         rows["Events"] = some_of((f"{label} ({count:,})" for label, count in result["events"].items()), 30)

@@ -41,9 +41,11 @@ _BY_CHANNEL = [f"{name}{end}" for name in ("accuracy", "balanced_accuracy", "mac
 @dataclass(frozen=True)
 class Prediction:
     label: str
+    """The likeliest class."""
     confidence: float
     """The probability of the likeliest label, calibrated on validation data."""
     probabilities: dict[str, float]
+    """That of each class."""
     labels: tuple[str, ...] = ()
     """Of a multi-label model, those that reach their thresholds. `label` joins them, and `confidence` is that of the
     least sure decision."""
@@ -63,10 +65,13 @@ class ClassifierEvaluation(ClassificationMetrics, WithRobustness):
     warnings: list[str]
     problems: list[ProblemEntry]
     left_out: list[str]
+    """A sentence on the recordings that could not be used, and the classes that went with them."""
     curves: dict[str, dict[str, list[list[float]]]]
     """For each class, the points of `roc` and of `precision_recall`."""
     subgroups: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    """For each column of `by`, the figures for each of its values."""
     by_subject: NotRequired[dict[str, Any]]
+    """With `by_subject`, the figures when each group's clips of one label count once."""
 
 
 def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:

@@ -42,6 +42,7 @@ def mean_loss(outputs: np.ndarray, targets: np.ndarray, task: str) -> float:
 class CustomEvaluation(WithRobustness):
     task: str
     loss: float
+    """The task's loss."""
     recordings: int
     warnings: list[str]
     problems: list[ProblemEntry]

@@ -44,22 +44,33 @@ class Event(NamedTuple):
 class DetectorEvaluation(WithRobustness):
     task: str
     event_f1: float
+    """The harmonic mean of `precision` and `recall`, with all classes pooled."""
     event_f1_interval: list[float]
     macro_event_f1: float
+    """The mean of the classes' event F1."""
     segment_f1: float
+    """The F1 of whether each class is present in each segment."""
     segment_f1_interval: list[float]
     precision: float
+    """The share of found events that are right."""
     recall: float
+    """The share of true events that were found."""
     false_alarms_per_hour: float
+    """Found events that match no true one, for each annotated hour."""
     events: int
+    """The number of true events."""
     classes: dict[str, dict[str, float]]
+    """For each class: `event_f1`, `segment_f1`, `precision`, `recall`, `false_alarms_per_hour` and `events`."""
     tolerance: dict[str, float]
+    """The `collar`, `onsets_only` and `segment_seconds` that were used."""
     hours: float
+    """The annotated time."""
     recordings: int
     groups: int
     warnings: list[str]
     problems: list[ProblemEntry]
     left_out: list[str]
+    """A sentence on the recordings that could not be used, and the classes that went with them."""
 
 
 class DetectorModel(LoadedModel):

@@ -36,6 +36,7 @@ class ProbeEvaluation(ClassificationMetrics, WithRobustness):
     controls: dict[str, dict[str, Any]]
     """`accuracy`, `accuracy_interval` and `macro_f1`, for `untrained` and for `log_mel`."""
     cross_validated: bool
+    """Whether the figures are out of fold, for want of other data to fit the probe to."""
     warnings: list[str]
     problems: list[ProblemEntry]
 

@@ -43,10 +43,12 @@ class SpeakerEvaluation(WithRobustness):
     eer_threshold: float
     """The score at which false accepts and false rejects are equally common."""
     trials: int
+    """The number of pairs of recordings that were scored."""
     target_trials: int
     """The trials in which one person speaks on both sides."""
     speakers: int
     norm: str
+    """The score normalisation that was used."""
     recordings: int
     warnings: list[str]
     problems: list[ProblemEntry]

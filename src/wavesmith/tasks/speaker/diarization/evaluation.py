@@ -27,27 +27,36 @@ _RESAMPLES = 2000
 
 class RecordingErrors(TypedDict):
     der: float
+    """The diarization error rate."""
     speech_seconds: float
+    """The reference's speaker time."""
     speakers: int
+    """The number in the reference."""
     speakers_found: int
+    """The number that `diarize` found."""
 
 
 class DiarizationEvaluation(TypedDict):
     task: str
     der: float
-    """A fraction of `speech_seconds`, as its three parts are."""
+    """The diarization error rate: the sum of `missed`, `false_alarm` and `confusion`."""
     der_interval: list[float] | None
     """95%, by resampling recordings. None if they are too few."""
     missed: float
+    """Speech that was not found, as a share of `speech_seconds`."""
     false_alarm: float
+    """Speech that was found where there is none, as such a share."""
     confusion: float
+    """Speech that was given to the wrong speaker, as such a share."""
     collar: float
     """The seconds left unscored on each side of a reference boundary."""
     speech_seconds: float
+    """The reference's speaker time."""
     recordings: int
     right_counts: int
     """The recordings in which the right number of speakers was found."""
     by_recording: dict[str, RecordingErrors]
+    """The figures of each one, by id."""
     warnings: list[str]
     problems: list[ProblemEntry]
 

@@ -26,19 +26,22 @@ class DiarizationOptions(TypedDict, total=False):
     speakers: int | None
     """How many there are. Without it, or the two bounds, the number is found."""
     min_speakers: int | None
+    """The fewest that there may be."""
     max_speakers: int | None
+    """The most that there may be."""
     segmentation: SegmentationModel | None
     """From `wavesmith.load`. With one, turns may overlap."""
     channels: Channels
-    """auto takes them apart if they carry different people."""
+    """auto, mix or split. auto takes them apart if they carry different people."""
 
 
 class NamingOptions(DiarizationOptions, total=False):
     gallery: "Gallery | None"
     """From `wavesmith.load`. Its people's turns get their names."""
     false_accept: float | None
+    """The share of strangers who get a name, as for `identify`."""
     threshold: float | None
-    """These two set the gallery's operating point, as for `identify`."""
+    """The least score that gets a name, set by hand."""
 
 
 class DiarizingModel(LoadedModel):

@@ -10,6 +10,7 @@ class Speaker:
     label: str
     """As in the turns: the gallery's name, or else speaker1, speaker2 and so on, in order of first speech."""
     seconds: float
+    """For how long they speak."""
     share: float
     """Of all the speakers' seconds together."""
     name: str | None = None
@@ -25,7 +26,9 @@ class Diarization:
     turns: tuple[Turn, ...]
     """In order of their starts."""
     speakers: tuple[Speaker, ...]
+    """Who was heard, and for how long."""
     start: float
+    """Where the stretch that was heard starts in the file: 0, unless a manifest named a part."""
     end: float
-    """The stretch of the file that was heard, in seconds: all of it, unless a manifest named a part."""
+    """Where that stretch ends."""
     warnings: tuple[str, ...] = ()

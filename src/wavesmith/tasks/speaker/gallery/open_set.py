@@ -15,24 +15,32 @@ class OpenSetFigures(TypedDict):
     """Of enrolled people's clips, those given the right name: the detection and identification rate."""
     named_interval: list[float] | None
     misnamed: float | None
+    """Of those clips, the share given a wrong name."""
     missed: float | None
-    """Those called unknown."""
+    """Of those clips, the share called unknown."""
     accuracy: float | None
-    """Those whose nearest person is the right one, with no threshold."""
+    """Of those clips, the share whose nearest person is the right one, with no threshold."""
     false_accept_rate: float | None
     """Of strangers' clips, those given any name."""
     false_accept_interval: list[float] | None
     enrolled_clips: int
+    """The number of test clips of enrolled people."""
     enrolled_speakers: int
+    """The number of people who speak in those."""
     stranger_clips: int
+    """The number of test clips of other people."""
     strangers: int
+    """The number of people who speak in those."""
 
 
 class GalleryEvaluation(OpenSetFigures):
     task: str
     people: int
+    """The number in the gallery."""
     threshold: float
+    """The least score that got a name."""
     asked_false_accept: float | None
+    """The share of strangers for which that was set. None if it was set by hand."""
     warnings: list[str]
     problems: list[ProblemEntry]
 

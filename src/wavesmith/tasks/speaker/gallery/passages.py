@@ -25,10 +25,11 @@ _JOINED_SECONDS = 1.0
 @dataclass(frozen=True)
 class Passage:
     name: str
+    """Who speaks."""
     start: float
     end: float
-    """In seconds from the start of the recording."""
     score: float
+    """The cosine with the mean of that person's vectors."""
 
 
 def passage_pipeline(

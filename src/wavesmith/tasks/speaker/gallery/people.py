@@ -50,9 +50,11 @@ class Match:
 
 class Enrolment(TypedDict):
     added: int
-    """Clips. One that its person already has is not added again."""
+    """The number of new clips. One that its person already has is not added again."""
     people: int
+    """The number in the gallery now."""
     clips: int
+    """The number in the gallery now."""
     warnings: list[str]
     problems: list[ProblemEntry]
 
