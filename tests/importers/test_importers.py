@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import librosa
@@ -166,6 +167,16 @@ def test_deepspeech(tmp_path, cell, both):
     wavesmith.export_model(tmp_path / "model", out=tmp_path / "exported")
     for folder in ("model", "exported"):
         assert wavesmith.load(tmp_path / folder).classify(SPEECH).probabilities == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["deepspeech-V2.1.pth", "deepspeech-V3.0.ckpt"])
+def test_deepspeechs_config_objects_are_read_as_data(tmp_path, name):
+    """Its own code saved the files, and gave the probabilities."""
+    path = Path(__file__).parent / "recorded" / name
+    shutil.copy(path, tmp_path)
+    wavesmith.import_model(tmp_path, out=tmp_path / "model")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert wavesmith.load(tmp_path / "model").classify(sweeps()).probabilities == pytest.approx(expected, abs=1e-5)
 
 
 class MakesFolder:

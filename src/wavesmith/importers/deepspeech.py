@@ -1,5 +1,6 @@
 """Checkpoints of deepspeech.pytorch and its classifier fork."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
-from wavesmith.importers.source import Checkpoint, Importer, Source, Tensors
+from wavesmith.importers.source import Checkpoint, Importer, Record, Source, Tensors
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import Table, as_table, check, merge
@@ -27,6 +28,7 @@ _NAMES = (
     (r"^fc\.0\.module\.1", "head"),
 )
 _CELLS = {4: "lstm", 3: "gru", 1: "rnn"}
+_AUDIO_TYPES: dict[str, type] = {"sample_rate": Real, "window_size": Real, "window_stride": Real, "window": str}
 _WINDOW_SECONDS = 100.0
 """The original reads a recording whole. This is as near to that as bounded memory allows."""
 
@@ -71,17 +73,46 @@ def _encoder(weights: Tensors) -> Table:
     } | ({} if lookahead is None else {"lookahead": lookahead.shape[-1]})
 
 
+def _described(checkpoint: Checkpoint) -> dict[str, Any]:
+    """V3.0 keeps among Lightning's hyperparameters what earlier versions keep at the top."""
+    parameters = checkpoint.fields.get("hyper_parameters")
+    return parameters if isinstance(parameters, dict) else checkpoint.fields
+
+
+def _audio_settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    """From a dict up to v2.0, and later from an OmegaConf node or its dataclass."""
+    described = _described(checkpoint)
+    stored = described.get("spect_cfg") or described.get("audio_conf") or {}
+    # With the config objects, librosa's periodic windows took the place of SciPy's symmetric ones.
+    periodic = isinstance(stored, Record)
+    if periodic:
+        stored = getattr(stored, "_content", vars(stored))
+    if not isinstance(stored, dict):
+        raise WavesmithError(f"{checkpoint.path}: its audio settings cannot be read.")
+    audio = {name: _plain(stored[name]) for name in _AUDIO_TYPES if name in stored}
+    for name, value in audio.items():
+        if not isinstance(value, _AUDIO_TYPES[name]):
+            raise WavesmithError(f"{checkpoint.path}: its audio setting {name} is {value!r}, which cannot be used.")
+    return audio | {"periodic": periodic}
+
+
+def _plain(value: object) -> object:
+    """A node holds its value, and a member of an enum is made from its own."""
+    value = getattr(value, "_val", value)
+    return value.arguments[0] if isinstance(value, Record) and getattr(value, "arguments", ()) else value
+
+
 def _features(checkpoint: Checkpoint) -> Table:
-    audio: dict[str, Any] = checkpoint.fields.get("audio_conf") or {}
+    audio = _audio_settings(checkpoint)
     rate = audio.get("sample_rate", SAMPLE_RATE)
     if rate != SAMPLE_RATE:
         raise WavesmithError(f"{checkpoint.path}: was trained at {rate} Hz, and only {SAMPLE_RATE} Hz can be imported.")
     window, hop = (int(SAMPLE_RATE * audio.get(*pair)) for pair in (("window_size", 0.02), ("window_stride", 0.01)))
-    return {"window": window, "hop": hop, "taper": audio.get("window", "hamming")}
+    return {"window": window, "hop": hop, "taper": audio.get("window", "hamming"), "periodic": audio["periodic"]}
 
 
 def _labels(checkpoint: Checkpoint, classes: int) -> list[str]:
-    labels = [str(label) for label in checkpoint.fields.get("labels") or ()]
+    labels = [str(label) for label in _described(checkpoint).get("labels") or ()]
     if len(set(labels)) != classes or len(labels) != classes:
         warn(f"{checkpoint.path} does not name its {classes} classes, so they are numbered from 0.")
         return [str(number) for number in range(classes)]
@@ -90,4 +121,4 @@ def _labels(checkpoint: Checkpoint, classes: int) -> list[str]:
     return labels
 
 
-IMPORTER = Importer("DeepSpeech2 (deepspeech.pytorch, up to v2.0)", ("*.pth",), recognises, convert)
+IMPORTER = Importer("DeepSpeech2 (deepspeech.pytorch)", ("*.pth", "*.ckpt"), recognises, convert)

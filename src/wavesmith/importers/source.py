@@ -37,13 +37,34 @@ _PYANNOTE_RECORDS = (
     *(f"pyannote.audio.core.task.{name}" for name in ("Specifications", "Problem", "Resolution")),
     "torch.torch_version.TorchVersion",
 )
+_DEEPSPEECH_CONFIGS = (
+    "Adam Apex Augmentation BiDirectional Checkpoint Data DeepSpeech FileCheckpoint GCSCheckpoint Optim SGD Spect "
+    "Training UniDirectional Visualization"
+)
+_DEEPSPEECH_RECORDS = (
+    *(f"deepspeech_pytorch.configs.train_config.{name}Config" for name in _DEEPSPEECH_CONFIGS.split()),
+    "deepspeech_pytorch.configs.train_config.DeepSpeechTrainerConf",
+    *(f"deepspeech_pytorch.enums.{name}" for name in ("DistributedBackend", "RNNType", "SpectrogramWindow")),
+    *(f"deepspeech_pytorch.checkpoint.{name}CheckpointHandler" for name in ("", "File", "GCS")),
+    "hydra_configs.pytorch_lightning.callbacks.ModelCheckpointConf",
+    "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint",
+    *(f"torch.nn.modules.rnn.{name}" for name in ("GRU", "LSTM", "RNN")),
+)
+_OMEGACONF_RECORDS = (
+    *(f"omegaconf.{name}" for name in ("base.ContainerMetadata", "base.Metadata")),
+    *(f"omegaconf.{name}" for name in ("dictconfig.DictConfig", "listconfig.ListConfig")),
+    *(f"omegaconf.nodes.{name}Node" for name in ("Any", "Boolean", "Enum", "Float", "Integer", "String")),
+    # It notes each value's type.
+    *(f"builtins.{name}" for name in ("bool", "dict", "float", "int", "list", "str", "tuple")),
+    *("typing.Any", "typing.List", "_operator.getitem"),
+)
 
 
-class _Record:
+class Record:
     """Stands in for a class that only describes a model: it keeps the attributes, and has none of the code."""
 
     def __init__(self, *arguments: object) -> None:
-        pass
+        self.arguments = arguments
 
 
 class Tensors(dict[str, np.ndarray]):
@@ -149,9 +170,14 @@ def _unpickle(path: Path) -> Any:
     # Training scripts often store their metrics as NumPy values.
     numbers = [type(np.dtype(code)) for code in "?bhilqBHILQefd"]
     allowed: list[Any] = [*numbers, *((value, name) for name, value in _NUMPY.items())]
-    allowed += [(_Record, name) for name in _PYANNOTE_RECORDS]
+    allowed += [(Record, name) for name in _PYANNOTE_RECORDS + _DEEPSPEECH_RECORDS + _OMEGACONF_RECORDS]
+    allowed.append((_empty_dict, "collections.defaultdict"))
     with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
         return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _empty_dict(*factory: object) -> dict[Any, Any]:
+    return {}
 
 
 def _is_tensor(value: object) -> bool:

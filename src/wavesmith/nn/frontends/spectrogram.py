@@ -18,6 +18,8 @@ class SpectrogramSettings(AnyRateSettings):
     """The window and FFT size, in samples."""
     taper: Literal["hamming", "hann", "blackman", "bartlett"] = "hamming"
     """The window's shape: hamming, hann, blackman or bartlett."""
+    periodic: bool = False
+    """Whether the window is periodic, as librosa's named windows are, and not symmetric."""
     hop: PositiveInt = 160
     """Samples between frames."""
 
@@ -34,7 +36,7 @@ class LogSpectrogram(FrontEnd):
         super().__init__()
         self.hop = settings.hop
         self.size = settings.window // 2 + 1
-        window = getattr(torch, f"{settings.taper}_window")(settings.window, periodic=False)
+        window = getattr(torch, f"{settings.taper}_window")(settings.window, periodic=settings.periodic)
         self.register_buffer("window", window, persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
