@@ -21,17 +21,17 @@ class CrfSettings(Section):
     kind: Literal["crf"] = "crf"
     """A score for every step between k-mers at each frame. The other kind is ctc."""
     state_length: int = Field(5, ge=1, le=6)
-    """The k of the k-mers."""
+    """The bases in each state of the conditional random field (CRF): the k of its k-mers."""
     blank_score: float | None = Field(None, ge=-25, le=25)
     """A fixed score for staying in a state. Unset learns them."""
     tanh: bool = False
     """Whether scores pass through tanh."""
     scale: PositiveFloat = 1.0
-    """Then multiplies them."""
+    """Multiplies the scores, after any tanh."""
     clamp: tuple[float, float] | None = None
-    """Then bounds them."""
+    """The least and the greatest score, after `scale`. Unset is no bound."""
     bias: bool = True
-    """Whether the layer has biases."""
+    """Whether the layer that gives the scores has biases."""
 
     def build(self, inputs: int) -> "CrfHead":
         return CrfHead(inputs, self)

@@ -42,23 +42,23 @@ class SignalSettings(Section):
     """How the training chunks were scaled, and so how reads will be: medmad (median and MAD), quantile, or pa
     (fixed constants). auto recognises the first two from the chunks."""
     quantiles: tuple[float, float] = (0.2, 0.9)
-    """For quantile: the two quantiles."""
+    """For quantile scaling: the two quantiles of a read's current that set its shift and scale."""
     multipliers: tuple[PositiveFloat, PositiveFloat] = (0.51, 0.53)
-    """For quantile: the shift is the first times their sum, and the scale the second times their difference."""
+    """For quantile scaling: the factors on the quantiles' sum, for the shift, and their difference, for the scale."""
     mean: float = 0.0
     """For pa: the shift, in pA."""
     deviation: PositiveFloat = 1.0
     """For pa: the scale, in pA. With a mean of 0 and a scale of 1, the network reads plain pA."""
     chemistry: Literal["r9.4.1", "r9.5", "r10.3", "r10.4", "r10.4.1", "rna002", "rna004"] | None = None
-    """That of the training reads. Calling warns of reads of another."""
+    """The chemistry of the training reads. Calling warns of reads of another."""
     sample_rate: PositiveInt | None = Field(None, le=100_000)
-    """Likewise, in Hz."""
+    """The sample rate of the training reads, in Hz. Calling warns of reads at another."""
     molecule: Literal["dna", "rna"] | None = None
-    """Likewise. Unset, it follows from the chemistry."""
+    """Whether the training reads are DNA or RNA. Unset, it follows from the chemistry."""
     flow_cell: str | None = None
     """The product code of the training reads' flow cell, for the record."""
     kit: str | None = None
-    """Their sequencing kit, for the record."""
+    """The training reads' sequencing kit, for the record."""
 
     @property
     def trained_on(self) -> Chemistry:

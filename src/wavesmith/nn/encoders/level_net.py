@@ -20,9 +20,9 @@ class LevelNetSettings(EncoderSettings):
     channels: Annotated[int, Field(ge=2, le=4096)] | Auto = AUTO
     """The width of each block."""
     blocks: Annotated[int, Field(ge=0, le=64)] | Auto = AUTO
-    """Residual blocks."""
+    """The number of residual blocks."""
     samples_a_frame: Annotated[int, Field(ge=1, le=32)] | Auto = AUTO
-    """auto gives a base nearly two frames."""
+    """The samples of current in one frame. auto gives a base nearly two frames."""
     waves: int = Field(4, ge=0, le=16)
     """Each sample is also given as sines and cosines of this many periods, in which close levels differ more."""
 

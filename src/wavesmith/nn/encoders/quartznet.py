@@ -17,7 +17,7 @@ _EPSILON = 1e-3
 
 class BlockSettings(Section):
     filters: int = Field(ge=1, le=4096)
-    """Output channels."""
+    """The block's output channels."""
     kernel: OddWidth
     """The width of each convolution."""
     repeat: int = Field(1, ge=1, le=32)
@@ -31,7 +31,7 @@ class BlockSettings(Section):
     residual: bool = False
     """Whether the input is added to the output."""
     separable: bool = False
-    """Whether each is a depthwise and a pointwise convolution."""
+    """Whether each convolution is split into a depthwise and a pointwise one."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -45,7 +45,7 @@ class QuartzNetSettings(EncoderSettings):
     kind: Literal["quartznet"] = "quartznet"
     """Blocks of separable convolutions. Other kinds have other keys."""
     activation: Literal["relu", "swish"] = "swish"
-    """relu or swish."""
+    """The activation function: relu or swish."""
     blocks: tuple[BlockSettings, ...] = Field(min_length=1, max_length=64)
     """As the [[block]] tables of Bonito's config.toml, with plain numbers for their lists."""
 

@@ -18,17 +18,17 @@ _ACTIVATIONS = {"none": nn.Identity, "relu": nn.ReLU, "swish": nn.SiLU, "tanh": 
 class Convolution(Section):
     kind: Literal["convolution"] = "convolution"
     size: Size
-    """Output channels."""
+    """The convolution's output channels."""
     width: OddWidth = 1
     """The convolution's width."""
     stride: int = Field(1, ge=1, le=16)
-    """It keeps one frame in this many."""
+    """The convolution keeps one frame in this many."""
     activation: Literal["none", "relu", "swish", "tanh"] = "none"
-    """none, relu, swish or tanh."""
+    """The activation function after the convolution: none, relu, swish or tanh."""
     norm: bool = False
-    """Whether batch normalisation comes before that."""
+    """Whether batch normalisation comes before the activation."""
     bias: bool = True
-    """Whether it has biases."""
+    """Whether the convolution has biases."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -44,11 +44,11 @@ class Convolution(Section):
 class Lstm(Section):
     kind: Literal["lstm"] = "lstm"
     size: Size
-    """Output channels."""
+    """The LSTM's output channels."""
     reverse: bool = False
-    """Whether it runs backwards in time."""
+    """Whether the LSTM runs backwards in time."""
     bias: bool = True
-    """Whether it has biases."""
+    """Whether the LSTM has biases."""
 
     def build(self, inputs: int) -> nn.Module:
         return DirectedLstm(inputs, self)
@@ -59,7 +59,7 @@ class Clamp(Section):
     low: float
     """The least value let through."""
     high: float
-    """The greatest."""
+    """The greatest value let through."""
 
     def build(self, inputs: int) -> nn.Module:
         return nn.Hardtanh(self.low, self.high)

@@ -27,17 +27,17 @@ class WindowedTransformerSettings(EncoderSettings):
     convolutions: tuple[Convolution, ...] = Field(min_length=1, max_length=16)
     """Each has size, width, stride, activation, norm and bias. The last one's size is that of a token."""
     depth: int = Field(18, ge=1, le=64)
-    """Transformer layers."""
+    """The number of transformer layers."""
     heads: int = Field(8, ge=1, le=64)
-    """Attention heads."""
+    """The number of attention heads."""
     feedforward: int = Field(2048, ge=1, le=16_384)
     """The width of each layer's feed-forward part."""
     window: tuple[NonNegativeInt, NonNegativeInt] = (127, 128)
-    """The tokens before and after it that a token attends to."""
+    """How many tokens each token attends to, before it and after it."""
     deepnorm_alpha: PositiveFloat | None = None
     """Multiplies each residual. Unset is the fourth root of twice the depth."""
     rotary_base: PositiveFloat = 10_000.0
-    """That of the rotary positions."""
+    """The base of the wavelengths of the rotary position embedding (RoPE)."""
     upsample: int = Field(2, ge=1, le=16)
     """The frames that each token becomes."""
 

@@ -23,7 +23,7 @@ class CallingSettings(Section):
     overlap: NonNegativeInt = 500
     """Samples that neighbouring chunks share."""
     decoder: Literal["greedy", "viterbi", "beam"] = "beam"
-    """The default: greedy, viterbi or beam."""
+    """How scores become bases, unless --decoder is given: greedy, viterbi or beam."""
     qualities: Literal["path", "dorado"] = "path"
     """How a CRF's doubt of a base is measured, before calibration: along its path, or as Dorado does. Only the
     second's calibration holds in Dorado and Bonito."""

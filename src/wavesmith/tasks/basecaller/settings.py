@@ -43,7 +43,7 @@ class CurrentAugmentSettings(Section):
     scale: NonNegativeFloat = 0.0
     """The deviation of a random factor on each chunk, as from an error in its read's scaling."""
     shift: NonNegativeFloat = 0.0
-    """The deviation of a random offset, likewise."""
+    """The deviation of a random offset on each chunk, as from an error in its read's scaling."""
     noise: NonNegativeFloat = 0.0
     """The largest deviation of added white noise."""
     stretch: float = Field(0.0, ge=0, le=0.5)
