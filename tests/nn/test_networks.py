@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from wavesmith.nn.devices import pick_precision
@@ -47,12 +47,14 @@ def test_ecapa_has_the_published_size(channels, parameters):
     assert sum(p.numel() for p in network.parameters()) == parameters
 
 
-@given(width=st.sampled_from([1, 3, 5]), dilation=st.integers(1, 3), stride=st.integers(1, 3), reflect=st.booleans())
-def test_a_unit_matches_torchs_own_layers(width, dilation, stride, reflect):
+@pytest.mark.parametrize("reflect", [True, False])
+@given(width=st.sampled_from([1, 3, 5]), dilation=st.integers(1, 3), stride=st.integers(1, 3), spare=st.integers(1, 12))
+@example(width=5, dilation=3, stride=1, spare=1)  # the two reflections overlap
+def test_a_unit_matches_torchs_own_layers(width, dilation, stride, spare, reflect):
     stride = stride if width > 1 else 1
     reach = dilation * (width // 2)
     unit = TdnnBlock(TimeConv(4, 6, width, dilation=dilation, stride=stride, reflect=reflect)).double()
-    x = torch.randn(3, 17, 4, dtype=torch.float64, requires_grad=True)
+    x = torch.randn(3, reach + spare, 4, dtype=torch.float64, requires_grad=True)
     norm = torch.nn.BatchNorm1d(6).double()
     padded = F.pad(x.mT, (reach, reach), "reflect" if reflect else "constant")
     expected = norm(F.conv1d(padded, unit.conv.weight, unit.conv.bias, stride, 0, dilation).relu()).mT
@@ -64,9 +66,10 @@ def test_a_unit_matches_torchs_own_layers(width, dilation, stride, reflect):
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, direction) for y in (actual, expected)))
 
 
-def test_attentive_pooling_matches_the_papers_formula():
-    pool = AttentiveStatisticsPooling(6, 4).eval()
-    x = torch.randn(2, 9, 6, requires_grad=True)
+@pytest.mark.parametrize("frames", [9, 40_000])  # the long clips are pooled in two runs
+def test_attentive_pooling_matches_the_papers_formula(frames):
+    pool = AttentiveStatisticsPooling(6, 4).double().eval()
+    x = torch.randn(3, frames, 6, dtype=torch.float64, requires_grad=True)
     context = torch.cat([x, *(s.expand_as(x) for s in (x.mean(1, True), x.std(1, correction=0, keepdim=True)))], 2)
     weights = pool.score(pool.norm(pool.project(context).relu()).tanh()).softmax(1)
     mean = (weights * x).sum(1)

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
 from wavesmith.nn.padding import frame_mask, masked, reflect_past_end
+from wavesmith.nn.taps import reflected_taps
 from wavesmith.nn.tracing import constant, exporting
 
 
@@ -134,4 +135,11 @@ class TdnnBlock(nn.Module):
         self.norm = ChannelNorm(conv.out_channels)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        return self.norm(self.conv(x, lengths).relu())
+        conv = self.conv
+        is_product = conv.reach == 0 or (conv.reflect and lengths is None and x.shape[1] > conv.reach)
+        if not (self.training and x.is_cpu and is_product and conv.stride == (1,) and conv.groups == 1):
+            return self.norm(conv(x, lengths).relu())
+        taps = reflected_taps(x, conv.kernel_size[0], conv.dilation[0]) if conv.reach else x
+        # On rows the product is no view, so autograd lets the ReLU overwrite it without a copy.
+        rows = F.linear(taps.flatten(0, 1), conv.weight.mT.flatten(1), conv.bias).relu_()
+        return self.norm(rows).unflatten(0, x.shape[:2])

@@ -15,15 +15,28 @@ from wavesmith.nn.layers import ChannelNorm, TimeConv
 from wavesmith.nn.padding import frame_mask, masked, masked_mean
 from wavesmith.nn.tracing import constant, exporting
 
+_CACHED_VALUES = 2**19
+
+
+def _cache_sized(x: Tensor) -> list[slice]:
+    """Runs of clips that stay in a CPU's cache from one pass to the next."""
+    step = max(1, _CACHED_VALUES // x[0].numel()) if x.is_cpu else len(x)
+    return [slice(start, start + step) for start in range(0, len(x), step)]
+
 
 class _Moments(torch.autograd.Function):
     """The mean and variance over real frames, each (batch, 1, channels)."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        mean = masked_mean(x, mask)
+        mean = torch.empty_like(x[:, :1])
+        variance = torch.empty_like(mean)
+        for clips in _cache_sized(x):
+            real = None if mask is None else mask[clips]
+            mean[clips] = masked_mean(x[clips], real)
+            variance[clips] = masked_mean((x[clips] - mean[clips]).square_(), real)
         ctx.save_for_backward(x, mean, mask)
-        return mean, masked_mean((x - mean).square_(), mask)
+        return mean, variance
 
     @staticmethod
     def backward(ctx: Any, by_mean: Tensor, by_variance: Tensor) -> tuple[Tensor, None]:
@@ -38,20 +51,30 @@ class _AttendedMoments(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-        weights = scores.softmax(1)
-        scratch = weights * x
-        mean = scratch.sum(1, keepdim=True)
-        centred = x - mean
-        variance = torch.mul(centred, centred, out=scratch).mul_(weights).sum(1, keepdim=True)
-        ctx.save_for_backward(weights, centred, variance)
+        weights = torch.empty_like(scores)
+        mean = torch.empty_like(x[:, :1])
+        variance = torch.empty_like(mean)
+        for clips in _cache_sized(x):
+            own = torch.sub(scores[clips], scores[clips].amax(1, keepdim=True), out=weights[clips]).exp_()
+            own.mul_(own.sum(1, keepdim=True).reciprocal_())
+            scratch = own * x[clips]
+            mean[clips] = scratch.sum(1, keepdim=True)
+            variance[clips] = torch.sub(x[clips], mean[clips], out=scratch).square_().mul_(own).sum(1, keepdim=True)
+        ctx.save_for_backward(x, weights, mean, variance)
         return mean, variance
 
     @staticmethod
     def backward(ctx: Any, by_mean: Tensor, by_variance: Tensor) -> tuple[Tensor, Tensor]:
-        weights, centred, variance = ctx.saved_tensors
-        line = torch.addcmul(by_mean, by_variance, centred)
-        by_scores = torch.addcmul(-by_variance * variance, line, centred).mul_(weights)
-        return line.addcmul_(by_variance, centred).mul_(weights), by_scores
+        x, weights, mean, variance = ctx.saved_tensors
+        by_x = torch.empty_like(x)
+        by_scores = torch.empty_like(weights)
+        offset = -by_variance * variance
+        for clips in _cache_sized(x):
+            centred = x[clips] - mean[clips]
+            line = torch.addcmul(by_mean[clips], by_variance[clips], centred, out=by_x[clips])
+            torch.addcmul(offset[clips], line, centred, out=by_scores[clips]).mul_(weights[clips])
+            line.addcmul_(by_variance[clips], centred).mul_(weights[clips])
+        return by_x, by_scores
 
 
 def _at_least_float32(x: Tensor) -> Tensor:
