@@ -5,7 +5,7 @@ import numpy as np
 from wavesmith.crf.cpu import posteriors, spread
 from wavesmith.nanopore.kernels import compiled, f32
 
-_FLOOR = f32(1e-8)
+FLOOR = f32(1e-8)
 _BEAM_WIDTH = 32
 _BEAM_CUT = 1e-4
 DORADO_POWER = 0.4
@@ -36,12 +36,12 @@ def viterbi(edges: np.ndarray) -> np.ndarray:
         total = f32(0)
         spread(before, sources)
         for state in range(states):
-            after[state] = before[state] * (stay[state] + _FLOOR)
+            after[state] = before[state] * (stay[state] + FLOOR)
         for edge in range(4):
             move = edges[frame, edge + 1]
             left = sources[edge * states : (edge + 1) * states]
             for state in range(states):
-                arrival = left[state] * (move[state] + _FLOOR)
+                arrival = left[state] * (move[state] + FLOOR)
                 after[state] = arrival if arrival > after[state] else after[state]
         for state in range(states):
             total += after[state]
@@ -52,10 +52,10 @@ def viterbi(edges: np.ndarray) -> np.ndarray:
     for frame in range(frames - 1, -1, -1):
         chosen = 0
         origin = state
-        value = best[frame, state] * (edges[frame, 0, state] + _FLOOR)
+        value = best[frame, state] * (edges[frame, 0, state] + FLOOR)
         for edge in range(4):
             source = (edge * states + state) // 4
-            other = best[frame, source] * (edges[frame, edge + 1, state] + _FLOOR)
+            other = best[frame, source] * (edges[frame, edge + 1, state] + FLOOR)
             if other > value:
                 chosen = edge + 1
                 origin = source
@@ -92,12 +92,12 @@ def beam(edges: np.ndarray) -> np.ndarray:
         cut = _BEAM_CUT * shares.max()
         for parent in range(len(at)):
             choices[0] = at[parent]
-            leaving = row[at[parent]] + 5 * _FLOOR
+            leaving = row[at[parent]] + 5 * FLOOR
             for base in range(4):
                 choices[base + 1] = states + 4 * at[parent] + base
                 leaving += row[choices[base + 1]]
             for choice in range(5):
-                share = shares[parent] * (row[choices[choice]] + _FLOOR) / leaving
+                share = shares[parent] * (row[choices[choice]] + FLOOR) / leaving
                 if share < cut:
                     continue
                 name = names[parent] * 1_000_000_007 + choice if choice else names[parent]

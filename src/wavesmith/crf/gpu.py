@@ -59,11 +59,19 @@ def _centred(scores: Tensor) -> Tensor:
     return scores - scores.amax((2, 3), keepdim=True)
 
 
+def posteriors(scores: Tensor) -> Tensor:
+    """Each edge's probability."""
+    return _all_paths(_centred(scores))[0]
+
+
+def _all_paths(scores: Tensor) -> tuple[Tensor, Tensor]:
+    anywhere = torch.zeros_like(scores[:, 0, 0])
+    return _normalised(_through_edges(scores, sources(scores.shape[3], scores.device), anywhere, anywhere))
+
+
 def losses_and_gradient(scores: Tensor, labels: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     scores = _centred(scores)
-    anywhere = torch.zeros_like(scores[:, 0, 0])
-    through_all = _through_edges(scores, sources(scores.shape[3], scores.device), anywhere, anywhere)
-    gradient, log_partition = _normalised(through_all)
+    gradient, log_partition = _all_paths(scores)
     edges, counts = label_edges(labels, lengths, scores.shape[3])
     index = edges.flatten(1)[:, None].expand(-1, scores.shape[1], -1)
     label_scores = scores.flatten(2).gather(2, index).unflatten(2, (2, -1))

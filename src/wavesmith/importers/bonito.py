@@ -72,8 +72,9 @@ def basecaller(tool: str, table: Table, config: Path, tensors: Tensors, pair: Pa
     from wavesmith.tasks.basecaller.network import BasecallerNetwork
     from wavesmith.tasks.basecaller.settings import BasecallerSettings
 
-    if table["head"]["kind"] == "crf":  # the measure that [qscore] calibrates
-        table = merge({"calling": {"qualities": "dorado"}}, table)
+    if table["head"]["kind"] == "crf":  # [qscore] calibrates Dorado's measure
+        calling = {"qualities": "dorado", "decoder": "viterbi", "int8": table["encoder"]["kind"] == "serial"}
+        table = merge({"calling": calling}, table)
     settings = check(BasecallerSettings, table, config)
     with size_limited(config):
         network = BasecallerNetwork(settings)

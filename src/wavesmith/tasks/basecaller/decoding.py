@@ -27,6 +27,8 @@ class CallingSettings(Section):
     qualities: Literal["path", "dorado"] = "path"
     """How a CRF's doubt of a base is measured, before calibration: along its path, or as Dorado does. Only the
     second's calibration holds in Dorado and Bonito."""
+    int8: bool = False
+    """Whether a serial encoder's LSTMs call in eight bits, on a CPU with AVX2. Training is never in eight bits."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -63,8 +65,7 @@ class Decoder:
 
     def frames(self, scores: np.ndarray) -> list[np.ndarray]:
         """For each chunk of a batch, the frames to be stitched."""
-        if not np.isfinite(scores[:, :, 0]).all():
-            raise WavesmithError("The model gives scores that are not finite. It has diverged, or its file is damaged.")
+        require_finite(scores[:, :, -1])
         return (
             in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method, self.as_dorado), scores)
             if self.state_length
@@ -96,6 +97,11 @@ class Decoder:
             return share, bases.raw_qualities[wrong != UNALIGNED], wrong[wrong != UNALIGNED]
 
         return in_parallel(one, zip(self.frames(scores), labels, strict=True))
+
+
+def require_finite(scores: np.ndarray) -> None:
+    if not np.isfinite(scores).all():
+        raise WavesmithError("The model gives scores that are not finite. It has diverged, or its file is damaged.")
 
 
 def calibrated(raw_qualities: np.ndarray, thresholds: dict[str, float]) -> np.ndarray:

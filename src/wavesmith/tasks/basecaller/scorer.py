@@ -17,6 +17,26 @@ _BATCH_SHARE = 0.05
 
 
 @dataclass(frozen=True)
+class ChunkRuntime:
+    """A runtime, with how chunks are batched for it and where they are decoded."""
+
+    runtime: Runtime
+
+    @property
+    def batch_samples(self) -> int:
+        return self.runtime.batch_samples
+
+    def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return self.runtime(waveforms, lengths)
+
+    def batch_chunks(self, chunk_samples: int) -> int:
+        return max(1, round(_BATCH_SHARE * self.batch_samples / chunk_samples))
+
+    def frames(self, chunks: np.ndarray, decoder: Decoder) -> list[np.ndarray]:
+        return decoder.frames(self(chunks, np.full(len(chunks), chunks.shape[1])))
+
+
+@dataclass(frozen=True)
 class Scorer:
     runtime: Runtime
     decoder: Decoder
@@ -24,8 +44,6 @@ class Scorer:
 
     def frames(self, signals: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
         """Each signal's frames for `Decoder.bases`, in the order given."""
-        batch = max(1, round(_BATCH_SHARE * self.runtime.batch_samples / self.chunking.size))
-        return run_chunked(signals, self.chunking, batch, self._decode)
-
-    def _decode(self, chunks: np.ndarray) -> list[np.ndarray]:
-        return self.decoder.frames(self.runtime(chunks, np.full(len(chunks), chunks.shape[1])))
+        runner = self.runtime if isinstance(self.runtime, ChunkRuntime) else ChunkRuntime(self.runtime)
+        batch = runner.batch_chunks(self.chunking.size)
+        return run_chunked(signals, self.chunking, batch, lambda chunks: runner.frames(chunks, self.decoder))

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 def _model(saved: "SavedModel", runtime: "Runtime") -> "LoadedModel":
     from wavesmith.tasks.basecaller.model import BasecallerModel
 
-    return BasecallerModel(saved, runtime)
+    if saved.graph:  # an exported model never imports torch
+        return BasecallerModel(saved, runtime)
+    from wavesmith.tasks.basecaller.runtimes import fastest
+
+    return BasecallerModel(saved, fastest(saved, runtime))
 
 
 def _network(saved: "SavedModel") -> "nn.Module":

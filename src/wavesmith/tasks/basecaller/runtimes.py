@@ -1,0 +1,76 @@
+"""Faster ways to run a basecaller that torch holds: decoding on its GPU, or eight bits on a CPU."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import nn
+
+from wavesmith.console import note
+from wavesmith.crf import gpu_decoding
+from wavesmith.crf.head import CrfHead
+from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.models.store import SavedModel
+from wavesmith.nn import int8_product
+from wavesmith.nn.encoders.serial import Convolution, DirectedLstm, Lstm, SerialSettings
+from wavesmith.nn.int8_lstm import Int8Linear, Int8Lstm
+from wavesmith.tasks.basecaller.decoding import Decoder, require_finite
+from wavesmith.tasks.basecaller.network import BasecallerNetwork, BasecallerNetworkSettings
+from wavesmith.tasks.basecaller.scorer import ChunkRuntime
+
+_MOST_THREADS = 32
+
+
+@dataclass(frozen=True)
+class DecodingRuntime(ChunkRuntime):
+    """Only a path leaves the device, where the scores would be thousands of times larger. A beam needs the CPU."""
+
+    runtime: TorchRuntime
+
+    @torch.no_grad()
+    def frames(self, chunks: np.ndarray, decoder: Decoder) -> list[np.ndarray]:
+        if not decoder.state_length or decoder.method not in gpu_decoding.METHODS:
+            return super().frames(chunks, decoder)
+        scores = self.runtime.network(torch.from_numpy(chunks).to(self.runtime.device).float())
+        require_finite(scores.sum(2).cpu().numpy())
+        return list(gpu_decoding.decode(scores, decoder.method, decoder.as_dorado).cpu().numpy())
+
+
+class Int8Runtime(ChunkRuntime):
+    def batch_chunks(self, chunk_samples: int) -> int:
+        return int8_product.ROWS * min(torch.get_num_threads(), _MOST_THREADS)
+
+
+def fastest(saved: SavedModel, runtime: Runtime) -> Runtime:
+    if not isinstance(runtime, TorchRuntime):
+        return runtime
+    if runtime.device.type == "cuda":
+        return DecodingRuntime(runtime)
+    if not saved.card.settings.get("calling", {}).get("int8"):
+        return runtime
+    if not int8_product.is_supported():
+        note("This processor has no AVX2, so the model runs in float32.")
+        return runtime
+    settings = saved.card.tables(BasecallerNetworkSettings, saved.folder)
+    return Int8Runtime(replace(runtime, network=_in_int8(cast(BasecallerNetwork, runtime.network), settings)))
+
+
+def _in_int8(network: BasecallerNetwork, settings: BasecallerNetworkSettings) -> BasecallerNetwork:
+    """A copy, with integers in each LSTM and head whose inputs are bounded and whose sizes suit them."""
+    if not isinstance(settings.encoder, SerialSettings):
+        return network
+    network = copy.deepcopy(network)
+    stack = cast(nn.Sequential, network.encoder)
+    suits = False
+    for index, layer in enumerate(settings.encoder.layers):
+        is_bounded = isinstance(layer, Lstm) or (isinstance(layer, Convolution) and layer.activation == "tanh")
+        suits_next = is_bounded and cast(Lstm, layer).size % int8_product.BLOCK == 0
+        if isinstance(layer, Lstm) and suits and suits_next:
+            stack[index] = Int8Lstm(cast(DirectedLstm, stack[index]))
+        suits = suits_next
+    if suits and isinstance(network.head, CrfHead) and network.head.linear.out_channels % int8_product.BLOCK == 0:
+        network.head.add_module("linear", Int8Linear(network.head.linear))
+    return network
