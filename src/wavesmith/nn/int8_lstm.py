@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from wavesmith.nanopore.kernels import compiled, exp, f32, in_parallel, inlined
 from wavesmith.nn.encoders.serial import DirectedLstm
-from wavesmith.nn.int8_product import ROWS, ZERO, Int8Matrix, multiply, quantised, to_bytes
+from wavesmith.nn.int8_instructions import ROWS, multiply
+from wavesmith.nn.int8_product import ZERO, Int8Matrix, quantised, to_bytes
 
 _SATURATED = f32(30)
 

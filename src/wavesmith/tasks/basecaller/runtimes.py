@@ -14,9 +14,10 @@ from wavesmith.crf.head import CrfHead
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
-from wavesmith.nn import int8_product
 from wavesmith.nn.encoders.serial import Convolution, DirectedLstm, Lstm, SerialSettings
+from wavesmith.nn.int8_instructions import ROWS, instruction_sets
 from wavesmith.nn.int8_lstm import Int8Linear, Int8Lstm
+from wavesmith.nn.int8_product import suits
 from wavesmith.tasks.basecaller.decoding import Decoder, require_finite
 from wavesmith.tasks.basecaller.network import BasecallerNetwork, BasecallerNetworkSettings
 from wavesmith.tasks.basecaller.scorer import ChunkRuntime
@@ -41,7 +42,7 @@ class DecodingRuntime(ChunkRuntime):
 
 class Int8Runtime(ChunkRuntime):
     def batch_chunks(self, chunk_samples: int) -> int:
-        return int8_product.ROWS * min(torch.get_num_threads(), _MOST_THREADS)
+        return ROWS * min(torch.get_num_threads(), _MOST_THREADS)
 
 
 def fastest(saved: SavedModel, runtime: Runtime) -> Runtime:
@@ -51,7 +52,7 @@ def fastest(saved: SavedModel, runtime: Runtime) -> Runtime:
         return DecodingRuntime(runtime)
     if not saved.card.settings.get("calling", {}).get("int8"):
         return runtime
-    if not int8_product.is_supported():
+    if not instruction_sets():
         note("This processor has no AVX2, so the model runs in float32.")
         return runtime
     settings = saved.card.tables(BasecallerNetworkSettings, saved.folder)
@@ -64,13 +65,17 @@ def _in_int8(network: BasecallerNetwork, settings: BasecallerNetworkSettings) ->
         return network
     network = copy.deepcopy(network)
     stack = cast(nn.Sequential, network.encoder)
-    suits = False
+    bounded_inputs = 0
     for index, layer in enumerate(settings.encoder.layers):
-        is_bounded = isinstance(layer, Lstm) or (isinstance(layer, Convolution) and layer.activation == "tanh")
-        suits_next = is_bounded and cast(Lstm, layer).size % int8_product.BLOCK == 0
-        if isinstance(layer, Lstm) and suits and suits_next:
+        if isinstance(layer, Lstm) and bounded_inputs and _suits_lstm(layer.size, bounded_inputs):
             stack[index] = Int8Lstm(cast(DirectedLstm, stack[index]))
-        suits = suits_next
-    if suits and isinstance(network.head, CrfHead) and network.head.linear.out_channels % int8_product.BLOCK == 0:
-        network.head.add_module("linear", Int8Linear(network.head.linear))
+        is_bounded = isinstance(layer, Lstm) or (isinstance(layer, Convolution) and layer.activation == "tanh")
+        bounded_inputs = cast(Lstm, layer).size if is_bounded else 0
+    head = network.head
+    if bounded_inputs and isinstance(head, CrfHead) and suits(head.linear.out_channels, bounded_inputs):
+        head.add_module("linear", Int8Linear(head.linear))
     return network
+
+
+def _suits_lstm(size: int, inputs: int) -> bool:
+    return suits(4 * size, inputs) and suits(4 * size, size)
