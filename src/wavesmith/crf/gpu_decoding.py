@@ -49,10 +49,8 @@ def _one_move_away(at: Tensor, states: int) -> Tensor:
 
 
 def _neighbours_on_path(at: Tensor, moved: Tensor) -> Tensor:
-    """Each frame's state, and the ones that the path visits before and after it."""
+    """The state that the path last moved to, and the ones that it visits before and after that."""
     visits = moved.cumsum(1)
-    last = at.shape[1] - 1
-    before = torch.searchsorted(visits, visits - 1)
-    after = torch.searchsorted(visits, visits + 1)
-    after = torch.where(after > last, torch.searchsorted(visits, visits), after)
-    return torch.stack([at, at.gather(1, before), at.gather(1, after)], 2)
+    before, here, after = (torch.searchsorted(visits, visits + step) for step in (-1, 0, 1))
+    after = torch.where(after < at.shape[1], after, here)
+    return torch.stack([at.gather(1, frames) for frames in (before, here, after)], 2)
