@@ -53,10 +53,13 @@ def resemblyzer() -> types.ModuleType:
     return importlib.import_module("resemblyzer")
 
 
-def report(**figures: object) -> None:
-    machine = {
+def machine() -> dict:
+    return {
         "processor": torch.cpu.get_capabilities()["cpu_name"],
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
     }
-    print(json.dumps(figures | machine))
+
+
+def report(**figures: object) -> None:
+    print(json.dumps(figures | machine()), flush=True)
