@@ -11,6 +11,8 @@ from support import SMALL_BASECALLER
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.nanopore.simulate import generate_levels, write_chunks, write_reads
+from wavesmith.tasks.basecaller.data import split
+from wavesmith.tasks.basecaller.settings import DataSettings
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +25,11 @@ def other_pore(tmp_path_factory):
 
 def validations(run):
     return [row for row in map(json.loads, (run / "metrics.jsonl").read_text().splitlines()) if "mean_accuracy" in row]
+
+
+def test_the_share_that_is_held_out_can_be_set(chunks):
+    sizes = [tuple(map(len, split(chunks, None, DataSettings(validation_share=share))[:2])) for share in (0.05, 0.25)]
+    assert sizes == [(456, 24), (360, 120)]
 
 
 def test_a_start_that_fits_is_trained_gently(basecaller_run, chunks, tmp_path):

@@ -13,8 +13,6 @@ from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, Chunks, is_train
 from wavesmith.settings import as_table, check, read_toml
 from wavesmith.tasks.basecaller.settings import BasecallerSettings, DataSettings
 
-_VALIDATION_SHARE = 0.05
-
 
 def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunks, Chunks, list[str]]:
     """Training, validation, and warnings."""
@@ -23,7 +21,7 @@ def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunk
     if valid or is_training_folder(data / "validation"):
         validation = open_chunks(valid or data / "validation")
     else:
-        count = max(1, min(settings.validation_chunks, round(_VALIDATION_SHARE * len(training))))
+        count = max(1, min(settings.validation_chunks, round(settings.validation_share * len(training))))
         held = _whole_reads(training, count)
         if held is None:
             held = np.isin(training.rows, training.rows[-count:])

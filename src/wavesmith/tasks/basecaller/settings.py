@@ -14,7 +14,9 @@ class DataSettings(Section):
     chunks: PositiveInt | None = None
     """Train on only the first this many chunks."""
     validation_chunks: PositiveInt = 500
-    """The most chunks that validate. Without validation/ or --valid, they are the last, and at most 5% of all."""
+    """The most chunks that validate. Without validation/ or --valid, they are held out from the rest."""
+    validation_share: float = Field(0.05, gt=0, le=0.5)
+    """The largest share of the chunks that is held out, when there is no validation/ or --valid."""
     watch: str | None = None
     """A second training folder, such as one of another genome. Each validation measures it, and it decides nothing."""
 
