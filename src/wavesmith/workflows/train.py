@@ -111,9 +111,11 @@ def run_job(
         world.from_main(lambda: _record(task, job, basis, setup))
         crossed = None
         if folds is not None and training.cross_validate:
+            note(f"{folds} folds and then the run's own model, each for {setup.settings.budget}")
             crossed = training.cross_validate(replace(job, settings=setup.settings), folds, workshop)
             note("The run's own model, from the clips of every fold")
         if world.is_main:
+            _announce(job, setup)
             held.callback(refresh_report, folder.path)
         if isinstance(setup.recipe, Selection):
             metrics = for_callers(setup.recipe.run(workshop))
@@ -130,13 +132,25 @@ def run_job(
     return {"task": task.name, **metrics, **steps}
 
 
-def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -> None:
+def _parameter_count(setup: TrainingSetup) -> int:
+    weights = () if isinstance(setup.recipe, Selection) else setup.recipe.objective.parameters()
+    return sum(weight.numel() for weight in weights)
+
+
+def _devices(job: Job[Any]) -> str:
+    return f"{job.world.size} x {job.world.device.type}"
+
+
+def _announce(job: Job[Any], setup: TrainingSetup) -> None:
     for role, amounts in setup.summary.items():
         note(f"{role}: {', '.join(amount_of(amount, unit) for unit, amount in amounts.items())}")
-    weights = () if isinstance(setup.recipe, Selection) else setup.recipe.objective.parameters()
-    parameters = sum(weight.numel() for weight in weights)
+    parameters = _parameter_count(setup)
+    work = f"{parameters:,} parameters" if parameters else "Choosing a model"
+    note(f"{work}, on {_devices(job)}, for {setup.settings.budget}")
+
+
+def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -> None:
     inits = "+".join(model.fingerprint for model in (job.init, *job.candidates.values()) if model)
-    device = f"{job.world.size} x {job.world.device.type}"
     RunFolder(job.run).record(
         setup.settings,
         setup.inputs | ({"initial weights (--init)": inits} if inits else {}),
@@ -145,9 +159,7 @@ def _record(task: TaskSpec, job: Job[Any], basis: Basis, setup: TrainingSetup) -
         data=str((job.valid or job.data).resolve()),
         summary=setup.summary,
         monitor=setup.recipe.monitor._asdict(),
-        parameters=parameters,
-        device=device,
+        parameters=_parameter_count(setup),
+        device=_devices(job),
         basis=basis._asdict(),
     )
-    work = f"{parameters:,} parameters" if parameters else "Choosing a model"
-    note(f"{work}, on {device}, for {setup.settings.budget}")
