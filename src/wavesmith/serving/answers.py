@@ -13,7 +13,7 @@ class Health(BaseModel):
     task: str
     operations: list[str]
     needs_token: bool
-    limits: dict[str, float]
+    limits: dict[str, int | float]
 
 
 class Answer(BaseModel):

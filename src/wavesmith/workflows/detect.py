@@ -13,6 +13,7 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import write_bytes, write_csv
 from wavesmith.inference.inputs import listed_ids, run_inputs
 from wavesmith.outputs import OutputKind, claim_file, claim_folder, has_written_files, is_as_written, note_as_written
+from wavesmith.text import amount_of
 
 if TYPE_CHECKING:
     from wavesmith.tasks.detector.model import DetectorModel
@@ -49,7 +50,8 @@ def write_events(
             for path, text in zip(files[name], texts, strict=True):
                 note_as_written(path, text.encode())  # first, so that a killed command can be run again
                 write_bytes(path, text.encode())
-    note(f"Wrote {sum(map(len, found.values())):,} events of {len(found):,} recordings to {out}")
+    events = sum(map(len, found.values()))
+    note(f"Wrote {amount_of(events, 'events')} of {amount_of(len(found), 'recordings')} to {out}")
 
 
 def _claim_label_files(folder: Path, inputs: Sequence[str], rate: int) -> dict[str, list[Path]]:

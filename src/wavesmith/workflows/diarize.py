@@ -18,6 +18,7 @@ from wavesmith.tasks.speaker.diarization.evaluation import files_ending, recordi
 from wavesmith.tasks.speaker.diarization.model import DiarizationOptions, NamingOptions
 from wavesmith.tasks.speaker.diarization.results import Diarization
 from wavesmith.tasks.speaker.diarization.sources import listed
+from wavesmith.text import amount_of
 from wavesmith.workflows.galleries import open_gallery
 from wavesmith.workflows.load import load, open_model
 
@@ -64,7 +65,8 @@ def diarize(
             _write_table(path, results, verbatim)
         else:
             _write_rttm(path, results)
-    note(f"Wrote {sum(len(result.turns) for result in results.values()):,} turns to {out}")
+    turns = sum(len(result.turns) for result in results.values())
+    note(f"Wrote {amount_of(turns, 'turns')} to {out}")
     return results
 
 

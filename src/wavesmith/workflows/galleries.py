@@ -12,6 +12,7 @@ from wavesmith.outputs import OutputKind, claim_file, claim_folder, first_bytes,
 from wavesmith.released.hub import hub_model
 from wavesmith.tasks.speaker.gallery.folder import GALLERY, GalleryFolder
 from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
+from wavesmith.text import amount_of
 from wavesmith.workflows.load import load
 
 if TYPE_CHECKING:
@@ -67,11 +68,11 @@ def identify(
     if segments:
         results = gallery.segments_all(*inputs, **point)
         rows = [[name, p.name, p.score, p.start, p.end] for name, passages in results.items() for p in passages]
-        summary = f"{len(rows):,} segments of {len(results):,} recordings"
+        summary = f"{amount_of(len(rows), 'segments')} of {amount_of(len(results), 'recordings')}"
     else:
         results = gallery.identify_all(*inputs, **point)
         rows = [[name, match.name or "", match.score] for name, match in results.items()]
-        summary = f"{len(rows):,} rows, {sum(not row[1] for row in rows):,} of them unknown,"
+        summary = f"{amount_of(len(rows), 'rows')}, {sum(not row[1] for row in rows):,} of them unknown,"
     write_csv(path, _SEGMENT_COLUMNS if segments else _COLUMNS, rows, verbatim)
     if not verbatim and any(spreadsheet_cell(cell) != cell for row in rows for cell in row[:2]):
         note("Some cells got an apostrophe, so that a spreadsheet will not run them. --verbatim leaves it out.")

@@ -13,6 +13,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, spreadsheet_cell, write_csv
 from wavesmith.inference.inputs import manifest_cells
 from wavesmith.outputs import OutputKind, claim_file, first_bytes, is_as_written, note_as_written
+from wavesmith.text import amount_of
 
 if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel, Prediction
@@ -41,7 +42,7 @@ def write_embeddings(model: "SpeakerModel", inputs: Sequence[str], out: str) -> 
     embeddings = model.embed_all(*inputs)
     with atomic_write(path) as file:
         np.savez(file, ids=np.array(list(embeddings)), embeddings=np.stack(list(embeddings.values())))
-    note(f"Wrote {len(embeddings):,} embeddings to {out}")
+    note(f"Wrote {amount_of(len(embeddings), 'embeddings')} to {out}")
 
 
 def write_labels(
@@ -85,4 +86,4 @@ def write_labels(
         note_as_written(path, path.read_bytes())
     if not verbatim and any(spreadsheet_cell(name) != name for name, _ in found):
         note("Some paths got an apostrophe, so that a spreadsheet will not run them. --verbatim leaves it out.")
-    note(f"Wrote {len(rows):,} rows to {out}")
+    note(f"Wrote {amount_of(len(rows), 'rows')} to {out}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from wavesmith.cli.grammar import INPUT, Commands, add_command, load_for, show
 from wavesmith.console import note
-from wavesmith.text import aligned
+from wavesmith.text import aligned, amount_of
 
 
 def add_commands(commands: Commands) -> None:
@@ -78,7 +78,7 @@ def detect(model: str, inputs: list[str], out: str, threshold: float | None, ver
 
 def features(model: str, inputs: list[str], out: str, device: str) -> None:
     counts = load_for("give frame features", "pretrain", model, device).write_features(*inputs, out=out)
-    note(f"Wrote {sum(counts.values()):,} frames of {len(counts):,} recordings to {out}")
+    note(f"Wrote {sum(counts.values()):,} frames of {amount_of(len(counts), 'recordings')} to {out}")
 
 
 def _verdict_text(verdict: dict[str, Any]) -> str:

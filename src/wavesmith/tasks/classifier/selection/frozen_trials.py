@@ -75,7 +75,7 @@ class FrozenTrials:
         for candidate in self.ranked():
             audio_seconds = self.clock.left(self.share) / candidate.cost
             if copies := affordable_copies(self.data, candidate.settings.probe, audio_seconds):
-                note(f"{candidate.name}: {copies} augmented copies of each clip")
+                note(f"{candidate.name}: {copies} augmented {'copy' if copies == 1 else 'copies'} of each clip")
                 self._fit_and_credit(candidate, copies)
 
     def ranked(self) -> list[FrozenCandidate]:
