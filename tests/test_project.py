@@ -107,6 +107,18 @@ def test_opening_a_model_imports_no_training_code(name):
     assert "wavesmith.nn.layers" in loaded and not [name for name in loaded if re.match(training, name)]
 
 
+def test_the_requirements_for_exports_name_what_their_modules_import():
+    """scripts/check_install.sh is the whole check, and takes minutes."""
+    used = [f"wavesmith.tasks.{task}.model" for task in ("speaker", "classifier", "detector")]
+    command = [sys.executable, "-c", f"import sys, wavesmith.serving.app, {', '.join(used)}; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    paths = [path for parts, path in modules().items() if ".".join(("wavesmith", *parts)) in loaded]
+    lines = "\n".join(path.read_text() for path in paths)
+    imported = set(re.findall(r"^(?:from|import) (\w+)", lines, re.MULTILINE)) - sys.stdlib_module_names
+    listed = re.findall(r"^\w+", (ROOT / "requirements-exported.txt").read_text(), re.MULTILINE)
+    assert "numpy" in imported and imported <= {*listed, "wavesmith", "starlette"}  # FastAPI brings the last
+
+
 def test_the_demo_says_synthetic_and_what_to_run_next(cli, tmp_path, monkeypatch):
     def fewer_voices(folder, speakers, write=synthetic.write_voices):
         write(folder, speakers[:6], clips=1)
