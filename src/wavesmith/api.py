@@ -302,14 +302,18 @@ def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) 
 
 
 @host_state_kept()
-def export_model(model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None) -> "ExportResult":
-    """Write a model as ONNX to the folder `out`, if it does as well on `data`. Returns the comparison.
+def export_model(
+    model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None, format: str = "onnx"
+) -> "ExportResult":
+    """Write a model to the folder `out`, if it does as well on `data`. Returns the comparison.
+
+    `format` is onnx or, for a basecaller, dorado or bonito.
 
     >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
     """
     from wavesmith.workflows import export as workflow
 
-    return workflow.export_model(Path(model), Path(out), int8, _path(data))
+    return workflow.export_model(Path(model), Path(out), int8, _path(data), format)
 
 
 @host_state_kept()

@@ -21,7 +21,7 @@ from wavesmith.models.store import SavedModel
 METRIC_TOLERANCE = 0.003
 _TRACED_SAMPLES = 30_011
 """A prime, so that no stride divides it and no shortcut for whole frames is traced."""
-_FLOAT_DISTORTION = 1e-4
+FLOAT_DISTORTION = 1e-4
 _INT8_DISTORTIONS = (4e-3, 1e-3, 2.5e-4)
 """Each is tried if the one before cost too much of the metric."""
 _LARGEST_INT8_SHARE = 0.9
@@ -63,7 +63,7 @@ def export(saved: SavedModel, source: Runtime, parity: ParityCheck, out: Path, i
     else:
         graph = saved.graph
         front_ends = (saved.card.export or {})["front_ends"]
-    after, error, fault = attempt(graph, _FLOAT_DISTORTION)
+    after, error, fault = attempt(graph, FLOAT_DISTORTION)
     stages = {"source": before, "float": after}
     forms = {}
     if int8 and not fault:

@@ -77,8 +77,8 @@ def basecaller(tool: str, table: Table, config: Path, tensors: Tensors, pair: Pa
         table = merge({"calling": calling}, table)
     settings = check(BasecallerSettings, table, config)
     with size_limited(config):
-        network = BasecallerNetwork(settings)
-    weights = pair(_learned(tensors), _learned(Tensors(config, weights_of(network))), settings)
+        fresh = weights_of(BasecallerNetwork(settings))
+    weights = fresh | pair(_learned(tensors), _learned(Tensors(config, fresh)), settings)
     if settings.head.kind == "crf":
         weights = with_rows_transposed(weights, 4**settings.head.state_length)
     card = Card(

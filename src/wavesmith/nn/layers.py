@@ -119,11 +119,13 @@ class NormedConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.norm.training:
             return self.norm(self.conv(x))
+        return self.conv.convolve(x, *self.folded())
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The weight and the bias of the one convolution that it amounts to in eval mode."""
         conv = self.conv
-        (scale, shift) = self.norm.as_line()
-        return conv.convolve(
-            x, conv.weight * scale[:, None, None], shift if conv.bias is None else shift + conv.bias * scale
-        )
+        scale, shift = self.norm.as_line()
+        return conv.weight * scale[:, None, None], shift if conv.bias is None else shift + conv.bias * scale
 
 
 class TdnnBlock(nn.Module):

@@ -1,7 +1,7 @@
-"""`export`: a model as one ONNX file."""
+"""`export`: a model as one ONNX file, or a basecaller as a folder of Dorado's or Bonito's."""
 
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
@@ -15,11 +15,14 @@ from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.released import locate
 
+_FORMATS = ("onnx", "dorado", "bonito")
 _EXPORTED = OutputKind("an exported model", lambda folder: bool(read_card(folder / CARD).export))
 
 
 class ExportResult(TypedDict):
     task: str
+    format: str
+    """onnx, dorado or bonito."""
     int8: bool
     """Whether the weights are of eight bits."""
     metric: str
@@ -29,21 +32,45 @@ class ExportResult(TypedDict):
     relative_error: float
     """How far the file's outputs are from the source's, as a share of their spread."""
     stages: dict[str, dict[str, float | None]]
-    """For `source`, `float` and any `int8`: its `megabytes`, the `seconds` that it took, and its `metric`."""
+    """For `source`, then `float` and any `int8`, or `dorado` or `bonito`: its `megabytes`, the `seconds` that it took,
+    and its `metric`."""
     layers: dict[str, str]
     """With `int8`, the form in which each layer is stored."""
 
 
-def export_model(model: Path, out: Path, int8: bool, data: Path | None) -> ExportResult:
+def export_model(model: Path, out: Path, int8: bool, data: Path | None, format: str) -> ExportResult:
+    if format not in _FORMATS:
+        raise WavesmithError(f"--format {format}: choose one of {', '.join(_FORMATS)}.")
     saved = read_model(locate(model))
     if out.resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
-    with torch_random_state_kept(), writing_folder(out, _EXPORTED, [data]) as folder:
+    with torch_random_state_kept():
+        comparison = _as_onnx(saved, out, int8, data) if format == "onnx" else _for_tool(saved, out, int8, data, format)
+    return cast(ExportResult, {"task": saved.card.task, "format": format, **comparison})
+
+
+def _as_onnx(saved: SavedModel, out: Path, int8: bool, data: Path | None) -> dict[str, Any]:
+    with writing_folder(out, _EXPORTED, [data]) as folder:
         if saved.card.export and saved.card.export["int8"]:
             raise WavesmithError(f"{saved.folder}: is already int8. Export the model that it came from.")
         with find_task(saved.card.task).parity_check(saved, data or _default_data(saved, int8)) as parity:
-            comparison = export(saved, open_runtime(saved, "cpu"), parity, folder, int8)
-    return cast(ExportResult, {"task": saved.card.task, **comparison})
+            return export(saved, open_runtime(saved, "cpu"), parity, folder, int8)
+
+
+def _for_tool(saved: SavedModel, out: Path, int8: bool, data: Path | None, tool: str) -> dict[str, Any]:
+    if saved.card.task != "basecaller":
+        raise WavesmithError(f"{saved.folder}: is a {saved.card.task} model, and --format {tool} is for basecallers.")
+    if saved.graph:
+        raise WavesmithError(f"{saved.folder}: is already ONNX. Export the model that it came from.")
+    if int8:
+        raise WavesmithError(f"--int8 is for ONNX. {tool.title()} reads float32 weights, and quantises them itself.")
+    from wavesmith.tasks.basecaller.export.folder import require_loadable
+    from wavesmith.workflows.export_basecaller import export_basecaller
+
+    require_loadable(saved, tool)
+    if saved.card.licence:
+        note(f"Licence: {saved.card.licence}")
+    return export_basecaller(saved, out, tool, data or _default_data(saved, int8))
 
 
 def _default_data(saved: SavedModel, int8: bool) -> Path | None:

@@ -56,10 +56,16 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--config", metavar="FILE", help="the tool's own settings; for ONNX, a preset or TOML")
 
     parser = add_command(
-        commands, "export", export, "Write a model as one ONNX file, checked against its source.", json=True
+        commands, "export", export, "Write a model for deployment, checked against its source.", json=True
     )
     parser.add_argument("model", metavar="MODEL", help=MODEL)
     parser.add_argument("--out", metavar="MODEL", required=True, help="a new folder")
+    parser.add_argument(
+        "--format",
+        choices=("onnx", "dorado", "bonito"),
+        default="onnx",
+        help="the last two are for basecallers; default: onnx",
+    )
     parser.add_argument("--int8", action="store_true", help="eight bits, in the layers that bear it")
     parser.add_argument("--data", metavar="DATA", help="for the check and for calibration; default: the run's own")
 
@@ -78,8 +84,8 @@ def import_model(path: str, out: str, config: str | None, as_json: bool) -> None
     show(api.import_model(path, out=out, config=config), _import_text, as_json)
 
 
-def export(model: str, out: str, int8: bool, data: str | None, as_json: bool) -> None:
-    show(api.export_model(model, out=out, int8=int8, data=data), _export_text, as_json)
+def export(model: str, out: str, format: str, int8: bool, data: str | None, as_json: bool) -> None:
+    show(api.export_model(model, out=out, int8=int8, data=data, format=format), _export_text, as_json)
 
 
 def _models_text(result: dict[str, Any]) -> str:

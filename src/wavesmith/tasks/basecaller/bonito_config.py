@@ -152,6 +152,8 @@ def _signal(config: Table, path: Path) -> Table:
     signal: Table = {}
     if chemistry := _chemistry(config, path):
         signal["chemistry"] = chemistry
+    elif config.get("run_info", {}).get("sample_type") == "dna":
+        signal["molecule"] = "dna"
     if rate := config.get("run_info", {}).get("sample_rate") or {"r9.4.1": 4000}.get(signal.get("chemistry", "")):
         signal["sample_rate"] = rate
     strategy = config.get("scaling", {}).get("strategy")

@@ -1,10 +1,11 @@
-"""How Bonito and Dorado name and order a CRF model's weights."""
+"""How Bonito and Dorado name and order a model's weights."""
 
 import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from wavesmith.nn.encoders.quartznet import QuartzNetSettings
 from wavesmith.nn.encoders.serial import Clamp, Lstm, SerialSettings
 from wavesmith.tasks.basecaller.network import BasecallerNetworkSettings
 
@@ -26,7 +27,11 @@ _TRANSFORMER_NAMES = (
 def their_names(ours: Iterable[str], settings: BasecallerNetworkSettings, count_clamps: bool) -> dict[str, str]:
     """Each of our names to Dorado's. Bonito's have `encoder.` in front, and its numbers count the clamps."""
     encoder = settings.encoder
-    rules = _serial_names(encoder, count_clamps) if isinstance(encoder, SerialSettings) else _TRANSFORMER_NAMES
+    rules: Iterable[tuple[str, str]] = _TRANSFORMER_NAMES
+    if isinstance(encoder, SerialSettings):
+        rules = _serial_names(encoder, count_clamps)
+    elif isinstance(encoder, QuartzNetSettings):
+        rules = _quartznet_names(encoder)
     names = {name: name for name in ours}
     for pattern, replacement in rules:
         names = {name: re.sub(pattern, replacement, theirs) for name, theirs in names.items()}
@@ -42,9 +47,20 @@ def _serial_names(encoder: SerialSettings, count_clamps: bool) -> Iterable[tuple
             is_past_convolutions = True
             number += 1  # a layer of theirs puts time first
         part = "rnn" if isinstance(layer, Lstm) else "linear" if is_past_convolutions else "conv"
-        rules.append((rf"^encoder\.{index}\.(0|lstm)\.", f"{number}.{part}."))
+        rules.append((rf"^encoder\.{index}\.0\.norm\.", f"{number}.norm.bn."))
+        rules.append((rf"^encoder\.{index}\.(0\.conv|0|lstm)\.", f"{number}.{part}."))
         number += count_clamps or not isinstance(layer, Clamp)
     return [*rules, (r"^head\.", f"{number}.")]
+
+
+def _quartznet_names(encoder: QuartzNetSettings) -> Iterable[tuple[str, str]]:
+    rules = [(r"residual\.conv", "residual.0.conv"), (r"residual\.norm", "residual.1")]
+    for repeat in range(max(block.repeat for block in encoder.blocks)):
+        first = 4 * repeat  # each has a convolution, a norm, an activation and dropout
+        parts = {"0": f"{first}.depthwise", "1.conv": f"{first}.pointwise", "conv": f"{first}.conv"}
+        parts |= dict.fromkeys(("1.norm", "norm"), f"{first + 1}")
+        rules += [(re.escape(f"repeats.{repeat}.{ours}"), f"conv.{theirs}") for ours, theirs in parts.items()]
+    return [*rules, (r"^head\.linear", "decoder.layers.0")]
 
 
 def with_rows_transposed(weights: dict[str, np.ndarray], groups: int) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """A basecaller's figures: on reads against a reference, and on labelled chunks."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,12 +54,14 @@ def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference)
     }
 
 
-def chunk_metrics(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks: Chunks) -> dict[str, Any]:
-    accuracies = []
+def judged_chunks(runtime: Runtime, decoder: Decoder, chunks: Chunks) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
     for start in range(0, len(chunks), _BATCH):
         signals, labels, _ = chunks.select(slice(start, start + _BATCH)).load()
-        scores = runtime(signals, np.full(len(signals), chunks.samples))
-        accuracies += [accuracy for accuracy, *_ in decoder.judge(scores, labels)]
+        yield from decoder.judge(runtime(signals, np.full(len(signals), chunks.samples)), labels)
+
+
+def chunk_metrics(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks: Chunks) -> dict[str, Any]:
+    accuracies = [accuracy for accuracy, *_ in judged_chunks(runtime, decoder, chunks)]
     overlap = overlap_warnings(sketch_labels(chunks), seen_kmers(saved), "test")
     return accuracy_metrics(accuracies) | {"warnings": Provenance.of(saved).read_leaks(chunks.reads) + overlap}
 

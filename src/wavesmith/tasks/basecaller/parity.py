@@ -10,7 +10,7 @@ import numpy as np
 from wavesmith.inference.runtime import ParityCheck, Runtime
 from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.simulate import generate_levels, simulate
-from wavesmith.nanopore.training_folder import is_training_folder, open_chunks
+from wavesmith.nanopore.training_folder import Chunks, is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.calling import Caller
 from wavesmith.tasks.basecaller.evaluation import chunk_metrics
 from wavesmith.tasks.basecaller.model import BasecallerModel
@@ -19,13 +19,18 @@ _MOST_CHUNKS = 100
 _MOST_READS = 10
 
 
+def labelled_sample(data: Path | None) -> Chunks | None:
+    if not (data and is_training_folder(data)):
+        return None
+    return open_chunks(data / "validation" if is_training_folder(data / "validation") else data).sample(_MOST_CHUNKS)
+
+
 @contextmanager
 def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
     def run(runtime: Runtime) -> float | None:
         caller = Caller(saved, runtime)
-        if data and is_training_folder(data):
-            chunks = open_chunks(data / "validation" if is_training_folder(data / "validation") else data)
-            return float(chunk_metrics(saved, runtime, caller.decoder, chunks.sample(_MOST_CHUNKS))["mean_accuracy"])
+        if (chunks := labelled_sample(data)) is not None:
+            return float(chunk_metrics(saved, runtime, caller.decoder, chunks)["mean_accuracy"])
         if data:
             list(caller.call(islice(caller.open([data]), _MOST_READS)))
         else:

@@ -1,0 +1,1 @@
+"""A basecaller as a model folder of Dorado's or Bonito's."""
