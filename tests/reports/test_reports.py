@@ -131,6 +131,19 @@ def test_verdicts(speaker_run, errors, plotted, waiting, expected):
     assert [name for name, _ in said] == expected
 
 
+@pytest.mark.parametrize(("last", "expected"), [(0.996, "Levelled off"), (0.98, "Overfitting")])
+def test_a_slip_from_a_nearly_perfect_score_is_no_overfitting(speaker_run, last, expected):
+    history = read_history(speaker_run)
+    validations = [
+        history.validations[-1] | {"step": 30 * (n + 1), "share": share, "eer": 1 - share, "best": n == 2}
+        for n, share in enumerate([0.9, 0.99, 0.998, last])
+    ]
+    identity = history.identity | {"monitor": {"name": "share", "higher_is_better": True}}
+    training = [record | {"data_seconds": 0, "loss": -record["step"]} for record in history.training]
+    said = verdicts(replace(history, identity=identity, validations=validations, training=training), PRESENTER)
+    assert [name for name, _ in said] == [expected]
+
+
 @given(
     st.lists(st.tuples(*[st.floats(-1e9, 1e9, width=32) | st.sampled_from([None, float("nan")])] * 2)),
     st.sampled_from(["linear", "log", "probit"]),

@@ -9,6 +9,7 @@ from wavesmith.reports.presenter import Presenter
 _FEWEST_VALIDATIONS = 4
 _NOTICEABLE = 0.02
 _WORSE = 0.05
+_LEAST_CHANGE = 0.005  # of a share: near a perfect score, one more mistake doubles the error
 _LONG_WAIT = 0.2
 _MANY_PASSES = 10
 
@@ -41,7 +42,7 @@ def _checked_trend(history: History, presenter: Presenter) -> tuple[str, str]:
     *earlier, last = (result.value if result.is_error else 1 - result.value for result in results)
     agrees = {
         "Still improving": last < min(earlier),
-        "Levelled off": abs(last - min(earlier)) <= max(_WORSE * min(earlier), _NOTICEABLE / 4),
+        "Levelled off": abs(last - min(earlier)) <= max(_WORSE * min(earlier), _LEAST_CHANGE),
     }
     if agrees.get(verdict, last > min(earlier)):
         return verdict, reason
@@ -55,7 +56,8 @@ def _trend(history: History, trained: list[Record]) -> tuple[str, str]:
     name = monitor["name"].replace("_", " ")
     # Whatever rises with quality here is a share, so its distance from 1 is an error like the others.
     errors = [1 - r[monitor["name"]] if monitor["higher_is_better"] else r[monitor["name"]] for r in trained]
-    if errors[-1] > min(errors) + _WORSE * abs(min(errors)):
+    tolerance = max(_WORSE * abs(min(errors)), _LEAST_CHANGE if monitor["higher_is_better"] else 0)
+    if errors[-1] > min(errors) + tolerance:
         losses = [(r["step"], r["loss"]) for r in history.training if r["loss"] is not None]
         before = [loss for step, loss in losses if step <= best["step"]][-5:]
         kept = f"Validation {name} has worsened since step {best['step']:,}, whose model is the one kept"
