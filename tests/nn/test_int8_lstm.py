@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
+from wavesmith.crf.head import CrfSettings
+from wavesmith.crf.int8_head import Int8CrfHead
 from wavesmith.nanopore.kernels import compiled
 from wavesmith.nn.encoders.serial import Lstm
 from wavesmith.nn.int8_instructions import ROWS, instruction_sets, multiply
-from wavesmith.nn.int8_lstm import Int8Linear, Int8Lstm
+from wavesmith.nn.int8_lstm import Int8Lstm
 from wavesmith.nn.int8_product import ZERO, packed, rounded
 
 pytestmark = pytest.mark.skipif(not instruction_sets(), reason="needs a processor with AVX2")
@@ -52,9 +53,13 @@ def test_an_lstm_follows_torch_whatever_its_batch(reverse):
     assert torch.equal(Int8Lstm(layer)(x[-2:]), outputs[-2:])
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"blank_score": 2, "clamp": (-0.5, 0.7), "bias": False}, {"blank_score": 1, "tanh": True, "scale": 2}],
+)
 @torch.no_grad()
-def test_a_linear_layer_follows_torch():
+def test_a_head_follows_torch(settings):
     torch.manual_seed(0)
-    layer = nn.Conv1d(32, 64, 1)
+    head = CrfSettings(state_length=3, **settings).build(32)
     x = torch.randn(3, 20, 32).tanh()
-    torch.testing.assert_close(Int8Linear(layer)(x), layer(x.mT).mT, atol=0.03, rtol=0)
+    torch.testing.assert_close(Int8CrfHead(head)(x), head(x), atol=0.04, rtol=0)

@@ -1,4 +1,4 @@
-"""An LSTM, and a linear layer after one, in eight bits on a CPU. A chunk's result does not depend on its batch."""
+"""An LSTM in eight bits on a CPU. A chunk's result does not depend on its batch."""
 
 from collections.abc import Callable
 
@@ -28,23 +28,10 @@ class Int8Lstm(nn.Module):
         self.bias = np.zeros(4 * self.size, f32) + weights.get("bias_ih_l0", 0) + weights.get("bias_hh_l0", 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _by_groups(_lstm, x, self.size, self.of_input, self.of_state, self.bias, self.reverse)
+        return by_groups(_lstm, x, self.size, self.of_input, self.of_state, self.bias, self.reverse)
 
 
-class Int8Linear(nn.Module):
-    """Its inputs must lie within ±1."""
-
-    def __init__(self, layer: nn.Conv1d) -> None:
-        super().__init__()
-        weights = {name: value.numpy() for name, value in layer.state_dict().items()}
-        self.matrix = quantised(weights["weight"].squeeze(2))
-        self.bias = np.zeros(layer.out_channels, f32) + weights.get("bias", 0)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return _by_groups(_linear, x, len(self.bias), self.matrix, self.bias)
-
-
-def _by_groups(kernel: Callable[..., None], x: Tensor, outputs: int, *weights: object) -> Tensor:
+def by_groups(kernel: Callable[..., None], x: Tensor, outputs: int, *weights: object) -> Tensor:
     """Each thread takes ROWS chunks through all their frames."""
     spare = -len(x) % ROWS
     padded = F.pad(x, (0, 0, 0, 0, 0, spare)) if spare else x.contiguous()
@@ -60,7 +47,7 @@ def _sigmoid(x: np.float32) -> np.float32:
 
 
 @inlined
-def _tanh(x: np.float32) -> np.float32:
+def tanh(x: np.float32) -> np.float32:
     return f32(2) * _sigmoid(f32(2) * x) - f32(1)
 
 
@@ -92,23 +79,7 @@ def _lstm(
                     bias[i] + f32(from_input[row, i]) * input_scales[i] + f32(from_state[row, i]) * state_scales[i]
                 )
             for i in range(size):
-                cell[i] = _sigmoid(gates[1, i]) * cell[i] + _sigmoid(gates[0, i]) * _tanh(gates[2, i])
+                cell[i] = _sigmoid(gates[1, i]) * cell[i] + _sigmoid(gates[0, i]) * tanh(gates[2, i])
             for i in range(size):
-                hidden[i] = _sigmoid(gates[3, i]) * _tanh(cell[i])
+                hidden[i] = _sigmoid(gates[3, i]) * tanh(cell[i])
             to_bytes(hidden, states[row])
-
-
-@compiled
-def _linear(x: np.ndarray, out: np.ndarray, matrix: Int8Matrix, bias: np.ndarray) -> None:
-    _, frames, size = out.shape
-    inputs = np.empty((ROWS, x.shape[2]), np.uint8)
-    sums = np.empty((ROWS, size), np.int32)
-    scales = matrix.scales
-    for frame in range(frames):
-        for row in range(ROWS):
-            to_bytes(x[row, frame], inputs[row])
-        multiply(inputs, matrix.packed, sums)
-        for row in range(ROWS):
-            scores = out[row, frame]
-            for i in range(size):
-                scores[i] = bias[i] + f32(sums[row, i]) * scales[i]

@@ -11,12 +11,13 @@ from torch import nn
 from wavesmith.console import note
 from wavesmith.crf import gpu_decoding
 from wavesmith.crf.head import CrfHead
+from wavesmith.crf.int8_head import Int8CrfHead
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.encoders.serial import Convolution, DirectedLstm, Lstm, SerialSettings
 from wavesmith.nn.int8_instructions import ROWS, instruction_sets
-from wavesmith.nn.int8_lstm import Int8Linear, Int8Lstm
+from wavesmith.nn.int8_lstm import Int8Lstm
 from wavesmith.nn.int8_product import suits
 from wavesmith.tasks.basecaller.decoding import Decoder, require_finite
 from wavesmith.tasks.basecaller.network import BasecallerNetwork, BasecallerNetworkSettings
@@ -73,7 +74,7 @@ def _in_int8(network: BasecallerNetwork, settings: BasecallerNetworkSettings) ->
         bounded_inputs = cast(Lstm, layer).size if is_bounded else 0
     head = network.head
     if bounded_inputs and isinstance(head, CrfHead) and suits(head.linear.out_channels, bounded_inputs):
-        head.add_module("linear", Int8Linear(head.linear))
+        network.add_module("head", Int8CrfHead(head))
     return network
 
 
