@@ -50,8 +50,8 @@ def write_events(
             for path, text in zip(files[name], texts, strict=True):
                 note_as_written(path, text.encode())  # first, so that a killed command can be run again
                 write_bytes(path, text.encode())
-    events = sum(map(len, found.values()))
-    note(f"Wrote {amount_of(events, 'events')} of {amount_of(len(found), 'recordings')} to {out}")
+    count = sum(map(len, found.values()))
+    note(f"Wrote {amount_of(count, 'events')} of {amount_of(len(found), 'recordings')} to {out}")
 
 
 def _claim_label_files(folder: Path, inputs: Sequence[str], rate: int) -> dict[str, list[Path]]:

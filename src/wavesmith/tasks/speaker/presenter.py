@@ -61,6 +61,7 @@ def text(metrics: dict[str, Any]) -> str:
         {
             "EER": share_with_interval(metrics["eer"], metrics["eer_interval"]),
             "minDCF": f"{metrics['min_dcf']:.3f}  (95% interval {low:.3f} to {high:.3f})",
+            "": "The equal error rate, and the minimum detection cost. Lower is better.",
             "Trials": f"{metrics['trials']:,}, of which {metrics['target_trials']:,} target",
             "Speakers": f"{metrics['speakers']:,}",
         }
