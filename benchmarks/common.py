@@ -41,6 +41,11 @@ def records(run: Path) -> list[dict]:
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+def last_weights(run: Path) -> dict[str, torch.Tensor]:
+    """The objective's, after the last step. A run's model is that of its best validation."""
+    return torch.load(max((run / "checkpoints").glob("step-*.pt")), weights_only=True)["objective"]
+
+
 def allow_speechbrain() -> None:
     """torchaudio's compiled libraries do not load beside a CPU torch, and the peer's networks do not use them."""
     stand_in = types.ModuleType("torchaudio")

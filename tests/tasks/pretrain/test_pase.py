@@ -16,8 +16,8 @@ from wavesmith.augment.distortion_settings import Distortions
 from wavesmith.augment.effects import add_noise, apply_filters, at_level_of, clip_peaks, drop_loud_spans
 from wavesmith.data.corpus import load_corpus
 from wavesmith.nn.encoders.pase import PaseSettings, SincFilters, linear_recurrence
-from wavesmith.tasks.pretrain.worker_settings import FeatureWorker, OrderWorker
-from wavesmith.tasks.pretrain.workers import FeatureRegressor, SequenceOrder
+from wavesmith.tasks.pretrain.worker_settings import FeatureWorker, InfoMaxWorker, OrderWorker
+from wavesmith.tasks.pretrain.workers import FeatureRegressor, SequenceOrder, build_worker
 
 RANDOM = np.random.default_rng(0)
 SPEECH = Voice.draw(RANDOM).speak(1, RANDOM).astype(np.float32)
@@ -110,6 +110,42 @@ def test_targets_are_standardised_over_all_frames_and_given_in_context():
     deviation, mean = torch.std_mean(target[..., 3], (0, 1), correction=0)
     assert mean.abs().max() < 1e-3 and (deviation - 1).abs().max() < 1e-3
     assert target[:, 10, :, 0].equal(target[:, 7, :, 3]) and not target[:, 0, :, :3].any()
+
+
+@pytest.mark.parametrize(("kind", "both_ways"), [("local", False), ("global", True)])
+def test_the_cosine_worker_matches_pairs_scored_one_by_one(kind, both_ways):
+    torch.manual_seed(0)
+    worker = build_worker(InfoMaxWorker(kind=kind, both_ways=both_ways, compare="cosine"), 5, 160)
+    streams = torch.randn(3, 4, 6, 5)
+    pooled = streams.mean(2, True) if kind == "global" else streams
+    anchors, positives, negatives = (worker.network(stream).detach() for stream in pooled)
+    losses = []
+    wins = []
+    for own, related in [(anchors, positives), (positives, anchors)][: 1 + both_ways]:
+        for row, frame in np.ndindex(own.shape[:2]):
+            cosines = [F.cosine_similarity(own[row, frame], other[frame], 0) for other in (*related, *negatives)]
+            losses.append(-(torch.stack(cosines) / 0.2).softmax(0)[row].log())
+            wins.append(cosines[row] > cosines[4 + row])
+    loss, accuracy = worker(*streams)
+    assert (loss.item(), accuracy.item()) == pytest.approx((np.mean(losses), np.mean(wins)), rel=1e-5)
+
+
+@pytest.mark.parametrize("compare", ["joined", "cosine"])
+def test_an_info_max_worker_learns_what_related_chunks_share_and_nothing_from_silence(compare):
+    torch.manual_seed(0)
+    worker = build_worker(InfoMaxWorker(kind="local", hidden=32, compare=compare), 4, 160)
+    optimiser = torch.optim.Adam(worker.parameters(), 0.01)
+
+    def streams(count):
+        voices = torch.randn(2, count, 1, 4)[[0, 0, 1]]
+        return voices + torch.randn(3, count, 5, 4) * torch.tensor([0.1, 0.1, 3, 3])
+
+    for _ in range(100):
+        optimiser.zero_grad()
+        worker(*streams(32)).loss.backward()
+        optimiser.step()
+    assert worker(*streams(200)).accuracy > 0.75
+    assert worker(*torch.zeros(3, 1, 1, 4)).accuracy == 0.5
 
 
 def test_order_examples_lie_on_the_right_side_and_far_enough():

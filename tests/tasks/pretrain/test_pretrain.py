@@ -127,6 +127,15 @@ def test_positives_share_a_name_negatives_do_not_and_kin_are_held_out_together(v
     assert np.concatenate([head.samples(0), tail.samples(0)]).tolist() == corpus.samples(0).tolist()
 
 
+def test_a_run_shows_its_info_max_workers_accuracy_beside_chance(cli, voices, tmp_path):
+    flags = set_flags({"batch.size": 2, "data.validation_chunks": 2})
+    code, output, error = cli(
+        "train", "pretrain", voices, "--out", tmp_path, "--preset=pase-small", "--steps=1", *flags
+    )
+    assert code == 0, error
+    assert [line.split()[0] for line in output.splitlines() if "chance is 50%" in line] == ["cmi", "mi"]
+
+
 def test_pases_own_files_train_on_several_corpora(cli, voices, words, tmp_path):
     names = [recording.id for recording in load_corpus(voices).recordings]
     np.save(tmp_path / "room.npy", np.array([0.2, 1, 0.5]))

@@ -14,7 +14,7 @@ from wavesmith.nn.networks import FrameNetwork
 from wavesmith.tasks.pretrain.attention import ChannelAttention
 from wavesmith.tasks.pretrain.backprop import Weigher, gated
 from wavesmith.tasks.pretrain.settings import PretrainSettings
-from wavesmith.tasks.pretrain.workers import Contrast, Perceptron, Regressor, WorkerNetwork, build_worker
+from wavesmith.tasks.pretrain.workers import Contrast, Judged, Perceptron, Regressor, WorkerNetwork, build_worker
 
 Tensors = dict[str, Tensor]
 
@@ -54,17 +54,23 @@ class PretrainObjective(Objective):
         is_gated = self.training and self.settings.backprop.mode != "base"
 
         losses = {}
+        accuracies = {}
         for index, (name, worker) in enumerate(self.by_name.items()):
             streams = [encoded[stream] for stream in worker.streams]
             streams = [gated(stream, openings[index]) for stream in streams] if is_gated else streams
             if self.attention:
                 mask = self.attention[index](streams[0])
                 streams = [stream * mask for stream in streams]
-            losses[name] = worker(*streams, *([targets[name]] if name in targets else []))
+            outcome = worker(*streams, *([targets[name]] if name in targets else []))
+            if isinstance(outcome, Judged):
+                losses[name], accuracies[f"accuracy_{name}"] = outcome
+            else:
+                losses[name] = outcome
         weighted = [self.settings.workers[name].weight * loss for name, loss in losses.items()]
         if is_gated:
             openings.copy_(self.weigher(weighted, chosen, self.model.encoder))
-        return {"loss": torch.stack(weighted).sum()} | {f"loss_{name}": loss for name, loss in losses.items()}
+        each = {f"loss_{name}": loss for name, loss in losses.items()}
+        return {"loss": torch.stack(weighted).sum()} | each | accuracies
 
     @torch.no_grad()
     @torch.autocast("cpu", enabled=False)

@@ -58,16 +58,20 @@ def panels(history: History, audio: bool) -> list[Panel]:
 
 def text(metrics: dict[str, Any]) -> str:
     if "controls" not in metrics:
-        workers = {name.removeprefix("loss_"): loss for name, loss in metrics.items() if name.startswith("loss_")}
-        return aligned(
-            {"Loss": f"{metrics['loss']:.4f}"} | {f"  {name}": f"{loss:.4f}" for name, loss in workers.items()}
-        )
+        names = [name.removeprefix("loss_") for name in metrics if name.startswith("loss_")]
+        return aligned({"Loss": f"{metrics['loss']:.4f}"} | {f"  {name}": _outcome(metrics, name) for name in names})
     rows = {
         name: share_with_interval(probe["accuracy"], probe["accuracy_interval"])
         for name, probe in _probes(metrics).items()
     }
     method = "cross-validated on" if metrics["cross_validated"] else "on"
     return f"Accuracy of a linear probe, {method} {metrics['recordings']:,} recordings:\n{aligned(rows)}"
+
+
+def _outcome(metrics: dict[str, Any], worker: str) -> str:
+    loss = f"{metrics[f'loss_{worker}']:.4f}"
+    accuracy = metrics.get(f"accuracy_{worker}")
+    return loss if accuracy is None else f"{loss}  ({accuracy:.1%} right, where chance is 50%)"
 
 
 def _probes(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:

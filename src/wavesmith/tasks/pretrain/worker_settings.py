@@ -76,6 +76,9 @@ class InfoMaxWorker(_FrameWorker):
     """Tells a related chunk from an unrelated one: frame by frame (local), or by their means (global)."""
     both_ways: bool = False
     """Whether the related chunk serves as an anchor too."""
+    compare: Literal["joined", "cosine"] = "joined"
+    """How two chunks are compared. joined is as published: a perceptron reads the pair side by side. cosine projects
+    each alone, and picks the related chunk from the whole batch by cosine, which suits short runs."""
 
 
 class OrderWorker(_FrameWorker):

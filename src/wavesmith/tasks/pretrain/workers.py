@@ -1,8 +1,11 @@
-"""The workers. Each takes encoded streams, (batch, frames, size), and the clean chunks, and returns its loss."""
+"""The workers. Each takes encoded streams, (batch, frames, size), and the clean chunks, and returns its loss.
+
+One that tells true pairs from false ones returns its accuracy too.
+"""
 
 from abc import abstractmethod
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -25,6 +28,8 @@ from wavesmith.tasks.pretrain.worker_settings import (
 _LOSSES = {"mse": F.mse_loss, "l1": F.l1_loss, "smooth_l1": F.smooth_l1_loss}
 _GAMMATONE_LOW_HZ = 500
 _MFCC_BANDS = 128
+_COMPARED_SIZE = 64
+_TEMPERATURE = 0.2
 
 
 class Perceptron(nn.Module):
@@ -44,6 +49,12 @@ class Perceptron(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.hidden(F.dropout1d(x, self.time_dropout, self.training))).float()
+
+
+class Judged(NamedTuple):
+    loss: Tensor
+    accuracy: Tensor
+    """How often a true pair scores above its false one. Chance is a half."""
 
 
 class WorkerNetwork(nn.Module):
@@ -134,14 +145,39 @@ class InfoMax(WorkerNetwork):
         self.settings = settings
         self.network = Perceptron(2 * inputs, 1, settings)
 
-    def forward(self, *streams: Tensor) -> Tensor:
+    def forward(self, *streams: Tensor) -> Judged:
         anchors, positives, negatives = (s.mean(1, True) if self.settings.kind == "global" else s for s in streams)
         if self.settings.both_ways:
             swapped = torch.cat([positives, anchors])
             anchors = torch.cat([anchors, positives])
             positives = swapped
             negatives = negatives.repeat(2, 1, 1)
-        return _told_apart(self.network, torch.cat([anchors, positives], 2), torch.cat([anchors, negatives], 2))
+        pairs = torch.cat([torch.cat([anchors, positives], 2), torch.cat([anchors, negatives], 2)])
+        return _judged(*self.network(pairs).chunk(2))
+
+
+class CosineInfoMax(WorkerNetwork):
+    """InfoNCE (arXiv 1807.03748): each anchor frame picks its related chunk's from those of the whole batch.
+
+    Neither side of a pair says alone whether it is true, so a perceptron on joined frames starts on a plateau.
+    A cosine compares the sides from the first step.
+    """
+
+    streams = InfoMax.streams
+
+    def __init__(self, settings: InfoMaxWorker, inputs: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.network = Perceptron(inputs, _COMPARED_SIZE, settings)
+
+    def forward(self, *streams: Tensor) -> Judged:
+        frames = torch.cat(streams)
+        frames = frames.mean(1, True) if self.settings.kind == "global" else frames
+        anchors, positives, negatives = F.normalize(self.network(frames), dim=2).chunk(3)
+        if self.settings.both_ways:
+            both = zip(_picked(anchors, positives, negatives), _picked(positives, anchors, negatives), strict=True)
+            return Judged(*((one + other) / 2 for one, other in both))
+        return _picked(anchors, positives, negatives)
 
 
 class SequenceOrder(WorkerNetwork):
@@ -150,7 +186,7 @@ class SequenceOrder(WorkerNetwork):
         self.settings = settings
         self.network = Perceptron((1 + settings.frames) * inputs, 1, settings)
 
-    def forward(self, anchors: Tensor) -> Tensor:
+    def forward(self, anchors: Tensor) -> Judged:
         (count, length, _) = anchors.shape
         gap = self.settings.gap
         frames = self.settings.frames
@@ -164,12 +200,25 @@ class SequenceOrder(WorkerNetwork):
             anchors.take_along_dim(torch.cat([centre, others], 1)[:, :, None], 1).view(count, 1, -1)
             for others in (later, earlier)
         )
-        return _told_apart(self.network, follows, precedes)
+        return _judged(*self.network(torch.cat([follows, precedes])).chunk(2))
 
 
-def _told_apart(network: nn.Module, true: Tensor, false: Tensor) -> Tensor:
-    for_true, for_false = network(torch.cat([true, false])).chunk(2)
-    return (F.softplus(-for_true) + F.softplus(for_false)).mean() / 2
+def _accuracy(for_true: Tensor, for_false: Tensor) -> Tensor:
+    return ((for_true - for_false).detach().sign().mean() + 1) / 2  # a tie counts as half
+
+
+def _judged(for_true: Tensor, for_false: Tensor) -> Judged:
+    """From the logits of the true pairs and of the false ones."""
+    return Judged((F.softplus(-for_true) + F.softplus(for_false)).mean() / 2, _accuracy(for_true, for_false))
+
+
+def _picked(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Judged:
+    """From unit vectors, each (batch, frames, size)."""
+    with torch.autocast(anchors.device.type, enabled=False):
+        logits = torch.einsum("ats,cts->tac", anchors, torch.cat([positives, negatives])) / _TEMPERATURE
+    for_true = logits.diagonal(0, 1, 2)
+    for_false = logits.diagonal(len(anchors), 1, 2)
+    return Judged((logits.logsumexp(2) - for_true).mean(), _accuracy(for_true, for_false))
 
 
 class Contrast(WorkerNetwork):
@@ -205,6 +254,8 @@ def build_worker(settings: Worker, inputs: int, hop: int) -> WorkerNetwork:
             return FeatureRegressor(settings, inputs, hop)
         case WaveformWorker():
             return WaveformDecoder(settings, inputs)
+        case InfoMaxWorker(compare="cosine"):
+            return CosineInfoMax(settings, inputs)
         case InfoMaxWorker():
             return InfoMax(settings, inputs)
         case OrderWorker():
