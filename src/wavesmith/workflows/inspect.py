@@ -19,6 +19,7 @@ from wavesmith.workflows import corpora
 from wavesmith.workflows.released import locate
 
 _WEIGHT_SUFFIXES = {".bin", ".ckpt", ".onnx", ".pdparams", ".pt", ".pth", ".safetensors", ".tar", ".tensor"}
+_SEQUENCE_SUFFIXES = {".bam", ".cram", ".fa", ".fasta", ".fastq", ".fq", ".sam"}
 
 
 def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
@@ -31,6 +32,8 @@ def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
         describe = describe_reads
     elif _is_weights(path):
         describe = _describe_foreign_model
+    elif path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in _SEQUENCE_SUFFIXES:
+        raise WavesmithError(f"{path}: holds sequences, not signal. Give the reads: POD5, FAST5, SLOW5 or BLOW5 files.")
     else:
         try:
             return dict(corpora.inspect(path, options))

@@ -271,3 +271,5 @@ def test_inspect_describes_reads(cli, write_pod5, tmp_path):
     assert "000000000003" in found["warnings"][0] and "differ in chemistry" in found["warnings"][1]
     assert "R10.4.1 DNA at 5,000 Hz (FLO-MIN114, SQK-NBD114-24): 4" in cli("inspect", tmp_path)[1]
     assert cli("inspect", tmp_path / "c.pod5")[0] == cli("inspect", tmp_path, "--label-column=x")[0] == 2
+    (tmp_path / "calls.fastq.gz").touch()
+    assert "holds sequences, not signal" in cli("inspect", tmp_path / "calls.fastq.gz")[2]
