@@ -12,6 +12,6 @@ def test_the_released_surface_is_still_there(tmp_path):
     lost = {line for line in RELEASED - present if not line.startswith("required ")}
     assert not lost
 
-    released_names = {line.split()[1] for line in RELEASED if line.startswith(("function ", "command "))}
-    newly_required = {line for line in present - RELEASED if line.startswith("required ")}
-    assert not {line for line in newly_required if line.split()[1] in released_names}
+    for _, name, argument in (line.split() for line in present - RELEASED if line.startswith("required ")):
+        kind = "command" if argument.startswith(("-", "positional")) else "function"  # both may have one name
+        assert f"{kind} {name}" not in RELEASED, (name, argument)
