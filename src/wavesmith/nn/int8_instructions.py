@@ -1,5 +1,6 @@
 """A product of bytes for compiled code, in AVX-512's VNNI or in AVX2. int8_product.py lays out the weights."""
 
+from collections.abc import Callable
 from typing import Any
 
 from wavesmith.errors import require_extra
@@ -22,6 +23,7 @@ VNNI_LANES = 32
 _AVX2_ROWS = 4  # more would not fit its 16 registers
 _WORD = ir.IntType(32)
 _INDEX = ir.IntType(64)
+_instruction: Callable[[Any], Any] = intrinsic  # its callers pass no typing context
 
 
 def instruction_sets() -> list[str]:
@@ -31,7 +33,7 @@ def instruction_sets() -> list[str]:
     return [name for name in ("avx512vnni", "avx2") if f"+{name}" in enabled]
 
 
-@intrinsic
+@_instruction
 def multiply(typing_context: Any, inputs: Any, packed: Any, sums: Any) -> Any:
     """(ROWS, inputs) of uint8, times a packed matrix, into (ROWS, outputs) of int32. The layout picks the code."""
     emit = _Product.with_vnni if packed.ndim == 3 else _Product.with_avx2
