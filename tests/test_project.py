@@ -110,7 +110,8 @@ def test_opening_a_model_imports_no_training_code(name):
 def test_the_requirements_for_exports_name_what_their_modules_import():
     """scripts/check_install.sh is the whole check, and takes minutes."""
     used = [f"wavesmith.tasks.{task}.model" for task in ("speaker", "classifier", "detector")]
-    command = [sys.executable, "-c", f"import sys, wavesmith.serving.app, {', '.join(used)}; print(*sys.modules)"]
+    used += ["wavesmith.serving.app", "wavesmith.reports.robustness"]
+    command = [sys.executable, "-c", f"import sys, {', '.join(used)}; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     paths = [path for parts, path in modules().items() if ".".join(("wavesmith", *parts)) in loaded]
     lines = "\n".join(path.read_text() for path in paths)
