@@ -117,7 +117,8 @@ def test_the_requirements_for_exports_name_what_their_modules_import():
     lines = "\n".join(path.read_text() for path in paths)
     imported = set(re.findall(r"^(?:from|import) (\w+)", lines, re.MULTILINE)) - sys.stdlib_module_names
     listed = re.findall(r"^\w+", (ROOT / "requirements-exported.txt").read_text(), re.MULTILINE)
-    assert "numpy" in imported and imported <= {*listed, "wavesmith", "starlette"}  # FastAPI brings the last
+    brought_by_those = ["markupsafe", "starlette"]
+    assert "numpy" in imported and imported <= {"wavesmith", *listed, *brought_by_those}
 
 
 def test_the_demo_says_synthetic_and_what_to_run_next(cli, tmp_path, monkeypatch):
