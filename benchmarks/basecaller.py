@@ -1,4 +1,4 @@
-"""Basecaller benchmarks. DATA holds train/, and reads/ with its reference.fasta. Run them on idle cores."""
+"""Basecaller benchmarks, for idle cores. DATA is the data set r10 for `moves` and `fine_tune`, else nanopore."""
 
 import argparse
 import re
@@ -6,6 +6,7 @@ import runpy
 import shlex
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -25,6 +26,7 @@ from wavesmith.tasks.registry import find_task
 
 FIGURES = ("median_identity", "mean_identity", "aligned", "identity_by_quality")
 PEER_READS = 12
+SHORT_READ_SAMPLES = 5000
 
 
 def accuracy(options: argparse.Namespace, scratch: Path) -> None:
@@ -37,6 +39,43 @@ def accuracy(options: argparse.Namespace, scratch: Path) -> None:
     called, _ = wavesmith("basecall", run, reads, "--out", scratch / "calls.fastq")
     speed = called["samples"] / called["seconds"]
     report(**{name: tested[name] for name in FIGURES}, steps=trained["steps"], peak_gb=peak_gb, samples_a_second=speed)
+    cut = scratch / "cut"
+    cut.mkdir()
+    for read in stream_reads(find_read_files([reads]), print):
+        write_fast5(cut, replace(read, raw=read.raw[:SHORT_READ_SAMPLES]))
+    for name, folder in (("whole", reads), ("cut", cut)):
+        tested, _ = wavesmith("evaluate", run, folder, "--reference", reads / "reference.fasta")
+        report(which=name, reads=tested["reads"], aligned=round(tested["aligned"] * tested["reads"]))
+
+
+def moves(options: argparse.Namespace, scratch: Path) -> None:
+    """`fast` from scratch, on the labels that another basecaller's move tables give."""
+    data = options.data
+    run = options.out or scratch / "run"
+    wavesmith("label", data / "calls.bam", data / "train.pod5", "--out", scratch / "chunks")
+    trained, peak_gb = wavesmith("train", "basecaller", scratch / "chunks", "--out", run, "--minutes", options.minutes)
+    tested, _ = wavesmith("evaluate", run, data / "test.pod5", "--reference", data / "reference.fasta")
+    figures = {name: tested[name] for name in (*FIGURES, "median_identity_interval", "reads")}
+    report(**figures, steps=trained["steps"], peak_gb=peak_gb)
+
+
+def fine_tune(options: argparse.Namespace, scratch: Path) -> None:
+    """What a good model loses by training on its own calls, from which it has nothing to learn."""
+    data = options.data / "5khz"
+    reads = data / "unlabelled/zymo.pod5"
+    model = scratch / "model"
+    run = options.out or scratch / "run"
+    wavesmith("import", options.weights, "--out", model)
+    wavesmith("basecall", model, reads, "--out", scratch / "calls.bam")
+    wavesmith("label", scratch / "calls.bam", reads, "--scale-for", model, "--out", scratch / "chunks")
+    trained, peak_gb = wavesmith(
+        "train", "basecaller", scratch / "chunks", "--init", model, "--out", run, "--minutes", options.minutes
+    )
+    before, after = (
+        wavesmith("evaluate", folder, data / "test.pod5", "--reference", data / "reference.fasta")[0]["mean_identity"]
+        for folder in (model, run)
+    )
+    report(before=before, after=after, steps=trained["steps"], best_step=trained["best_step"], peak_gb=peak_gb)
 
 
 def write_fast5(folder: Path, read: Read) -> None:
@@ -99,11 +138,11 @@ def loss(options: argparse.Namespace, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("accuracy", "bonito", "loss"))
+    parser.add_argument("what", choices=("accuracy", "moves", "fine_tune", "bonito", "loss"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--batch", type=int, default=8)
-    parser.add_argument("--weights", type=Path, help="the folder dna_r9.4.1 of ont-bonito 0.2.3")
+    parser.add_argument("--weights", type=Path, help="ont-bonito 0.2.3's dna_r9.4.1; for fine_tune, a Dorado model")
     parser.add_argument("--peer", default="bonito", help="the command that runs it")
     parser.add_argument("--out", type=Path, help="keep the run in this new folder")
     arguments = parser.parse_args()
