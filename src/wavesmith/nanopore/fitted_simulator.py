@@ -1,15 +1,27 @@
 """Synthetic chunks of new sequence, with the levels, dwells and noise of the user's own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wavesmith.nanopore.level_table import LevelTable
-from wavesmith.nanopore.pore_model import CONTEXT, fit_pore_model, residuals
+from wavesmith.nanopore.pore_model import CONTEXT, fit_pore_model, kmers, residuals
 
 _LEVEL_BINS = 8
 _JUMP_BINS = 9
 _PIECE_BASES = 6
 """New sequence is made of pieces of the labels: long enough to keep their composition, too short to recall them."""
 _SPARE_BASES = 1.25
+HINT_BASES = 12
+_FIRST_HINT_BASE = -7
+
+
+class SyntheticChunks(NamedTuple):
+    signals: np.ndarray
+    """In the units of the real ones."""
+    labels: list[np.ndarray]
+    hints: np.ndarray
+    """For each sample, the number of the k-mer of `HINT_BASES` that lies in and around the pore."""
 
 
 class FittedSimulator:
@@ -33,8 +45,7 @@ class FittedSimulator:
         self._first_donor = np.searchsorted(kinds[order], np.arange(_LEVEL_BINS * _JUMP_BINS**2 + 1))
         self._mean_dwell = float(real.dwells[donors].mean())
 
-    def chunks(self, count: int, samples: int, random: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Signals, in the units of the real ones, and their labels."""
+    def chunks(self, count: int, samples: int, random: np.random.Generator) -> SyntheticChunks:
         wanted = count * samples
         bases = self._sequence(round(_SPARE_BASES * wanted / self._mean_dwell) + 4 * CONTEXT, random)
         levels = self.model.levels(bases)
@@ -47,7 +58,8 @@ class FittedSimulator:
         gains = random.choice(self._real.gains, count)
         signals = (levels[places] + noise).reshape(count, samples) * gains[:, :1] + gains[:, 1:]
         labels = [bases[row[np.diff(row, prepend=-1) != 0]] for row in places.reshape(count, samples)]
-        return signals.astype(np.float32), labels
+        hints = kmers(bases, (_FIRST_HINT_BASE, HINT_BASES))[places].reshape(count, samples)
+        return SyntheticChunks(signals.astype(np.float32), labels, hints)
 
     def _sequence(self, length: int, random: np.random.Generator) -> np.ndarray:
         starts = random.integers(len(self._real.bases) - _PIECE_BASES, size=length // _PIECE_BASES + 1)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from wavesmith.nanopore.level_table import LevelTable
-from wavesmith.nanopore.resquiggle import base_starts
+from wavesmith.nanopore.resquiggle import base_starts, redrawn_starts
 
 Window = tuple[int, int]
 """A k-mer's first base, counted from the base in the pore, and its k."""
@@ -77,7 +77,7 @@ def fit_pore_model(
     noise = 0.6 * float(signals.std())
     for windows, share in _ROUNDS:
         every = max(1, min(round(1 / share), len(signals) // _LEAST_CHUNKS_A_ROUND))
-        aligned = _align(signals[::every], labels[::every], model, noise)
+        aligned = _align(signals[::every], labels[::every], model, noise, is_typical=windows in (_TRIPLES, _WIDE))
         start = _from_table(aligned, table) if table and share == 1 else PoreModel({})
         model = _fitted(aligned, windows, start)
         noise = max(1.25 * float(np.abs(residuals(model, aligned)).mean()), 1e-3)
@@ -103,7 +103,11 @@ def _by_composition(signals: np.ndarray, labels: list[np.ndarray]) -> PoreModel:
     return PoreModel({(0, 1): signals.mean() + 0.8 * signals.std() * standard})
 
 
-def _align(signals: np.ndarray, labels: list[np.ndarray], model: PoreModel, noise: float) -> AlignedChunks:
+def _align(
+    signals: np.ndarray, labels: list[np.ndarray], model: PoreModel, noise: float, is_typical: bool
+) -> AlignedChunks:
+    """By the likeliest path, or by a typical one."""
+    random = np.random.default_rng(0)
     bases = np.concatenate(labels)
     all_levels = np.split(model.levels(bases), np.cumsum([len(label) for label in labels])[:-1])
     corrected = []
@@ -111,7 +115,8 @@ def _align(signals: np.ndarray, labels: list[np.ndarray], model: PoreModel, nois
     gains = []
     inner = []
     for signal, levels in zip(signals, all_levels, strict=True):
-        dwells = np.diff(base_starts(signal, levels, noise))
+        starts = base_starts(signal, levels, noise)
+        dwells = np.diff(redrawn_starts(signal, levels, noise, starts, random) if is_typical else starts)
         expected = np.repeat(levels, dwells)
         factor = np.clip(np.cov(expected, signal)[0, 1] / max(expected.var(), 1e-9), 0.5, 2)
         offset = signal.mean() - factor * expected.mean()

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from wavesmith.nanopore.kernels import compiled, f32
+from wavesmith.nanopore.kernels import compiled, f32, inlined
 
 _LEAST_BAND_BASES = 24
 _BASES_A_BAND_BASE = 6
 _NEVER = 1e30
 _BRIEF_SHARE = 0.04
 """Of bases that last one sample, and again of those that last two."""
+_DWELL_SHAPE = 3
+"""Of the gamma distribution that dwells are taken to follow: the motor needs several steps to move one base."""
+_SWEEPS = 4
 
 
 def base_starts(signal: np.ndarray, levels: np.ndarray, noise: float) -> np.ndarray:
@@ -16,6 +19,48 @@ def base_starts(signal: np.ndarray, levels: np.ndarray, noise: float) -> np.ndar
     reach = _LEAST_BAND_BASES + len(levels) // _BASES_A_BAND_BASE
     starts: np.ndarray = _viterbi((signal / noise).astype(f32), (levels / noise).astype(f32), reach)
     return starts
+
+
+def redrawn_starts(
+    signal: np.ndarray, levels: np.ndarray, noise: float, starts: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """A typical path near the likeliest. Between two like levels, the likeliest gives one base nearly all the samples,
+    and a simulator would copy those dwells."""
+    scaled = ((signal / noise).astype(f32), (levels / noise).astype(f32))
+    starts = starts.copy()
+    for _ in range(_SWEEPS):
+        _gibbs_sweep(*scaled, starts, random.random(len(levels)))
+    return starts
+
+
+@inlined
+def _misfit(sample: np.float32, level: np.float32) -> np.float32:
+    error = abs(sample - level)
+    return min(f32(0.5) * error * error, f32(0.5) + error)  # spikes must not bend the path
+
+
+@compiled
+def _gibbs_sweep(signal: np.ndarray, levels: np.ndarray, starts: np.ndarray, uniforms: np.ndarray) -> None:
+    """Each start in turn is drawn from its probabilities between the two beside it."""
+    costs = np.empty(len(signal))
+    totals = np.empty(len(signal))
+    for base in range(1, len(levels)):
+        before = starts[base - 1]
+        after = starts[base + 1]
+        cost = 0.0
+        least = np.inf
+        for time in range(before + 1, after):
+            cost += _misfit(signal[time - 1], levels[base - 1]) - _misfit(signal[time - 1], levels[base])
+            costs[time] = cost
+            least = min(least, cost)
+        total = 0.0
+        for time in range(before + 1, after):
+            total += np.exp(least - costs[time]) * float((time - before) * (after - time)) ** (_DWELL_SHAPE - 1)
+            totals[time] = total
+        time = before + 1
+        while time + 1 < after and totals[time] < total * uniforms[base]:
+            time += 1
+        starts[base] = time
 
 
 @compiled
@@ -60,8 +105,7 @@ def _advance(
     """One sample, for a band of bases. Times are floats, and no step branches, so that the loop vectorises."""
     first, second, rest, rest_since = states
     for base in range(len(levels)):
-        error = abs(sample - levels[base])
-        cost = min(f32(0.5) * error * error, f32(0.5) + error)  # spikes must not bend the path
+        cost = _misfit(sample, levels[base])
         earlier = rest_since[base]
         began = time - f32(2) if second[base] < rest[base] else earlier
         one = entering[base] + cost

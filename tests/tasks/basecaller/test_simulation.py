@@ -15,7 +15,7 @@ from wavesmith.nanopore.fitted_simulator import FittedSimulator
 from wavesmith.nanopore.kmer_sketch import share_within, sketch
 from wavesmith.nanopore.level_table import read_level_table
 from wavesmith.nanopore.pore_model import fit_pore_model, kmers
-from wavesmith.nanopore.resquiggle import base_starts
+from wavesmith.nanopore.resquiggle import base_starts, redrawn_starts
 from wavesmith.nanopore.simulate import generate_levels
 from wavesmith.nanopore.training_folder import open_chunks
 
@@ -48,11 +48,23 @@ def test_the_alignment_of_current_is_the_cheapest_of_all(seed, bases, spare):
     assert cost(base_starts(signal, levels, 1.0)) == pytest.approx(least, abs=1e-3)
 
 
+def test_redrawn_alignments_follow_their_probabilities():
+    random = np.random.default_rng(0)
+    levels = np.array([0.0, 0.8, -0.5])
+    signal = np.repeat(levels, 3) + random.normal(0, 1, 9)
+    paths = [(0, *cut, 9) for cut in itertools.combinations(range(1, 9), 2)]
+    errors = np.abs([signal - np.repeat(levels, np.diff(path)) for path in paths])
+    weights = np.exp(-np.minimum(errors**2 / 2, errors + 0.5).sum(1)) * np.diff(paths).prod(1) ** 2
+    start = base_starts(signal, levels, 1.0)
+    drawn = [tuple(redrawn_starts(signal, levels, 1.0, start, random)) for _ in range(4000)]
+    assert [drawn.count(path) / len(drawn) for path in paths] == pytest.approx(weights / weights.sum(), abs=0.02)
+
+
 def test_a_simulator_learns_the_levels_dwell_and_noise_of_its_chunks(chunks):
     signals, labels = loaded(chunks, 150)
     simulator = FittedSimulator(signals, labels)
     assert agreement(simulator.model, generate_levels()) > 0.98
-    made, made_labels = simulator.chunks(60, signals.shape[1], np.random.default_rng(0))
+    made, made_labels, _ = simulator.chunks(60, signals.shape[1], np.random.default_rng(0))
     assert np.mean(list(map(len, made_labels))) == pytest.approx(np.mean(list(map(len, labels))), rel=0.04)
     steps = [np.quantile(np.abs(np.diff(rows)), [0.25, 0.5, 0.95]) for rows in (made, signals)]
     assert steps[0] == pytest.approx(steps[1], rel=0.15)

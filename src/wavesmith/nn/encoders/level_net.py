@@ -1,4 +1,4 @@
-"""A small convolutional encoder of nanopore current, shaped to learn soon."""
+"""A small encoder of nanopore current, shaped to learn soon."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from wavesmith.nn.encoders.base import EncoderSettings, FrameEncoder, Frames
 from wavesmith.nn.frontends.base import InputKind
-from wavesmith.nn.layers import NormedConv, TimeConv
+from wavesmith.nn.layers import ChannelNorm, NormedConv, TimeConv
 from wavesmith.settings import AUTO, Auto
 
 
@@ -21,6 +21,8 @@ class LevelNetSettings(EncoderSettings):
     """The width of each block."""
     blocks: Annotated[int, Field(ge=0, le=64)] | Auto = AUTO
     """The number of residual blocks."""
+    lstms: int = Field(0, ge=0, le=16)
+    """How many residual LSTM layers follow the convolutions, in alternating directions."""
     samples_a_frame: Annotated[int, Field(ge=1, le=32)] | Auto = AUTO
     """The samples of current in one frame. auto gives a base nearly two frames."""
     waves: int = Field(4, ge=0, le=16)
@@ -47,6 +49,20 @@ class Block(nn.Module):
         return x + F.silu(self.conv(x))
 
 
+class LstmBlock(nn.Module):
+    """A base lasts from one sample to hundreds, which a state follows better than a fixed window does."""
+
+    def __init__(self, channels: int, reverse: bool) -> None:
+        super().__init__()
+        self.reverse = reverse
+        self.norm = ChannelNorm(channels)
+        self.lstm = nn.LSTM(channels, channels, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.norm(x)
+        return x + (self.lstm(normed.flip(1))[0].flip(1) if self.reverse else self.lstm(normed)[0])
+
+
 class LevelNet(FrameEncoder):
     frequencies: Tensor
 
@@ -57,6 +73,7 @@ class LevelNet(FrameEncoder):
         self.register_buffer("frequencies", torch.arange(1.0, settings.waves + 1), persistent=False)
         self.stem = NormedConv(TimeConv(1 + 2 * settings.waves, channels, 2 * stride + 1, stride=stride, bias=False))
         self.blocks = nn.Sequential(*(Block(channels, 2 ** (index % 3)) for index in range(int(settings.blocks))))
+        self.blocks.extend(LstmBlock(channels, reverse=index % 2 == 0) for index in range(settings.lstms))
 
     def forward(self, signal: Tensor, lengths: Tensor | None = None) -> Frames:
         angles = signal * self.frequencies

@@ -27,7 +27,10 @@ class BasecallerNetwork(nn.Module):
         self.head = settings.head.build(settings.encoder.frame_size)
 
     def forward(self, signals: Tensor, lengths: None = None) -> Tensor:
+        return self.head(self.encode(signals))
+
+    def encode(self, signals: Tensor) -> Tensor:
         if self.spike_limit:
             signals = signals.clamp(-self.spike_limit, self.spike_limit)
-        frames, _ = self.encoder(signals[:, :, None])
-        return self.head(frames)
+        frames: Tensor = self.encoder(signals[:, :, None])[0]
+        return frames

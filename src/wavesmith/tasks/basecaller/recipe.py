@@ -17,7 +17,7 @@ from wavesmith.settings import as_table
 from wavesmith.tasks.basecaller.bonito_log import update_training_csv
 from wavesmith.tasks.basecaller.decoding import Decoder, calibrated, fit_qualities, quality_bands
 from wavesmith.tasks.basecaller.evaluation import accuracy_metrics
-from wavesmith.tasks.basecaller.objective import BasecallerObjective
+from wavesmith.tasks.basecaller.objective import NO_HINT, BasecallerObjective
 from wavesmith.tasks.basecaller.overlap import SEEN_KMERS, overlap_warnings, seen_kmers
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
 from wavesmith.tasks.basecaller.simulation import fit_simulator
@@ -64,12 +64,14 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
 
     def batch(self, key: BatchKey) -> Batch:
         random = key.random()
-        signals, rows = self._chunks(key, random)
+        signals, rows, hints = self._chunks(key, random)
         lengths = np.array([len(row) for row in rows])
         labels = np.stack([np.pad(row, (0, lengths.max() - len(row))) for row in rows])
-        if stretch := self.settings.augment.stretch:
-            signals = self._stretched(signals, int(lengths.max()), stretch, random)
+        kept = self._stretched(int(lengths.max()), random)
+        signals = signals[:, kept]
         arrays = {"signals": signals, "labels": labels, "lengths": lengths}
+        if self.objective.hint_weight:
+            arrays["hints"] = hints[:, kept]
         seconds = signals.size / (self.settings.signal.sample_rate or USUAL_SAMPLE_RATE)
         return Batch({name: torch.from_numpy(array) for name, array in arrays.items()}, seconds)
 
@@ -100,8 +102,8 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
             preprocessing, list("ACGT"), {SEEN_KMERS: self.seen_kmers}, {"samples_a_base": samples_a_base}
         )
 
-    def _chunks(self, key: BatchKey, random: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Real chunks in their order, then synthetic ones."""
+    def _chunks(self, key: BatchKey, random: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+        """Signals, labels and hints: of real chunks in their order, then of synthetic ones."""
         size = int(self.settings.batch.size)
         count = len(self.training)
         real_a_batch = size * (1 - float(self.settings.simulate.share))
@@ -113,13 +115,15 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
             rows = [self._order(key.seed, place // count)[place % count] for place in places]
             signals, padded, lengths = self.training.select(np.array(rows)).load()
             labels = [row[:length] for row, length in zip(padded, lengths, strict=True)]
+        hints = np.full(signals.shape, NO_HINT)
         frames = self.training.samples // self.settings.encoder.frame_stride
         while self.simulator and len(labels) < size:
-            more_signals, more_labels = self.simulator.chunks(size - len(labels), self.training.samples, random)
-            fits = self.settings.head.fits(np.array([len(label) for label in more_labels]), frames)
-            signals = np.concatenate([signals, more_signals[fits]])
-            labels += compress(more_labels, fits)
-        return signals, labels
+            more = self.simulator.chunks(size - len(labels), self.training.samples, random)
+            fits = self.settings.head.fits(np.array([len(label) for label in more.labels]), frames)
+            signals = np.concatenate([signals, more.signals[fits]])
+            hints = np.concatenate([hints, more.hints[fits]])
+            labels += compress(more.labels, fits)
+        return signals, labels, hints
 
     def _watch(self, watched: Chunks, step: int) -> Metrics:
         before = self.watched_at_start
@@ -163,11 +167,14 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
             "bases": letters,
         }
 
-    def _stretched(self, signals: np.ndarray, bases: int, most: float, random: np.random.Generator) -> np.ndarray:
-        """Samples are dropped or repeated, not blended, so that the noise keeps its size. Few lengths are used,
-        since each is planned anew by the convolution library."""
-        samples = signals.shape[1]
+    def _stretched(self, bases: int, random: np.random.Generator) -> np.ndarray | slice:
+        """Which samples to take. They are dropped or repeated, not blended, so that the noise keeps its size. Few
+        lengths are used, since each is planned anew by the convolution library."""
+        samples = self.training.samples
+        most = self.settings.augment.stretch
+        if not most:
+            return slice(None)
         length = round(samples * (1 + most * random.integers(-2, 3) / 2))
         if length < min(samples, 1.3 * bases * self.settings.encoder.frame_stride):
-            return signals
-        return signals[:, ((np.arange(length) + random.random()) * samples / length).astype(int)]
+            return slice(None)
+        return ((np.arange(length) + random.random()) * samples / length).astype(int)

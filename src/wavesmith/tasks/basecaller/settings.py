@@ -9,6 +9,8 @@ from wavesmith.settings import AUTO, Auto, Section
 from wavesmith.tasks.basecaller.decoding import CallingSettings
 from wavesmith.tasks.basecaller.network import BasecallerNetworkSettings
 
+_OF_THE_SIMULATOR = ("simulate.levels", "simulate.hint_weight")
+
 
 class DataSettings(Section):
     chunks: PositiveInt | None = None
@@ -25,6 +27,8 @@ class SimulateSettings(Section):
     share: Annotated[float, Field(ge=0, le=1)] | Auto = 0.0
     """The share of each batch that is synthetic, from a simulator fitted to the training chunks. auto gives it the
     part of the budget in which the real chunks would only be memorised."""
+    hint_weight: NonNegativeFloat = 0.0
+    """The starting weight of a second loss on synthetic chunks: naming the bases around the pore at each frame."""
     levels: str | None = None
     """A table of k-mer levels, perhaps gzipped, for the simulator to build on. Unset, it learns them all."""
 
@@ -65,7 +69,7 @@ class BasecallerSettings(BasecallerNetworkSettings, EngineSettings):
         return [f"signal.{key}" for key in type(self.signal).model_fields if key not in given]
 
     def unused(self) -> dict[str, str]:
-        unused = {} if self.simulate.share else {"simulate.levels": "it needs a simulate.share above 0"}
+        unused = dict.fromkeys(() if self.simulate.share else _OF_THE_SIMULATOR, "it needs a simulate.share above 0")
         if self.signal.scaling == "pa":
             return unused
         return unused | dict.fromkeys(("signal.mean", "signal.deviation"), "it needs signal.scaling=pa")

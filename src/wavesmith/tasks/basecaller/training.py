@@ -9,6 +9,7 @@ from wavesmith.console import warn
 from wavesmith.engine.world import World
 from wavesmith.nanopore.scaling import OF_THE_READS, USUAL_SAMPLE_RATE
 from wavesmith.nanopore.training_folder import Chunks
+from wavesmith.nn.encoders.level_net import LevelNetSettings
 from wavesmith.settings import AUTO, fill_auto
 from wavesmith.tasks.basecaller.bonito_config import read_config
 from wavesmith.tasks.basecaller.data import signal_of, split, that_fit, watched_chunks
@@ -66,9 +67,10 @@ def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[s
     usual, longest = np.quantile(training.lengths.clip(min=1), [0.5, 0.99])
     stride = min(round(training.samples / usual / _FRAMES_A_BASE), int(training.samples / longest), 32)
     batch_samples = _GPU_BATCH_SAMPLES if job.world.device.type == "cuda" else _CPU_BATCH_SAMPLES
+    is_recurrent = isinstance(encoder := job.settings.encoder, LevelNetSettings) and encoder.lstms > 0
     return {
-        "encoder.channels": max(32, 16 * round(width * 0.75 / 16)),
-        "encoder.blocks": 6 if width < 192 else 9,
+        "encoder.channels": max(32, 16 * round(width * (0.5 if is_recurrent else 0.75) / 16)),
+        "encoder.blocks": (2 if is_recurrent else 6) + (0 if width < 192 else 3),
         "encoder.samples_a_frame": max(1, stride),
         "batch.size": max(2, round(batch_samples / training.samples)),
     }
