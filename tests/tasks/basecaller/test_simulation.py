@@ -5,19 +5,21 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wavesmith
 from wavesmith.errors import WavesmithError
 from wavesmith.nanopore.calls import as_bases, as_letters, reverse_complement
-from wavesmith.nanopore.fitted_simulator import FittedSimulator
+from wavesmith.nanopore.fitted_simulator import HINT_BASES, FittedSimulator
 from wavesmith.nanopore.kmer_sketch import share_within, sketch
 from wavesmith.nanopore.level_table import read_level_table
 from wavesmith.nanopore.pore_model import fit_pore_model, kmers
 from wavesmith.nanopore.resquiggle import base_starts, redrawn_starts
 from wavesmith.nanopore.simulate import generate_levels
 from wavesmith.nanopore.training_folder import open_chunks
+from wavesmith.tasks.basecaller.objective import NO_HINT, hint_loss
 
 
 def loaded(folder, count):
@@ -64,11 +66,25 @@ def test_a_simulator_learns_the_levels_dwell_and_noise_of_its_chunks(chunks):
     signals, labels = loaded(chunks, 150)
     simulator = FittedSimulator(signals, labels)
     assert agreement(simulator.model, generate_levels()) > 0.98
-    made, made_labels, _ = simulator.chunks(60, signals.shape[1], np.random.default_rng(0))
+    made, made_labels, hints = simulator.chunks(60, signals.shape[1], np.random.default_rng(0))
     assert np.mean(list(map(len, made_labels))) == pytest.approx(np.mean(list(map(len, labels))), rel=0.04)
     steps = [np.quantile(np.abs(np.diff(rows)), [0.25, 0.5, 0.95]) for rows in (made, signals)]
     assert steps[0] == pytest.approx(steps[1], rel=0.15)
     assert share_within(sketch(np.concatenate(made_labels)), sketch(np.concatenate(labels))) < 0.01
+    told = "".join("ACGT"[int(digit)] for digit in np.base_repr(hints[0, len(hints[0]) // 2], 4).zfill(HINT_BASES))
+    assert told in as_letters(made_labels[0])
+
+
+def test_the_loss_on_hints_is_the_mean_over_synthetic_frames_and_bases():
+    random = np.random.default_rng(0)
+    bases = random.integers(0, 4, (3, HINT_BASES))
+    numbers = np.repeat(bases @ 4 ** np.arange(HINT_BASES), 5)
+    hints = torch.tensor(np.stack([np.full(15, NO_HINT), numbers]))
+    scores = torch.tensor(random.normal(size=(2, 3, 4, HINT_BASES)))
+    logs = scores[1].log_softmax(1)
+    chosen = [logs[frame, base, place] for (frame, place), base in np.ndenumerate(bases)]
+    assert float(hint_loss(scores.flatten(2), hints)) == pytest.approx(-np.mean(chosen), abs=1e-5)
+    assert hint_loss(scores[:1].flatten(2), hints[:1]) == 0
 
 
 def test_levels_learned_from_real_reads_are_the_published_ones(shared, tmp_path):

@@ -26,7 +26,7 @@ _BUDGET_FACTOR = 4
 # Bonito's batch of 64 chunks of 3,600 samples on a GPU, and four such chunks on a CPU.
 _GPU_BATCH_SAMPLES = 230_000
 _CPU_BATCH_SAMPLES = 14_400
-_SAMPLES_A_CORE_MINUTE = 8e6
+_SAMPLES_A_CORE_MINUTE = 12e6
 """Roughly what `fast` trains on. A measured speed would make the same command train differently."""
 _PRESETS = Path(__file__).parent / "presets"
 
