@@ -209,7 +209,7 @@ def test_an_imported_crf_scores_edges_as_bonito_describes(tmp_path):
 
 def test_the_first_5000_samples_of_real_reads_call_nearly_as_well_as_whole_ones(shared, tmp_path):
     folder = shared / "nanopore"
-    settings = SMALL_BASECALLER | {"encoder.channels": 48, "encoder.blocks": 4}
+    settings = SMALL_BASECALLER | {"encoder.channels": 48, "encoder.blocks": 2}
     wavesmith.train("basecaller", folder / "train", out=tmp_path, steps=1200, settings=settings)
     model = wavesmith.load(tmp_path)
     reference = Reference(folder / "reads/reference.fasta")
