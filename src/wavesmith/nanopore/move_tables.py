@@ -78,7 +78,8 @@ class MoveTables:
 
     def _index(self) -> None:
         offset = self._file.tell()
-        for record in self._file:
+        # pysam refuses to loop over a SAM file that lists no reference, such as an unaligned one.
+        while (record := next(self._file, None)) is not None:
             if not (record.is_secondary or record.is_supplementary):
                 if record.has_tag("mv"):
                     self.offsets[str(_tag(record, "pi", record.query_name))].append(offset)

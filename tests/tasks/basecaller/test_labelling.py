@@ -117,6 +117,22 @@ def test_the_parts_of_a_split_read_find_their_signal_in_a_bam(cli, tmp_path):
     assert "no signal" in error and "disagree" in error
 
 
+def test_an_unaligned_sam_file_serves_and_a_bad_part_does_not_spoil_its_read(tmp_path):
+    raw, moves = spelled(GENOME[:BASES], seed=4)
+    lines = [sam_line("bad", GENOME[:100], moves, "pi:Z:a"), sam_line("good", GENOME[:BASES], moves, "pi:Z:a")]
+    (tmp_path / "calls.sam").write_text("\n".join(["@HD\tVN:1.6", *lines, ""]))
+    reads = write_slow5(tmp_path / "reads.slow5", {"a": raw})
+    wavesmith.label(tmp_path / "calls.sam", reads, out=tmp_path / "data", chunk=1000)
+    assert wrongly_labelled(tmp_path / "data") == 0
+
+
+@pytest.mark.parametrize("name", ["calls.sam.gz", "calls.cram", "calls.fastq", "reads.pod5"])
+def test_calls_of_another_format_are_not_taken_for_a_model(cli, tmp_path, name):
+    (tmp_path / name).touch()
+    code, _, error = cli("label", tmp_path / name, tmp_path, "--out", tmp_path / "data")
+    assert code == 2 and f"{name}: is not a model, or calls in a .bam or .sam file" in error
+
+
 def test_what_cannot_be_labelled_is_refused_with_its_cause(tmp_path):
     raw, moves = spelled(GENOME[:BASES], seed=3)
     good = sam_line("a", GENOME[:BASES], moves)

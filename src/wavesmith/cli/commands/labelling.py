@@ -38,6 +38,8 @@ def label(
         if device != "auto":
             raise WavesmithError("--device: no model runs when the calls are given.")
         result = api.label(model, *reads, aligned_only=aligned_only, scale_for=scale_for, **given(options))
+    elif {".sam", ".cram", ".fastq", ".fq", ".pod5"} & set(Path(model.lower()).suffixes) and Path(model).is_file():
+        raise WavesmithError(f"{model}: is not a model, or calls in a .bam or .sam file. One of those must come first.")
     elif scale_for:
         raise WavesmithError("--scale-for is for CALLS.bam. The chunks that a model labels are scaled for that model.")
     elif not options["reference"]:

@@ -53,6 +53,7 @@ def label_from_moves(
 
     def placed_reads(tables: MoveTables) -> Iterator[PlacedRead]:
         reads = stream_reads(files, lambda name, cause: problems.append(f"{name}: {cause}"), set(tables.offsets))
+        any_placed = False
         for read in counted(reads, "Reads"):
             chemistry = read.chemistry
             kinds[str(chemistry)] += 1
@@ -60,13 +61,14 @@ def label_from_moves(
             for call in tables.calls_of(read.id, len(read.raw)):
                 aligned = replace(call, alignment=align_call(call.sequence, genome)) if genome else call
                 start = max(scaling.start, int(call.times[0]))
+                any_placed = True
                 yield PlacedRead(read, scaling._replace(start=start), aligned, chemistry.molecule == "rna")
         if not kinds:
             raise WavesmithError(
                 f"{calls}: none of its reads, such as {next(iter(tables.offsets))}, is in "
                 f"{some_of(list(map(str, sources)))}. {' '.join(problems[:1])}".strip()
             )
-        if tables.skipped["moves_that_disagree"] == kinds.total():
+        if not any_placed:
             raise WavesmithError(
                 f"{calls}: its records {_SKIPPED['moves_that_disagree']}. Were they trimmed after they were called?"
             )
