@@ -99,7 +99,8 @@ def _audio_settings(checkpoint: Checkpoint) -> dict[str, Any]:
 def _plain(value: object) -> object:
     """A node holds its value, and a member of an enum is made from its own."""
     value = getattr(value, "_val", value)
-    return value.arguments[0] if isinstance(value, Record) and getattr(value, "arguments", ()) else value
+    arguments = vars(value).get("arguments") if isinstance(value, Record) else None
+    return arguments[0] if arguments else value
 
 
 def _features(checkpoint: Checkpoint) -> Table:
