@@ -29,7 +29,7 @@ def unmet_needs(settings: BasecallerNetworkSettings, tool: str) -> list[str]:
         return []
     if not isinstance(encoder, SerialSettings | WindowedTransformerSettings):
         quartznet = ", or QuartzNet with a CTC head" if tool == "bonito" else ""
-        return [f"LSTMs or a transformer{quartznet}, where this has a {encoder.kind} encoder"]
+        return [f"a serial or transformer encoder{quartznet}, where this has a {encoder.kind} encoder"]
     if not isinstance(head, CrfSettings):
         return ["a CRF head"]
     rules = {f"a head.blank_score of {_BLANK_SCORE}": head.blank_score == _BLANK_SCORE}
