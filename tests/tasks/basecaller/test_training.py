@@ -60,6 +60,18 @@ def test_a_run_takes_its_chemistry_from_the_folder_and_resumes(other_pore, chunk
         wavesmith.train("basecaller", other_pore, out=tmp_path / "new", init=tmp_path / "old", settings=changed)
 
 
+def test_chunks_of_no_recorded_chemistry_take_the_starts_only_if_it_fits(basecaller_run, chunks, other_pore, tmp_path):
+    start = tmp_path / "start"
+    wavesmith.train(
+        "basecaller", chunks, out=start, init=basecaller_run, steps=1, settings={"signal.chemistry": "r9.5"}
+    )
+    for source, chemistry in [(chunks, "r9.5"), (other_pore, None)]:
+        data = shutil.copytree(source, tmp_path / f"{chemistry}-data", ignore=shutil.ignore_patterns("signal.toml"))
+        for steps in (1, 2):
+            wavesmith.train("basecaller", data, out=tmp_path / f"{chemistry}-run", init=start, steps=steps)
+            assert read_model(tmp_path / f"{chemistry}-run").card.settings["signal"].get("chemistry") == chemistry
+
+
 def test_synthetic_chunks_alone_teach_a_network_to_call_the_real_ones(chunks, tmp_path):
     settings = SMALL_BASECALLER | {"simulate.share": 1.0, "data.chunks": 150}
     assert wavesmith.train("basecaller", chunks, out=tmp_path, steps=300, settings=settings)["mean_accuracy"] > 0.85

@@ -10,7 +10,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.scaling import OF_THE_READS, SignalSettings, recognise_scaling
 from wavesmith.nanopore.training_folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
-from wavesmith.settings import as_table, check, read_toml
+from wavesmith.settings import Table, as_table, check, read_toml
 from wavesmith.tasks.basecaller.settings import BasecallerSettings, DataSettings
 
 
@@ -66,12 +66,24 @@ def watched_chunks(settings: BasecallerSettings) -> Chunks | None:
     return that_fit(watched.sample(settings.data.validation_chunks), settings)
 
 
+def _stated_signal(chunks: Chunks) -> Table:
+    path = chunks.folder / SIGNAL_SETTINGS
+    return read_toml(path) if path.is_file() else {}
+
+
+def inherited_chemistry(chunks: Chunks, asked: SignalSettings, init: SavedModel | None) -> Table:
+    """Chunks that say nothing of their reads are taken to be like the start's."""
+    if init is None or _stated_signal(chunks).keys() & set(OF_THE_READS):
+        return {}
+    signal = init.card.settings.get("signal", {})
+    return {key: signal[key] for key in OF_THE_READS if signal.get(key) and getattr(asked, key) is None}
+
+
 def signal_of(chunks: Chunks, asked: SignalSettings, init: SavedModel | None = None) -> SignalSettings:
     """The settings, completed by the folder's own record, and checked against the chunks."""
     path = chunks.folder / SIGNAL_SETTINGS
-    stated = read_toml(path) if path.is_file() else {}
-    inherited = init.card.settings.get("signal", {}) if init and not stated.keys() & set(OF_THE_READS) else {}
-    inherited = {key: value for key, value in inherited.items() if key in OF_THE_READS}
+    stated = _stated_signal(chunks)
+    inherited = inherited_chemistry(chunks, asked, init)
     signal = check(SignalSettings, inherited | stated | asked.model_dump(exclude_defaults=True), path)
     fitting, statistics = recognise_scaling(chunks.sample(200).load()[0], signal)
     found = f"{chunks.folder}: its chunks have {statistics}"

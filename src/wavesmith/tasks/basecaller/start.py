@@ -10,9 +10,11 @@ from wavesmith.inference.torch_runtime import load_weights
 from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.settings import as_table
+from wavesmith.tasks.basecaller.data import inherited_chemistry
 from wavesmith.tasks.basecaller.decoding import Decoder
 from wavesmith.tasks.basecaller.network import BasecallerNetwork, BasecallerNetworkSettings
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
+from wavesmith.tasks.common.training_spec import Job
 
 _PROBE_SAMPLES = 60_000
 _LEAST_FITTING_ACCURACY = 0.7
@@ -36,7 +38,7 @@ def choices_for_start(settings: BasecallerSettings, init: SavedModel | None, tra
     afresh = _LEVELS_AFRESH if settings.encoder.kind == "levels" else _AFRESH
     if init is None:
         return afresh
-    accuracy = _accuracy(settings, init, training.sample(max(4, _PROBE_SAMPLES // training.samples)))
+    accuracy = _accuracy(settings, init, training)
     if accuracy < _LEAST_FITTING_ACCURACY:
         note(f"The start calls the training chunks at {accuracy:.0%}. It does not fit them, and must learn anew.")
         return afresh
@@ -45,8 +47,19 @@ def choices_for_start(settings: BasecallerSettings, init: SavedModel | None, tra
     return {"optimiser.name": "adamw", "optimiser.rate": rate, "simulate.share": 0.0}
 
 
-def _accuracy(settings: BasecallerSettings, init: SavedModel, chunks: Chunks) -> float:
-    signals, labels, _ = chunks.load()
+def without_wrong_chemistry(
+    settings: BasecallerSettings, job: Job[BasecallerSettings], training: Chunks
+) -> BasecallerSettings:
+    """A start that does not fit says nothing of the chunks' chemistry, and calling would distrust the right reads."""
+    inherited = inherited_chemistry(training, job.settings.signal, job.init)
+    if not (job.init and inherited) or _accuracy(settings, job.init, training) >= _LEAST_FITTING_ACCURACY:
+        return settings
+    note("The start's chemistry is not kept. To record the chunks' own, set signal.chemistry and signal.sample_rate.")
+    return settings.model_copy(update={"signal": settings.signal.model_copy(update=dict.fromkeys(inherited))})
+
+
+def _accuracy(settings: BasecallerSettings, init: SavedModel, training: Chunks) -> float:
+    signals, labels, _ = training.sample(max(4, _PROBE_SAMPLES // training.samples)).load()
     with torch.random.fork_rng([]), torch.no_grad():  # a resumed run, which skips this, must draw the same numbers
         network = BasecallerNetwork(settings).eval()
         load_start(network, settings, init)

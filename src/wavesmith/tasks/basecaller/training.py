@@ -16,7 +16,7 @@ from wavesmith.tasks.basecaller.data import signal_of, split, that_fit, watched_
 from wavesmith.tasks.basecaller.recipe import BasecallerRecipe
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
 from wavesmith.tasks.basecaller.simulation import suitable_share
-from wavesmith.tasks.basecaller.start import choices_for_start
+from wavesmith.tasks.basecaller.start import choices_for_start, without_wrong_chemistry
 from wavesmith.tasks.common.sizing import choose_width, cores_of, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
@@ -40,6 +40,7 @@ def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
     settings = fill_auto(settings, _sizes(choose_width(settings, _BUDGET_FACTOR * hours, job.world), training, job))
     training = that_fit(training, settings)
     validation = that_fit(validation, settings)
+    settings = without_wrong_chemistry(settings, job, training)
     if AUTO in (settings.optimiser.name, settings.optimiser.rate, settings.simulate.share):
         choices = {"simulate.share": suitable_share(training, _budget_samples(settings, training, job.world))}
         settings = fill_auto(settings, choices | choices_for_start(settings, job.init, training))
