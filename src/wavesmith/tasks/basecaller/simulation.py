@@ -12,7 +12,7 @@ from wavesmith.nanopore.pore_model import CONTEXT
 from wavesmith.nanopore.training_folder import Chunks
 from wavesmith.tasks.basecaller.settings import SimulateSettings
 
-_PASSES_OVER_REAL = 30
+_PASSES_OVER_REAL = 35
 """A small network starts to memorise real chunks after about this many."""
 _LEAST_SHARE = 0.25
 _MOST_SHARE = 0.9
