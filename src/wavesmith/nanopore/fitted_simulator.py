@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesmith.nanopore.level_table import LevelTable
-from wavesmith.nanopore.pore_model import CONTEXT, fit_pore_model, kmers, residuals
+from wavesmith.nanopore.pore_model import CONTEXT, fit_pore_model, kmers, residuals, table_correlation
 
 _LEVEL_BINS = 8
 _JUMP_BINS = 9
@@ -34,6 +34,8 @@ class FittedSimulator:
         left = residuals(self.model, real)
         self.explained = 1 - float(left.var() / real.signal.var())
         """The share of the current's variance that the levels account for."""
+        self.table_correlation = table_correlation(real, table) if table else None
+        """Of the table alone with the bases' mean current. The fit makes up for a wrong table, and so hides it."""
         self._noise = (left / np.repeat(self.model.spreads(real.bases), real.dwells)).astype(np.float32)
         levels = self.model.levels(real.bases)
         self._level_edges = np.quantile(levels, np.arange(1, _LEVEL_BINS) / _LEVEL_BINS)

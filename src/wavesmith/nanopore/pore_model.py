@@ -89,6 +89,11 @@ def residuals(model: PoreModel, aligned: AlignedChunks) -> np.ndarray:
     return left
 
 
+def table_correlation(aligned: AlignedChunks, table: LevelTable) -> float:
+    levels = _from_table(aligned, table).levels(aligned.bases)
+    return float(np.corrcoef(levels[aligned.inner], aligned.means[aligned.inner])[0, 1])
+
+
 def _by_composition(signals: np.ndarray, labels: list[np.ndarray]) -> PoreModel:
     """Over a long stretch, the mean current follows the share of each base, wherever each one lies."""
     shares = []

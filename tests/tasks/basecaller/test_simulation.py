@@ -20,6 +20,8 @@ from wavesmith.nanopore.resquiggle import base_starts, redrawn_starts
 from wavesmith.nanopore.simulate import generate_levels
 from wavesmith.nanopore.training_folder import open_chunks
 from wavesmith.tasks.basecaller.objective import NO_HINT, hint_loss
+from wavesmith.tasks.basecaller.settings import SimulateSettings
+from wavesmith.tasks.basecaller.simulation import fit_simulator
 
 
 def loaded(folder, count):
@@ -107,6 +109,15 @@ def test_a_gzipped_table_gives_its_levels_and_spreads(chunks, tmp_path):
     (tmp_path / "cut.gz").write_bytes(gzip.compress(text.encode())[:200])
     with pytest.raises(WavesmithError, match=r"cut\.gz: cannot be read"):
         read_level_table(tmp_path / "cut.gz")
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_table_of_another_pore_is_warned_of(chunks, tmp_path, capsys, is_own):
+    levels = generate_levels() if is_own else np.random.default_rng(0).permutation(generate_levels())
+    rows = zip(map("".join, itertools.product("ACGT", repeat=5)), levels, strict=True)
+    (tmp_path / "levels.tsv").write_text("".join(f"{kmer}\t{level}\n" for kmer, level in rows))
+    fit_simulator(open_chunks(chunks).sample(40), SimulateSettings(share=0.5, levels=str(tmp_path / "levels.tsv")))
+    assert ("another pore's" in capsys.readouterr().err) != is_own
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 1])

@@ -20,6 +20,8 @@ _MOST_FITTED_SAMPLES = 3_000_000
 _LEAST_BASES = 20_000
 _LEAST_CHUNK_BASES = 5 * CONTEXT
 _LEAST_EXPLAINED = 0.8
+_LEAST_TABLE_CORRELATION = 0.85
+"""A DNA pore's own table gives about 0.97, and another's 0.75."""
 
 
 def suitable_share(training: Chunks, budget_samples: float) -> float:
@@ -45,6 +47,11 @@ def fit_simulator(training: Chunks, settings: SimulateSettings) -> FittedSimulat
     )
     if simulator.explained < _LEAST_EXPLAINED:
         warn("The simulator fits the training chunks badly. Compare a run with simulate.share=0.")
+    if simulator.table_correlation is not None and simulator.table_correlation < _LEAST_TABLE_CORRELATION:
+        warn(
+            f"{settings.levels}: its levels correlate with the training current at only "
+            f"{simulator.table_correlation:.2f}. It may be another pore's, or the bases may be modified."
+        )
     return simulator
 
 
