@@ -53,7 +53,12 @@ class MoveTables:
 
         try:
             self._file = pysam.AlignmentFile(str(self.path), check_sq=False)
+            # Without a header, htslib has already read the first record, and its offset is lost.
+            if self._file.is_sam and not str(self._file.header).strip():
+                raise WavesmithError(f"{self.path}: has no header. Write it with samtools view -h.")
             self._index()
+        except NotImplementedError as error:
+            raise WavesmithError(f"{self.path}: must be BAM, or SAM that is not gzipped.") from error
         except (OSError, ValueError) as error:
             raise WavesmithError(f"{self.path}: is damaged, or is not BAM or SAM: {error}.") from error
         if not self.offsets:

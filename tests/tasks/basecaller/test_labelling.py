@@ -1,5 +1,6 @@
 """`label` from move tables. The synthetic current spells its bases, so each chunk is its own label's oracle."""
 
+import gzip
 import json
 import tomllib
 
@@ -124,6 +125,25 @@ def test_an_unaligned_sam_file_serves_and_a_bad_part_does_not_spoil_its_read(tmp
     reads = write_slow5(tmp_path / "reads.slow5", {"a": raw})
     wavesmith.label(tmp_path / "calls.sam", reads, out=tmp_path / "data", chunk=1000)
     assert wrongly_labelled(tmp_path / "data") == 0
+
+
+def test_a_reference_that_labels_nothing_is_warned_of(tmp_path):
+    raw, moves = spelled(GENOME[:BASES], seed=4)
+    calls = write_sam(tmp_path / "calls.sam", [sam_line("a", GENOME[:BASES], moves)])
+    reads = write_slow5(tmp_path / "reads.slow5", {"a": raw})
+    (tmp_path / "other.fasta").write_text(f">other\n{GENOME[2 * BASES :]}\n")
+    result = wavesmith.label(calls, reads, out=tmp_path / "data", reference=tmp_path / "other.fasta")
+    assert "other.fasta: gave no chunk its label" in " ".join(result["warnings"])
+
+
+def test_a_sam_file_whose_records_cannot_be_found_again_is_refused(tmp_path):
+    raw, moves = spelled(GENOME[:BASES], seed=4)
+    record = f"{sam_line('a', GENOME[:BASES], moves)}\n".encode()
+    reads = write_slow5(tmp_path / "reads.slow5", {"a": raw})
+    for content, cause in [(record, "has no header"), (gzip.compress(b"@HD\tVN:1.6\n" + record), "not gzipped")]:
+        (tmp_path / "calls.sam").write_bytes(content)
+        with pytest.raises(WavesmithError, match=cause):
+            wavesmith.label(tmp_path / "calls.sam", reads, out=tmp_path / "data")
 
 
 @pytest.mark.parametrize("name", ["calls.sam.gz", "calls.cram", "calls.fastq", "reads.pod5"])

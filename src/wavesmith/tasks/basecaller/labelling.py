@@ -76,7 +76,9 @@ def label_from_moves(
     with MoveTables(calls, use_alignments=not genome) as tables, writing_folder(out, TRAINING_FOLDER) as folder:
         counts = labeller.write(placed_reads(tables), folder)
     skipped = tables.skipped + Counter(no_signal=sum(map(len, tables.offsets.values())))
-    warnings = [f"{count:,} records are left out: they {_SKIPPED[cause]}." for cause, count in skipped.items()]
+    warnings = [f"Records that {_SKIPPED[cause]} are left out: {count:,}." for cause, count in skipped.items()]
+    if reference and not counts["labelled_from"]["reference"]:
+        warnings.append(f"{reference}: gave no chunk its label, so all are the calls. Is it these reads' reference?")
     if problems:
         warnings.append(f"{len(problems):,} reads or files are damaged, such as {problems[0]}")
     if len(kinds) > 1:
