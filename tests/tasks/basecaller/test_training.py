@@ -32,6 +32,13 @@ def test_the_share_that_is_held_out_can_be_set(chunks):
     assert sizes == [(456, 24), (360, 120)]
 
 
+def test_validation_chunks_that_are_scaled_otherwise_are_warned_of(other_pore, tmp_path):
+    valid = shutil.copytree(other_pore, tmp_path / "valid", ignore=shutil.ignore_patterns("origin.tsv"))
+    assert not split(other_pore, valid, DataSettings())[2]
+    (valid / "signal.toml").write_text('scaling = "quantile"\nsample_rate = 5000\n')
+    assert "have another scaling, so" in " ".join(split(other_pore, valid, DataSettings())[2])
+
+
 def test_a_start_that_fits_is_trained_gently(basecaller_run, chunks, tmp_path):
     wavesmith.train("basecaller", chunks, out=tmp_path, init=basecaller_run, steps=2)
     settings = read_model(tmp_path).card.settings

@@ -36,7 +36,15 @@ def split(data: Path, valid: Path | None, settings: DataSettings) -> tuple[Chunk
         warnings.append(f"{len(shared):,} validation reads are trained on, so the figures flatter the model.")
     elif valid and valid.resolve() == data.resolve():
         warnings.append("The validation chunks are trained on, so the figures flatter the model.")
+    if unlike := _recorded_differences(training, validation):
+        warnings.append(f"The validation chunks have another {' and '.join(unlike)}, so the figures may mislead.")
     return training.select(slice(settings.chunks)), validation.sample(settings.validation_chunks), warnings
+
+
+def _recorded_differences(first: Chunks, second: Chunks) -> list[str]:
+    ours, theirs = map(_stated_signal, (first, second))
+    keys = ("scaling", "chemistry", "sample_rate")
+    return [key.replace("_", " ") for key in keys if key in ours and key in theirs and ours[key] != theirs[key]]
 
 
 def _whole_reads(chunks: Chunks, count: int) -> np.ndarray | None:
