@@ -11,8 +11,10 @@ from support import SMALL_BASECALLER
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.nanopore.simulate import generate_levels, write_chunks, write_reads
+from wavesmith.settings import check
 from wavesmith.tasks.basecaller.data import split
-from wavesmith.tasks.basecaller.settings import DataSettings
+from wavesmith.tasks.basecaller.settings import BasecallerSettings, DataSettings
+from wavesmith.tasks.basecaller.start import kept_calibration
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,14 @@ def test_a_start_that_fits_is_trained_gently(basecaller_run, chunks, tmp_path):
     wavesmith.train("basecaller", chunks, out=tmp_path, init=basecaller_run, steps=2)
     settings = read_model(tmp_path).card.settings
     assert settings["optimiser"]["rate"] <= 5e-4 and settings["simulate"]["share"] == 0
+
+
+def test_a_starts_qualities_are_not_refitted_to_a_few_errors(basecaller_run):
+    start = read_model(basecaller_run)
+    settings = check(BasecallerSettings, start.card.settings, basecaller_run)
+    few, many, bad = (np.arange(bases) < wrong for bases, wrong in [(1000, 20), (100_000, 2000), (1000, 300)])
+    assert kept_calibration(settings, start, few) == start.card.thresholds != {}
+    assert kept_calibration(settings, start, many) == kept_calibration(settings, start, bad) == {}
 
 
 def test_a_start_of_another_chemistry_learns_anew_and_the_watched_set_shows_the_loss(

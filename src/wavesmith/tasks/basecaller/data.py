@@ -71,6 +71,9 @@ def watched_chunks(settings: BasecallerSettings) -> Chunks | None:
         return None
     watched = open_chunks(Path(settings.data.watch))
     signal_of(watched, settings.signal)  # refuses chunks that are scaled otherwise
+    rate = _stated_signal(watched).get("sample_rate")
+    if rate and settings.signal.sample_rate not in (None, rate):
+        warn(f"{watched.folder}: its chunks are at {rate:,} Hz, and training's at {settings.signal.sample_rate:,}.")
     return that_fit(watched.sample(settings.data.validation_chunks), settings)
 
 

@@ -21,7 +21,7 @@ from wavesmith.tasks.basecaller.objective import NO_HINT, BasecallerObjective
 from wavesmith.tasks.basecaller.overlap import SEEN_KMERS, overlap_warnings, seen_kmers
 from wavesmith.tasks.basecaller.settings import BasecallerSettings
 from wavesmith.tasks.basecaller.simulation import fit_simulator
-from wavesmith.tasks.basecaller.start import load_start
+from wavesmith.tasks.basecaller.start import kept_calibration, load_start
 from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
 from wavesmith.tasks.common.training_spec import Job
 
@@ -44,6 +44,7 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
     ) -> None:
         super().__init__("basecaller", job)
         settings = job.settings
+        self._init = job.init
         self.training = training
         self.validation = validation
         self.watched = watched
@@ -79,7 +80,7 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
         losses, accuracies, qualities, wrong = zip(*self._judge_all(self.validation), strict=True)
         raw = np.concatenate(qualities)
         errors = np.concatenate(wrong)
-        thresholds = fit_qualities(raw, errors)
+        thresholds = kept_calibration(self.settings, self._init, errors) or fit_qualities(raw, errors)
         (centres, observed) = quality_bands(raw, errors)
         bands = np.stack([calibrated(centres, thresholds), -10 * np.log10(observed)], 1).tolist()
         metrics = {

@@ -21,6 +21,8 @@ _LEAST_FITTING_ACCURACY = 0.7
 """Unrelated sequences align at 50 to 60%."""
 _RATE_AN_ERROR = 0.003
 _LEAST_RATE = 1e-5
+_ERRORS_TO_CALIBRATE = 2000
+_MOST_KEPT_ERROR = 0.1
 _AFRESH = {"optimiser.name": "adamw", "optimiser.rate": 0.002}
 _LEVELS_AFRESH = {"optimiser.name": "muon", "optimiser.rate": 0.015}
 
@@ -45,6 +47,13 @@ def choices_for_start(settings: BasecallerSettings, init: SavedModel | None, tra
     note(f"The start calls the training chunks at {accuracy:.1%}.")
     rate = float(f"{max(_RATE_AN_ERROR * (1 - accuracy), _LEAST_RATE):.1g}")
     return {"optimiser.name": "adamw", "optimiser.rate": rate, "simulate.share": 0.0}
+
+
+def kept_calibration(settings: BasecallerSettings, init: SavedModel | None, wrong: np.ndarray) -> dict[str, float]:
+    """The start's line for qualities, if validation shows that it calls well, and has too few errors to fit another."""
+    if init is None or not len(wrong) or wrong.sum() >= _ERRORS_TO_CALIBRATE or wrong.mean() > _MOST_KEPT_ERROR:
+        return {}
+    return dict(init.card.thresholds) if Decoder.of(init.card.settings) == Decoder.of(as_table(settings)) else {}
 
 
 def without_wrong_chemistry(
