@@ -117,7 +117,7 @@ class Labeller:
             positions = places[low:high]
             chunk = signal[start : start + self.samples]
             if len(positions) < 2 or positions.min() < 0:
-                yield start, chunk, positions, "unaligned"
+                yield start, chunk, positions, "unaligned" if (positions < 0).any() else "odd_length"
                 continue
             label = alignment.truth[positions[0] : positions[-1] + 1]
             steps = np.diff(positions)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import READS, Commands, add_command, given, load_for, show
+from wavesmith.cli.grammar import READS, Commands, add_command, add_device, given, load_for, show
 from wavesmith.errors import WavesmithError
 from wavesmith.text import aligned
 
@@ -12,8 +12,12 @@ _SOURCES = {"reference": "the reference's bases", "calls": "the calls themselves
 
 
 def add_commands(commands: Commands) -> None:
-    summary = "Make a basecaller's training folder. In place of MODEL, give CALLS.bam from dorado --emit-moves."
-    parser = add_command(commands, "label", label, summary, model=True, json=True)
+    summary = "Make a basecaller's training folder, from reads and their calls."
+    parser = add_command(commands, "label", label, summary, json=True)
+    parser.add_argument(
+        "model", metavar="CALLS.bam|MODEL", help="calls from dorado --emit-moves or basecall, or a model to make them"
+    )
+    add_device(parser)
     parser.add_argument("reads", metavar="READS", nargs="+", help=READS)
     parser.add_argument(
         "--reference", metavar="FASTA", help="the source of the labels; default, for CALLS.bam: its own alignments"

@@ -15,7 +15,7 @@ from wavesmith.tasks.basecaller.settings import SimulateSettings
 _PASSES_OVER_REAL = 35
 """A small network starts to memorise real chunks after about this many."""
 _LEAST_SHARE = 0.25
-_MOST_SHARE = 0.9
+MOST_SHARE = 0.9
 _MOST_FITTED_SAMPLES = 3_000_000
 _LEAST_BASES = 20_000
 _LEAST_CHUNK_BASES = 5 * CONTEXT
@@ -29,7 +29,7 @@ def suitable_share(training: Chunks, budget_samples: float) -> float:
     share = 1 - _PASSES_OVER_REAL * len(training) * training.samples / max(budget_samples, 1)
     if share < _LEAST_SHARE or _fittable(training).lengths.sum() < _LEAST_BASES:
         return 0.0
-    return min(round(share, 2), _MOST_SHARE)
+    return min(round(share, 2), MOST_SHARE)
 
 
 def fit_simulator(training: Chunks, settings: SimulateSettings) -> FittedSimulator:

@@ -14,8 +14,8 @@ from wavesmith.settings import AUTO, fill_auto
 from wavesmith.tasks.basecaller.bonito_config import read_config
 from wavesmith.tasks.basecaller.data import signal_of, split, that_fit, watched_chunks
 from wavesmith.tasks.basecaller.recipe import BasecallerRecipe
-from wavesmith.tasks.basecaller.settings import BasecallerSettings
-from wavesmith.tasks.basecaller.simulation import suitable_share
+from wavesmith.tasks.basecaller.settings import BasecallerSettings, SimulateSettings
+from wavesmith.tasks.basecaller.simulation import MOST_SHARE, suitable_share
 from wavesmith.tasks.basecaller.start import choices_for_start, without_wrong_chemistry
 from wavesmith.tasks.common.sizing import choose_width, cores_of, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
@@ -26,7 +26,9 @@ _BUDGET_FACTOR = 4
 # Bonito's batch of 64 chunks of 3,600 samples on a GPU, and four such chunks on a CPU.
 _GPU_BATCH_SAMPLES = 230_000
 _CPU_BATCH_SAMPLES = 14_400
-_SAMPLES_A_CORE_MINUTE = 12e6
+_RECURRENT_BATCH_FACTOR = 2
+"""An LSTM's threads meet at every frame, and four chunks give them too little to do between."""
+_SAMPLES_A_CORE_MINUTE = 8e6
 """Roughly what `fast` trains on. A measured speed would make the same command train differently."""
 _PRESETS = Path(__file__).parent / "presets"
 
@@ -37,15 +39,15 @@ def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
     signal = signal_of(training, job.settings.signal, job.init)
     hours = len(training) * training.samples / (signal.sample_rate or USUAL_SAMPLE_RATE) / 3600
     settings = with_budget(job.settings.model_copy(update={"signal": signal}), _BUDGET_FACTOR * hours)
-    settings = fill_auto(settings, _sizes(choose_width(settings, _BUDGET_FACTOR * hours, job.world), training, job))
+    settings = fill_auto(settings, _sizes(_width(settings, _BUDGET_FACTOR * hours, job.world), training, job))
     training = that_fit(training, settings)
     validation = that_fit(validation, settings)
     settings = without_wrong_chemistry(settings, job, training)
     if AUTO in (settings.optimiser.name, settings.optimiser.rate, settings.simulate.share):
         choices = {"simulate.share": suitable_share(training, _budget_samples(settings, training, job.world))}
         settings = fill_auto(settings, choices | choices_for_start(settings, job.init, training))
-    if settings.simulate.levels and not settings.simulate.share and job.settings.simulate.share:
-        warn("simulate.levels has no effect: this run needs no synthetic chunks. Set simulate.share to have some.")
+    if job.settings.simulate.share and not settings.simulate.share:
+        _warn_of_idle_simulator(settings.simulate)
     watched = watched_chunks(settings)
     summary: dict[str, dict[str, float]] = {
         role: {"chunks": len(part), "samples each": part.samples, "bases": int(part.lengths.sum())}
@@ -56,6 +58,13 @@ def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
     return TrainingSetup(recipe, settings, inputs, summary, {})
 
 
+def _warn_of_idle_simulator(settings: SimulateSettings) -> None:
+    usual_hint_weight = TRAINING.preset("fast")["simulate"]["hint_weight"]
+    given = {"levels": settings.levels, "hint_weight": settings.hint_weight not in (0, usual_hint_weight)}
+    for key in filter(given.get, given):
+        warn(f"simulate.{key} has no effect: this run needs no synthetic chunks. Set simulate.share to have some.")
+
+
 def _budget_samples(settings: BasecallerSettings, training: Chunks, world: World) -> float:
     budget = settings.budget
     if budget.minutes:
@@ -64,14 +73,21 @@ def _budget_samples(settings: BasecallerSettings, training: Chunks, world: World
     return training.samples * (budget.epochs * len(training) if budget.epochs else (budget.steps or 0) * chunks_a_step)
 
 
+def _width(settings: BasecallerSettings, hours: float, world: World) -> int:
+    """Synthetic chunks keep a wider network from memorising the real ones."""
+    has_room = settings.simulate.share and not settings.budget.epochs
+    return choose_width(settings, hours / (1 - MOST_SHARE) if has_room else hours, world)
+
+
 def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[str, float]:
     usual, longest = np.quantile(training.lengths.clip(min=1), [0.5, 0.99])
     stride = min(round(training.samples / usual / _FRAMES_A_BASE), int(training.samples / longest), 32)
-    batch_samples = _GPU_BATCH_SAMPLES if job.world.device.type == "cuda" else _CPU_BATCH_SAMPLES
     is_recurrent = isinstance(encoder := job.settings.encoder, LevelNetSettings) and encoder.lstms > 0
+    on_cpu = _CPU_BATCH_SAMPLES * (_RECURRENT_BATCH_FACTOR if is_recurrent else 1)
+    batch_samples = _GPU_BATCH_SAMPLES if job.world.device.type == "cuda" else on_cpu
     return {
         "encoder.channels": max(32, 16 * round(width * (0.5 if is_recurrent else 0.75) / 16)),
-        "encoder.blocks": (2 if is_recurrent else 6) + (0 if width < 192 else 3),
+        "encoder.blocks": (2 if width < 256 else 5) if is_recurrent else (6 if width < 192 else 9),
         "encoder.samples_a_frame": max(1, stride),
         "batch.size": max(2, round(batch_samples / training.samples)),
     }
