@@ -106,7 +106,7 @@ def bonito(options: argparse.Namespace, scratch: Path) -> None:
     theirs = float(re.findall(r"samples per second (\S+)", log)[-1])
     speed = ours["samples"] / ours["seconds"]
     report(samples_a_second=speed, bonito_samples_a_second=theirs, ratio=speed / theirs)
-    tested, _ = wavesmith("evaluate", model, reads, "--reference", reads / "reference.fasta")
+    tested, _ = wavesmith("evaluate", model, reads / "klebsiella.pod5", "--reference", reads / "reference.fasta")
     report(**{name: tested[name] for name in FIGURES})
 
 

@@ -47,6 +47,13 @@ def test_a_start_that_fits_is_trained_gently(basecaller_run, chunks, tmp_path):
     assert settings["optimiser"]["rate"] <= 5e-4 and settings["simulate"]["share"] == 0
 
 
+def test_a_simulator_setting_is_warned_of_where_no_chunk_is_synthetic(chunks, tmp_path, capsys):
+    for weight, is_warned in ((3.0, False), (1.0, True)):
+        settings = SMALL_BASECALLER | {"simulate.hint_weight": weight}
+        wavesmith.train("basecaller", chunks, out=tmp_path / str(weight), settings=settings, steps=1)
+        assert ("simulate.hint_weight has no effect" in capsys.readouterr().err) == is_warned
+
+
 def test_a_starts_qualities_are_not_refitted_to_a_few_errors(basecaller_run):
     start = read_model(basecaller_run)
     settings = check(BasecallerSettings, start.card.settings, basecaller_run)
