@@ -22,6 +22,7 @@ from wavesmith.crf.head import crf_losses
 from wavesmith.nanopore import ctc_decoding
 from wavesmith.nanopore.local_alignment import accuracy, align
 from wavesmith.nn.losses.ctc import CtcSettings
+from wavesmith.tasks.basecaller.decoding import Decoder
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
@@ -45,6 +46,19 @@ def problem(seed, batch, frames, size, spread=2.0):
     lengths = torch.randint(size, frames + size + 1, (batch,))
     labels = torch.randint(1, 5, (batch, int(lengths.max()))) * (torch.arange(int(lengths.max())) < lengths[:, None])
     return spread * torch.randn(batch, frames, 5, 4**size, dtype=torch.float64), labels, lengths
+
+
+@pytest.mark.parametrize("penalty", [-1.0, 0.0, 0.35, 2.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stay_penalty_is_taken_from_each_path_once_for_each_stay(seed, penalty):
+    scores = problem(seed, 1, 4, 1, spread=1.0)[0].numpy()
+    by_edge = np.zeros((4, 5 * 4))
+    for score, bases, edges in all_paths(scores[0], 1):
+        stays = 4 - (len(bases) - 1)
+        by_edge[range(4), edges] += math.exp(score - penalty * stays)
+    likeliest = by_edge.argmax(1)
+    (frames,) = Decoder(1, "greedy", stay_penalty=penalty).frames(scores.reshape(1, 4, -1))
+    assert frames[:, 0].tolist() == ((likeliest >= 4) * (likeliest % 4 + 1)).tolist()
 
 
 @pytest.mark.parametrize(("seed", "size"), [(0, 1), (1, 2), (2, 2)])

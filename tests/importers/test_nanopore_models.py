@@ -3,6 +3,7 @@
 import os
 import pickle
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -121,7 +122,7 @@ def test_an_imported_lstm_model_calls_in_eight_bits_and_nearly_as_in_float(desig
 def test_decoding_on_the_networks_device_gives_the_same_frames(method, device, tmp_path):
     saved = read_model(imported(bonito_folder(tmp_path / "source", "transformer")))
     runtime = open_runtime(saved, device)
-    decoder = Decoder.of(saved.card.settings, method)
+    decoder = replace(Decoder.of(saved.card.settings, method), stay_penalty=0.3)
     chunks = SIGNAL.reshape(3, -1)
     expected = decoder.frames(runtime(chunks, np.full(3, chunks.shape[1])))
     np.testing.assert_allclose(DecodingRuntime(runtime).frames(chunks, decoder), expected, atol=1e-3)

@@ -78,9 +78,9 @@ def test_the_scaling_of_chunks_is_recognised(method):
 def test_a_trained_model_calls_new_reads(basecaller_run, reads, decoder):
     figures = wavesmith.load(basecaller_run).evaluate(reads[0], reference=reads[1], decoder=decoder)
     assert figures["median_identity"] > 0.85 and figures["aligned"] > 0.9
-    if decoder == "viterbi":
+    if decoder == "beam":
         assert figures["identity_by_quality"] == pytest.approx(figures["median_identity"], abs=0.05)
-    assert ("calibrated for the viterbi decoder" in " ".join(figures["warnings"])) == (decoder != "viterbi")
+    assert ("calibrated for the beam decoder" in " ".join(figures["warnings"])) == (decoder != "beam")
     assert "validation_median" in (basecaller_run / "training.csv").read_text()
 
 

@@ -24,6 +24,9 @@ class CallingSettings(Section):
     """Samples that neighbouring chunks share."""
     decoder: Literal["greedy", "viterbi", "beam"] = "beam"
     """How scores become bases, unless --decoder is given: greedy, viterbi or beam."""
+    stay_penalty: float = Field(0.0, ge=-5, le=5)
+    """Taken from a CRF's score for staying in a state, before decoding. A weak model skips more bases than it adds,
+    and this evens them out."""
     qualities: Literal["path", "dorado"] = "path"
     """How a CRF's doubt of a base is measured, before calibration: along its path, or as Dorado does. Only the
     second's calibration holds in Dorado and Bonito."""
@@ -54,6 +57,7 @@ class Decoder:
     method: str
     as_dorado: bool = False
     """Whether qualities are measured as Dorado's are."""
+    stay_penalty: float = 0.0
 
     @classmethod
     def of(cls, settings: dict[str, Any], method: str | None = None) -> "Decoder":
@@ -61,16 +65,22 @@ class Decoder:
             raise WavesmithError(f"The decoder must be one of {', '.join(METHODS)}.")
         calling = settings["calling"]
         as_dorado = calling.get("qualities") == "dorado"
-        return cls(settings["head"].get("state_length", 0), method or calling["decoder"], as_dorado)
+        state_length = settings["head"].get("state_length", 0)
+        return cls(state_length, method or calling["decoder"], as_dorado, calling.get("stay_penalty", 0.0))
+
+    @property
+    def penalties(self) -> np.ndarray:
+        """For each of a CRF frame's scores, of which the stays come first."""
+        return np.repeat(np.array([self.stay_penalty, 0, 0, 0, 0], np.float32), 4**self.state_length)
 
     def frames(self, scores: np.ndarray) -> list[np.ndarray]:
         """For each chunk of a batch, the frames to be stitched."""
         require_finite(scores[:, :, -1])
-        return (
-            in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method, self.as_dorado), scores)
-            if self.state_length
-            else list(scores)
-        )
+        if not self.state_length:
+            return list(scores)
+        if self.stay_penalty:
+            scores = scores - self.penalties
+        return in_parallel(lambda chunk: crf_decoding.decode(chunk, self.method, self.as_dorado), scores)
 
     def bases(self, frames: np.ndarray) -> Bases:
         emitted, confidence = (frames if self.state_length else ctc_decoding.decode(frames, self.method)).T

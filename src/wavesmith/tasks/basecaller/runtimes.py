@@ -38,6 +38,8 @@ class DecodingRuntime(ChunkRuntime):
             return super().frames(chunks, decoder)
         scores = self.runtime.network(torch.from_numpy(chunks).to(self.runtime.device).float())
         require_finite(scores.sum(2).cpu().numpy())
+        if decoder.stay_penalty:
+            scores -= torch.from_numpy(decoder.penalties).to(scores.device)
         return list(gpu_decoding.decode(scores, decoder.method, decoder.as_dorado).cpu().numpy())
 
 

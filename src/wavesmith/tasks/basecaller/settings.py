@@ -70,6 +70,8 @@ class BasecallerSettings(BasecallerNetworkSettings, EngineSettings):
 
     def unused(self) -> dict[str, str]:
         unused = dict.fromkeys(() if self.simulate.share else _OF_THE_SIMULATOR, "it needs a simulate.share above 0")
+        if self.head.kind != "crf":
+            unused["calling.stay_penalty"] = "it needs head.kind=crf"
         if self.signal.scaling == "pa":
             return unused
         return unused | dict.fromkeys(("signal.mean", "signal.deviation"), "it needs signal.scaling=pa")

@@ -32,6 +32,8 @@ def require_loadable(saved: SavedModel, tool: str) -> None:
 def folder_files(saved: SavedModel, runtime: TorchRuntime, tool: str, data: Path | None) -> dict[str, bytes]:
     settings = saved.card.tables(BasecallerNetworkSettings, saved.folder)
     calling = check(CallingSettings, saved.card.settings["calling"], saved.folder)
+    if calling.stay_penalty:
+        warn(f"{tool.title()} has no calling.stay_penalty, so the export calls without it.")
     config = their_config(settings, calling, tool) | {"qscore": _qscore(saved, runtime, data)}
     terms = "".join(f"# {line}\n" for line in (saved.card.licence or "").splitlines())
     weights = dorado_files if tool == "dorado" else bonito_files
@@ -46,7 +48,8 @@ def _qscore(saved: SavedModel, runtime: TorchRuntime, data: Path | None) -> Tabl
         line = saved.card.thresholds
     elif (chunks := labelled_sample(data)) is not None:
         note(f"Calibrating the export's qualities on {len(chunks)} chunks of {data}.")
-        _, qualities, wrong = zip(*judged_chunks(runtime, replace(decoder, as_dorado=True), chunks), strict=True)
+        theirs = replace(decoder, as_dorado=True, stay_penalty=0.0)
+        _, qualities, wrong = zip(*judged_chunks(runtime, theirs, chunks), strict=True)
         line = fit_qualities(np.concatenate(qualities), np.concatenate(wrong))
     else:
         warn("The export's qualities are not calibrated. For that, name a training folder with --data.")
