@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import wavesmith
-from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TINY
+from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TALKERS, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.nanopore.simulate import generate_levels, write_chunks
@@ -54,6 +54,15 @@ def speaker_run(voices, tmp_path_factory):
     run = tmp_path_factory.mktemp("speaker") / "run"
     wavesmith.train("speaker", voices, out=run, steps=120, settings=TINY, device="cpu")
     return run
+
+
+@pytest.fixture(scope="session")
+def diarizer_run(tmp_path_factory):
+    """It has heard the voices that converse. Which new ones so small a model tells apart varies by processor."""
+    folder = tmp_path_factory.mktemp("diarizer")
+    write_voices(folder / "voices", [*range(13), *TALKERS], sessions=4, clips=2, seconds=1.5)
+    wavesmith.train("speaker", folder / "voices", out=folder / "run", steps=400, settings=TINY, device="cpu")
+    return folder / "run"
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,10 @@ SHARED = ROOT.parent / "shared/data"
 COMMAND = [sys.executable, "-m", "wavesmith"]
 
 
+TALKERS = (100, 104, 113)
+"""The synthetic voices that converse in the tests of diarization."""
+
+
 TINY = {
     "encoder.channels": 32,
     "encoder.pooled": 64,

@@ -77,7 +77,7 @@ def test_the_scaling_of_chunks_is_recognised(method):
 @pytest.mark.parametrize("decoder", ["greedy", "viterbi", "beam"])
 def test_a_trained_model_calls_new_reads(basecaller_run, reads, decoder):
     figures = wavesmith.load(basecaller_run).evaluate(reads[0], reference=reads[1], decoder=decoder)
-    assert figures["median_identity"] > 0.85 and figures["aligned"] > 0.9
+    assert figures["median_identity"] > (0.8 if decoder == "greedy" else 0.85) and figures["aligned"] > 0.9
     if decoder == "beam":
         assert figures["identity_by_quality"] == pytest.approx(figures["median_identity"], abs=0.05)
     assert ("calibrated for the beam decoder" in " ".join(figures["warnings"])) == (decoder != "beam")

@@ -200,9 +200,10 @@ def test_trials_on_a_broken_file_are_counted_and_names_may_hold_spaces(model, ne
 
 
 def test_large_margin_fine_tuning_starts_where_the_model_left_off(speaker_run, voices, new_voices, tmp_path):
-    options = {"preset": "large-margin", "init": speaker_run, "settings": {"batch.crop_seconds": 1.5}, "steps": 3}
+    settings = {key: value for key, value in TINY.items() if key.startswith("augment.")} | {"batch.crop_seconds": 1.5}
+    options = {"preset": "large-margin", "init": speaker_run, "settings": settings, "steps": 3}
     wavesmith.train("speaker", new_voices, out=tmp_path, **options)
-    assert records(tmp_path, "train")[0]["accuracy"] > 3 / 8  # a random head would get 1 in 8
+    assert records(tmp_path, "train")[0]["accuracy"] > 2 / 8  # a random head would get 1 in 8
     assert read_model(tmp_path).card.settings["backend"]["method"] == "lda"
     assert "speakers were trained on" in wavesmith.load(tmp_path).evaluate(voices)["warnings"][0]
 

@@ -12,20 +12,19 @@ from scipy.signal import resample_poly
 
 import wavesmith
 from conversations import conversation, write_pyannote_checkpoint, write_sound
-from support import ROOT
+from support import ROOT, TALKERS
 from wavesmith.audio.synthetic import write_voices
 from wavesmith.data.formats.rttm import read_rttm, rttm_text
 from wavesmith.metrics.diarization import Turn, diarization_errors
 
-A, B, C = 100, 104, 113
-"""Voices that so small a model tells apart."""
+A, B, C = TALKERS
 TRACKS, TURNS = conversation([A, B, C, A, C, B, A, B, C])
 TALK = TRACKS.sum(1)
 
 
 @pytest.fixture(scope="module")
-def model(speaker_run):
-    return wavesmith.load(speaker_run)
+def model(diarizer_run):
+    return wavesmith.load(diarizer_run)
 
 
 @pytest.fixture
@@ -100,10 +99,10 @@ def test_times_are_the_files_own(model, tmp_path):
     assert (result.start, result.end) == (15.5, 45.5) and error(result.turns, TURNS[3:]) < 0.1
 
 
-def test_rttm_and_csv_hold_the_same_turns_and_a_broken_file_is_passed_over(cli, speaker_run, folder, tmp_path):
+def test_rttm_and_csv_hold_the_same_turns_and_a_broken_file_is_passed_over(cli, diarizer_run, folder, tmp_path):
     (folder / "broken.wav").write_bytes(b"RIFF, and no more")
     for name in ("out.rttm", "out.csv") * 2:
-        code, output, errors = cli("diarize", speaker_run, folder, "--out", tmp_path / name)
+        code, output, errors = cli("diarize", diarizer_run, folder, "--out", tmp_path / name)
         assert code == 0 and "speaker3" in output and "broken.wav" in errors
     turns = read_rttm(tmp_path / "out.rttm")["day_1/talk"]
     with (tmp_path / "out.csv").open() as file:
@@ -114,9 +113,9 @@ def test_rttm_and_csv_hold_the_same_turns_and_a_broken_file_is_passed_over(cli, 
     ]
 
 
-def test_a_reference_is_never_replaced(cli, speaker_run, folder):
+def test_a_reference_is_never_replaced(cli, diarizer_run, folder):
     (folder / "talk.rttm").write_text(rttm_text({"talk": TURNS}))
-    code, _, errors = cli("diarize", speaker_run, folder, "--out", folder / "talk.rttm")
+    code, _, errors = cli("diarize", diarizer_run, folder, "--out", folder / "talk.rttm")
     assert code == 2 and "left alone" in errors and read_rttm(folder / "talk.rttm") == {"talk": TURNS}
 
 
@@ -131,38 +130,38 @@ def test_a_reference_is_never_replaced(cli, speaker_run, folder):
         (["--segmentation=nowhere"], "nowhere"),
     ],
 )
-def test_mistakes_are_named(cli, speaker_run, folder, tmp_path, flags, cause):
-    code, _, errors = cli("diarize", speaker_run, folder, "--out", tmp_path / "out.rttm", *flags)
+def test_mistakes_are_named(cli, diarizer_run, folder, tmp_path, flags, cause):
+    code, _, errors = cli("diarize", diarizer_run, folder, "--out", tmp_path / "out.rttm", *flags)
     assert code == 2 and cause in errors and not (tmp_path / "out.rttm").exists()
 
 
-def test_two_files_cannot_share_a_name_in_an_rttm(cli, speaker_run, folder, tmp_path):
+def test_two_files_cannot_share_a_name_in_an_rttm(cli, diarizer_run, folder, tmp_path):
     shutil.copy(folder / "day 1/talk.wav", folder / "day 1/talk.flac")
-    assert "would share the name" in cli("diarize", speaker_run, folder, "--out", tmp_path / "out.rttm")[2]
+    assert "would share the name" in cli("diarize", diarizer_run, folder, "--out", tmp_path / "out.rttm")[2]
 
 
-def test_evaluate_gives_der_within_the_scored_regions(cli, speaker_run, folder):
+def test_evaluate_gives_der_within_the_scored_regions(cli, diarizer_run, folder):
     """The reference misnames one turn of nine, and has one more in a pause."""
     wrong = [*TURNS[:-1], TURNS[-1]._replace(speaker="other"), Turn(40.1, 40.9, "other")]
     (folder / "all.rttm").write_text(rttm_text({"talk": wrong, "lost": TURNS}))
-    whole = json.loads(cli("evaluate", speaker_run, folder, "--speakers=3", "--json")[1])
+    whole = json.loads(cli("evaluate", diarizer_run, folder, "--speakers=3", "--json")[1])
     assert whole["der"] == pytest.approx(whole["missed"] + whole["false_alarm"] + whole["confusion"])
     assert 3.5 < whole["confusion"] * 36.8 < 5.5 and whole["speech_seconds"] == pytest.approx(36.8)
     assert whole["collar"] == whole["right_counts"] == 0 and [entry["id"] for entry in whole["problems"]] == ["lost"]
     (folder / "all.uem").write_text("talk 1 0 40\n")
-    part = wavesmith.evaluate(speaker_run, folder, collar=0.25, speakers=3)
+    part = wavesmith.evaluate(diarizer_run, folder, collar=0.25, speakers=3)
     assert part["der"] < 0.05 and part["speech_seconds"] == pytest.approx(8 * 3.5) and part["right_counts"] == 1
-    assert "0.25 s on each side" in cli("evaluate", speaker_run, folder, "--collar=0.25")[1]
-    assert "does not apply" in cli("evaluate", speaker_run, folder, "--collar=0.25", "--norm=s")[2]
+    assert "0.25 s on each side" in cli("evaluate", diarizer_run, folder, "--collar=0.25")[1]
+    assert "does not apply" in cli("evaluate", diarizer_run, folder, "--collar=0.25", "--norm=s")[2]
 
 
-def test_a_gallery_names_its_people_and_no_stranger(cli, model, speaker_run, folder, tmp_path):
+def test_a_gallery_names_its_people_and_no_stranger(cli, model, diarizer_run, folder, tmp_path):
     write_voices(tmp_path / "people", [B, C])
-    wavesmith.enrol(speaker_run, tmp_path / "people", out=tmp_path / "gallery")
+    wavesmith.enrol(diarizer_run, tmp_path / "people", out=tmp_path / "gallery")
     # So small a model's scores move with the processor, so the threshold is set from them.
     stranger, *members = model.diarize(TALK, gallery=wavesmith.load(tmp_path / "gallery"), threshold=0.999).speakers
     threshold = (stranger.score + min(member.score for member in members)) / 2
-    command = ["diarize", speaker_run, folder, "--out", tmp_path / "out.rttm"]
+    command = ["diarize", diarizer_run, folder, "--out", tmp_path / "out.rttm"]
     for _ in range(2):
         assert cli(*command, "--gallery", tmp_path / "gallery", "--threshold", threshold)[0] == 0
     (turns,) = read_rttm(tmp_path / "out.rttm").values()
@@ -181,10 +180,10 @@ assert "torch" not in sys.modules
 """
 
 
-def test_exported_models_diarize_without_torch(speaker_run, folder, tmp_path):
+def test_exported_models_diarize_without_torch(diarizer_run, folder, tmp_path):
     wavesmith.import_model(write_pyannote_checkpoint(tmp_path / "a.ckpt"), out=tmp_path / "imported")
     wavesmith.export_model(tmp_path / "imported", out=tmp_path / "segmentation")
-    wavesmith.export_model(speaker_run, out=tmp_path / "speaker")
+    wavesmith.export_model(diarizer_run, out=tmp_path / "speaker")
     arguments = [tmp_path / name for name in ("speaker", "segmentation", "talks", "out")]
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], check=True)
     assert error(read_rttm(tmp_path / "out.rttm")["day_1/talk"]) < 0.1

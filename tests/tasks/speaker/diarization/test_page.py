@@ -12,7 +12,9 @@ import pytest
 
 import wavesmith
 from conversations import conversation, write_sound
+from support import TALKERS
 
+A, _, C = TALKERS
 NAME = "<img src=x onerror=alert(1)> & co.wav"
 VISIT = """<script>
 addEventListener("load", () => {
@@ -65,10 +67,10 @@ def seen_in_chromium(page, profile):
     pytest.fail("the page never played")
 
 
-def test_a_click_plays_that_turn(speaker_run, tmp_path):
-    write_sound(tmp_path / "talks" / NAME, conversation([100, 113, 100, 113, 100])[0].sum(1))
+def test_a_click_plays_that_turn(diarizer_run, tmp_path):
+    write_sound(tmp_path / "talks" / NAME, conversation([A, C, A, C, A])[0].sum(1))
     page = tmp_path / "page.html"
-    turns = wavesmith.diarize(speaker_run, tmp_path / "talks", out=page, speakers=2)[NAME].turns
+    turns = wavesmith.diarize(diarizer_run, tmp_path / "talks", out=page, speakers=2)[NAME].turns
     page.write_text(page.read_text(encoding="utf-8") + VISIT, encoding="utf-8")
     seen = seen_in_chromium(page, tmp_path / "profile")
     assert (seen["title"], seen["images"], seen["fetched"]) == (NAME, 0, 0)
