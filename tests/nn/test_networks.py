@@ -138,4 +138,6 @@ def test_pooling_gradients_pass_gradcheck_with_padding():
 )
 def test_bfloat16_is_chosen_only_where_it_is_faster(monkeypatch, name, features, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name} | dict.fromkeys(features, True))
-    assert pick_precision("auto", torch.device("cpu")) == precision
+    for kernels, expected in (("AVX512", precision), ("AVX2", torch.float32)):
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda kernels=kernels: kernels)
+        assert pick_precision("auto", torch.device("cpu")) == expected

@@ -27,6 +27,8 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
         return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[name]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":  # the processor's, or set by ATEN_CPU_CAPABILITY
+        return torch.float32
     return torch.bfloat16 if _is_faster_in_bfloat16(torch.cpu.get_capabilities()) else torch.float32
 
 
