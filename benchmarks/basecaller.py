@@ -11,11 +11,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pysam
 import torch
 from common import best_seconds, report, wavesmith
 
 from wavesmith.crf.head import crf_losses
 from wavesmith.host import freed_memory_kept
+from wavesmith.nanopore.calls import Reference, identity
 from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
 from wavesmith.nanopore.training_folder import open_chunks
 from wavesmith.nn.devices import pick_device, pick_precision
@@ -57,6 +59,15 @@ def moves(options: argparse.Namespace, scratch: Path) -> None:
     tested, _ = wavesmith("evaluate", run, data / "test.pod5", "--reference", data / "reference.fasta")
     figures = {name: tested[name] for name in (*FIGURES, "median_identity_interval", "reads")}
     report(**figures, steps=trained["steps"], peak_gb=peak_gb)
+    report(which="published calls", **published_identity(data))
+
+
+def published_identity(data: Path) -> dict:
+    reference = Reference(data / "reference.fasta")
+    with pysam.AlignmentFile(str(data / "test_calls.bam"), check_sq=False) as records:
+        primary = (record for record in records if not (record.is_secondary or record.is_supplementary))
+        identities = [identity(reference.best_hit(record.get_forward_sequence())) for record in primary]
+    return {"median_identity": np.median(identities), "aligned": int(np.count_nonzero(identities))}
 
 
 def fine_tune(options: argparse.Namespace, scratch: Path) -> None:
