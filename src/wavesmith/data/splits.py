@@ -4,8 +4,6 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import labels_of
@@ -14,6 +12,10 @@ from wavesmith.errors import WavesmithError
 
 def group_ids(corpus: Corpus) -> np.ndarray:
     """A number for each clip, shared by clips of one group, of one file, or with identical audio."""
+    # At the top, these would add a fifth of a second to every verify.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     digests = [file.digest for file in corpus.files]
     groups = [r.speaker or f"\0{digest}" for r, digest in zip(corpus.recordings, digests, strict=True)]
     by_group, by_audio = (np.unique(np.array(keys, object), return_inverse=True)[1] for keys in (groups, digests))
