@@ -60,9 +60,11 @@ def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
 
 def _warn_of_idle_simulator(settings: SimulateSettings) -> None:
     usual_hint_weight = TRAINING.preset("fast")["simulate"]["hint_weight"]
-    given = {"levels": settings.levels, "hint_weight": settings.hint_weight not in (0, usual_hint_weight)}
-    for key in filter(given.get, given):
-        warn(f"simulate.{key} has no effect: this run needs no synthetic chunks. Set simulate.share to have some.")
+    cause = "this run needs no synthetic chunks. Set simulate.share to have some."
+    if settings.levels:
+        warn(f"simulate.levels has no effect: {cause}")
+    if settings.hint_weight not in (0, usual_hint_weight):
+        warn(f"simulate.hint_weight has no effect: {cause}")
 
 
 def _budget_samples(settings: BasecallerSettings, training: Chunks, world: World) -> float:
