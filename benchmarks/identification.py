@@ -9,9 +9,9 @@ import numpy as np
 from common import report
 
 import wavesmith
-from wavesmith.tasks.speaker.gallery.folder import GalleryFolder
-from wavesmith.tasks.speaker.gallery.survey import Survey
-from wavesmith.tasks.speaker.gallery.voices import Voices
+from wavesmith.apps.gallery.folder import GalleryFolder
+from wavesmith.apps.gallery.survey import Survey
+from wavesmith.apps.gallery.voices import Voices
 
 CLIPS = 3
 

@@ -23,6 +23,7 @@ LAYERS = [
     {"api"},
     {"workflows"},
     {"importers", "serving"},
+    {"apps"},
     {"tasks"},
     {"export", "tracking", "tuning"},
     {"reports"},
@@ -35,6 +36,7 @@ LAYERS = [
     {"settings", "plugins", "migrations"},
     {"files", "console", "text", "digests", "windows"},
     {"errors"},
+    {"notices", "timed"},
 ]
 
 

@@ -12,6 +12,8 @@ from wavesmith.tasks.registry import TASKS
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from wavesmith.apps.diarization.results import Diarization
+    from wavesmith.apps.gallery.people import Enrolment, Gallery
     from wavesmith.audio.clips import Audio
     from wavesmith.data.summary import CorpusSummary
     from wavesmith.inference.inputs import Results
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.detector.model import DetectorModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
-    from wavesmith.tasks.speaker.diarization.results import Diarization
-    from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
     from wavesmith.tasks.speaker.model import SpeakerModel
     from wavesmith.workflows.calibrate import CalibrationResult
     from wavesmith.workflows.export import ExportResult

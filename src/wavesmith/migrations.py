@@ -9,7 +9,7 @@ from typing import Any
 
 from wavesmith.errors import WavesmithError
 
-FORMAT = 2
+FORMAT = 3
 
 Stored = dict[str, Any]
 Migration = Callable[[Stored], Stored]
@@ -39,10 +39,14 @@ def _corpus_from_1(index: Stored) -> Stored:
     return index | {"recordings": recordings, "files": index["files"] | {"warning": [""] * count}, "warnings": []}
 
 
-MODEL_MIGRATIONS = [_model_from_1]
-RUN_MIGRATIONS = [_run_from_1]
-STUDY_MIGRATIONS = [_run_from_1]
-CORPUS_MIGRATIONS = [_corpus_from_1]
+def _unchanged(stored: Stored) -> Stored:
+    return stored
+
+
+MODEL_MIGRATIONS = [_model_from_1, _unchanged]
+RUN_MIGRATIONS = [_run_from_1, _unchanged]
+STUDY_MIGRATIONS = [_run_from_1, _unchanged]
+CORPUS_MIGRATIONS = [_corpus_from_1, _unchanged]
 
 
 def migrated(content: object, migrations: Sequence[Migration], path: Path) -> Stored:

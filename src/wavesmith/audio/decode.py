@@ -241,12 +241,16 @@ def check_limits(source: object, rate: int, channels: int, seconds: float) -> No
 
 
 def to_standard_form(
-    frames: Iterable[av.AudioFrame], source: str, channel: int | None = None, rate: int = SAMPLE_RATE
+    frames: Iterable[av.AudioFrame],
+    source: str,
+    channel: int | None = None,
+    rate: int = SAMPLE_RATE,
+    block_samples: int = _BLOCK_SAMPLES,
 ) -> Iterator[np.ndarray]:
     """Blocks of one channel, or of the mean of all, at this rate."""
     channel_energy = 0.0
     mixed_energy = 0.0
-    for block in _resampled(frames, rate):
+    for block in _resampled(frames, rate, block_samples):
         channels = block.shape[1]
         if channel is not None and 1 < channels <= channel:
             raise AudioError(source, "missing", f"has no channel {channel}: its {channels} are counted from 0")
@@ -264,24 +268,24 @@ def to_standard_form(
         raise AudioError(source, "broken", cause)
 
 
-def _resampled(frames: Iterable[av.AudioFrame], rate: int) -> Iterator[np.ndarray]:
+def _resampled(frames: Iterable[av.AudioFrame], rate: int, block_samples: int) -> Iterator[np.ndarray]:
     """Blocks of (samples, channels)."""
     # Joined files change rate or layout part-way, and one resampler takes only one form.
     for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
         # Packed, not planar: PyAV reads past the end of a frame that has eight planes or more.
-        resampler = av.AudioResampler("flt", rate=rate, frame_size=_BLOCK_SAMPLES)
-        for frame in chain(_joined(run), [None]):
+        resampler = av.AudioResampler("flt", rate=rate, frame_size=block_samples)
+        for frame in chain(_joined(run, block_samples), [None]):
             for block in resampler.resample(frame):
                 yield block.to_ndarray().reshape(block.samples, -1)
 
 
-def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+def _joined(frames: Iterable[av.AudioFrame], block_samples: int) -> Iterator[av.AudioFrame]:
     """A codec's frames last some 20 ms, and each call of the resampler costs as much as decoding one."""
     waiting = av.AudioFifo()
     for frame in chain(frames, [None]):
         if frame is not None:
             frame.pts = None
             waiting.write(frame)
-        if (frame is None or waiting.samples >= _BLOCK_SAMPLES) and (joined := waiting.read()):
+        if (frame is None or waiting.samples >= block_samples) and (joined := waiting.read()):
             joined.pts = None
             yield joined

@@ -4,8 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from wavesmith.apps.diarization.evaluation import files_ending, recording_name
+from wavesmith.apps.diarization.model import DiarizationOptions, DiarizingModel, NamingOptions
+from wavesmith.apps.diarization.results import Diarization
+from wavesmith.apps.diarization.sources import listed
 from wavesmith.console import note
 from wavesmith.data.formats.rttm import as_field, rttm_text
 from wavesmith.data.recording import Recording
@@ -14,16 +18,9 @@ from wavesmith.files import spreadsheet_cell, write_bytes, write_csv
 from wavesmith.inference.inputs import Results
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_file, first_bytes
-from wavesmith.tasks.speaker.diarization.evaluation import files_ending, recording_name
-from wavesmith.tasks.speaker.diarization.model import DiarizationOptions, NamingOptions
-from wavesmith.tasks.speaker.diarization.results import Diarization
-from wavesmith.tasks.speaker.diarization.sources import listed
 from wavesmith.text import amount_of
 from wavesmith.workflows.galleries import open_gallery
 from wavesmith.workflows.load import load, open_model
-
-if TYPE_CHECKING:
-    from wavesmith.tasks.speaker.model import SpeakerModel
 
 _COLUMNS = ["path", "start", "end", "speaker"]
 _OWN_TURN = re.compile(
@@ -51,9 +48,9 @@ def diarize(
     listing = listed(inputs)
     if suffix == ".rttm":
         _refuse_shared_names(listing.recordings)
-    diarizer = cast("SpeakerModel", load(model, "speaker", device))._diarizer(opened)
+    diarizer = cast(DiarizingModel, load(model, "speaker", device))._diarizer(opened)
     if suffix == ".html":
-        from wavesmith.tasks.speaker.diarization.page import Page
+        from wavesmith.apps.diarization.page import Page
 
         page = Page()
         results = diarizer.diarize_all(listing, page.add_sound)
@@ -80,7 +77,7 @@ def is_diarization(data: str | Path, options: dict[str, Any]) -> bool:
 def evaluate(saved: SavedModel, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
     if foreign := options.keys() - _EVALUATE_OPTIONS:
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to diarization.")
-    model = cast("SpeakerModel", open_model(saved, device))
+    model = cast(DiarizingModel, open_model(saved, device))
     return dict(model.evaluate_diarization(data, **cast(dict[str, Any], _opened(options, device))))
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from wavesmith.apps.gallery.folder import GALLERY, GalleryFolder
+from wavesmith.apps.gallery.people import Enrolment, Gallery
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.files import spreadsheet_cell, write_csv
 from wavesmith.inference.inputs import Results
 from wavesmith.outputs import OutputKind, claim_file, claim_folder, first_bytes, writing_folder
 from wavesmith.released.hub import hub_model
-from wavesmith.tasks.speaker.gallery.folder import GALLERY, GalleryFolder
-from wavesmith.tasks.speaker.gallery.people import Enrolment, Gallery
 from wavesmith.text import amount_of
 from wavesmith.workflows.load import load
 

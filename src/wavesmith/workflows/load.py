@@ -22,7 +22,12 @@ def is_gallery(path: str | Path) -> bool:
 
 
 def open_model(saved: SavedModel, device: str) -> LoadedModel:
-    return find_task(saved.card.task).model(saved, open_runtime(saved, device))
+    runtime = open_runtime(saved, device)
+    if saved.card.task == "speaker":
+        from wavesmith.apps.diarization.model import DiarizingModel
+
+        return DiarizingModel(saved, runtime)
+    return find_task(saved.card.task).model(saved, runtime)
 
 
 def open_runtime(saved: SavedModel, device: str) -> Runtime:

@@ -8,7 +8,7 @@ from wavesmith.cli.grammar import INPUT, Commands, add_command, given
 from wavesmith.text import aligned, share_with_interval, text_table
 
 if TYPE_CHECKING:
-    from wavesmith.tasks.speaker.diarization.results import Diarization
+    from wavesmith.apps.diarization.results import Diarization
 
 
 def add_commands(commands: Commands) -> None:

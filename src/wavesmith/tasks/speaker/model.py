@@ -13,13 +13,12 @@ from wavesmith.console import warn
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import Results, clips_of, run_inputs
-from wavesmith.inference.loaded_model import Evaluation, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.tasks.speaker.calibration.calibrated import Calibration
-from wavesmith.tasks.speaker.diarization.model import DiarizingModel
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
 from wavesmith.tasks.speaker.plot_data import plot_data
 from wavesmith.tasks.speaker.robustness import against_clean_enrolment
@@ -54,7 +53,7 @@ class SpeakerEvaluation(WithRobustness):
     problems: list[ProblemEntry]
 
 
-class SpeakerModel(DiarizingModel):
+class SpeakerModel(LoadedModel):
     _required_numbers = ("window_seconds", "trim_pauses")
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:

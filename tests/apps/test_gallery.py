@@ -10,13 +10,13 @@ import pytest
 
 import wavesmith
 from support import ROOT
+from wavesmith.apps.gallery.checks import enrolment_warnings
+from wavesmith.apps.gallery.folder import GalleryFolder
+from wavesmith.apps.gallery.survey import Survey
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.errors import WavesmithError
-from wavesmith.tasks.speaker.gallery.checks import enrolment_warnings
-from wavesmith.tasks.speaker.gallery.folder import GalleryFolder
-from wavesmith.tasks.speaker.gallery.survey import Survey
-from wavesmith.tasks.speaker.gallery.voices import Voices
 
 OLD_MODEL = ROOT / "tests/stored/format-1/presets/speaker-fast"
 NAMES = [f"synthetic{number}" for number in range(100, 105)]

@@ -6,12 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.vad import speech_segments
-from wavesmith.tasks.speaker.gallery.voices import Voices
 from wavesmith.tasks.speaker.scoring import unit_length
 from wavesmith.windows import Window, sliding_windows
 

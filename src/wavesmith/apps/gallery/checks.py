@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from wavesmith.apps.gallery.survey import Survey
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.metrics.false_accepts import ScoreTail
-from wavesmith.tasks.speaker.gallery.survey import Survey
-from wavesmith.tasks.speaker.gallery.voices import Voices
 
 # As shares of the way from a stranger's usual score to a person's own.
 _ODD_CLIP = 0.4

@@ -16,11 +16,11 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
+from wavesmith.apps.gallery.survey import Survey
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
 from wavesmith.outputs import OutputKind, holds_json
-from wavesmith.tasks.speaker.gallery.survey import Survey
-from wavesmith.tasks.speaker.gallery.voices import Voices
 
 _DESCRIPTION = "gallery.json"
 _VOICES = "voices.safetensors"

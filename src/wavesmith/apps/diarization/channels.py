@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, bridged
-from wavesmith.tasks.speaker.diarization.tape import Tape
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, bridged
+from wavesmith.apps.diarization.tape import Tape
 
 _SMOOTHING_FRAMES = 15
 _FLOOR_POWER = 1e-12

@@ -8,6 +8,13 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
+from wavesmith.apps.gallery.checks import enrolment_warnings
+from wavesmith.apps.gallery.folder import GalleryFolder
+from wavesmith.apps.gallery.open_set import GalleryEvaluation, open_set_figures
+from wavesmith.apps.gallery.passages import Passage, passage_pipeline
+from wavesmith.apps.gallery.queries import query_pipeline
+from wavesmith.apps.gallery.survey import ENOUGH_PEOPLE, FALSE_ACCEPT, OperatingPoint, Survey, for_rate
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
@@ -22,13 +29,6 @@ from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, pro
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.metrics.false_accepts import ScoreTail
 from wavesmith.models.provenance import Provenance
-from wavesmith.tasks.speaker.gallery.checks import enrolment_warnings
-from wavesmith.tasks.speaker.gallery.folder import GalleryFolder
-from wavesmith.tasks.speaker.gallery.open_set import GalleryEvaluation, open_set_figures
-from wavesmith.tasks.speaker.gallery.passages import Passage, passage_pipeline
-from wavesmith.tasks.speaker.gallery.queries import query_pipeline
-from wavesmith.tasks.speaker.gallery.survey import ENOUGH_PEOPLE, FALSE_ACCEPT, OperatingPoint, Survey, for_rate
-from wavesmith.tasks.speaker.gallery.voices import Voices
 from wavesmith.tasks.speaker.scoring import check_operating_point, unit_length
 from wavesmith.tasks.speaker.split import for_speakers, with_speakers
 

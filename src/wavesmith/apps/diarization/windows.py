@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, frames_in
+from wavesmith.apps.diarization.tape import Tape, levelled
 from wavesmith.audio.decode import SAMPLE_TYPE
 from wavesmith.inference.runtime import Runtime
-from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, Frames, frames_in
-from wavesmith.tasks.speaker.diarization.tape import Tape, levelled
 
 _STEP_FRAMES = 50
 _SHORTEST_FRAMES = 100

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wavesmith.apps.gallery.voices import Voices
 from wavesmith.errors import WavesmithError
 from wavesmith.metrics.false_accepts import ScoreTail
-from wavesmith.tasks.speaker.gallery.voices import Voices
 
 FALSE_ACCEPT = 0.01
 ENOUGH_PEOPLE = 15

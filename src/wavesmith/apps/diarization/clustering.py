@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wavesmith.tasks.speaker.diarization.speech import Link
+from wavesmith.apps.diarization.speech import Link
 
 _SAME_VOICE = 0.65
 """The least likeness of two groups of one speaker."""

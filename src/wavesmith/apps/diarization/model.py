@@ -1,25 +1,22 @@
 """The methods by which a speaker model diarizes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack, cast
+from typing import TypedDict, Unpack, cast
 
 import numpy as np
 
+from wavesmith.apps.diarization.diarizer import Diarizer, Namer
+from wavesmith.apps.diarization.evaluation import DiarizationEvaluation, evaluate
+from wavesmith.apps.diarization.results import Diarization
+from wavesmith.apps.diarization.sources import Channels, listed, opened
+from wavesmith.apps.gallery.people import Gallery
 from wavesmith.audio.clips import Audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.inputs import Results
-from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.segmentation import SegmentationModel
-from wavesmith.tasks.speaker.diarization.diarizer import Diarizer, Namer
-from wavesmith.tasks.speaker.diarization.evaluation import DiarizationEvaluation, evaluate
-from wavesmith.tasks.speaker.diarization.results import Diarization
-from wavesmith.tasks.speaker.diarization.sources import Channels, listed, opened
-
-if TYPE_CHECKING:
-    from wavesmith.tasks.speaker.gallery.people import Gallery
-    from wavesmith.tasks.speaker.model import SpeakerModel
+from wavesmith.tasks.speaker.model import SpeakerModel
 
 
 class DiarizationOptions(TypedDict, total=False):
@@ -36,7 +33,7 @@ class DiarizationOptions(TypedDict, total=False):
 
 
 class NamingOptions(DiarizationOptions, total=False):
-    gallery: "Gallery | None"
+    gallery: Gallery | None
     """From `wavesmith.load`. Its people's turns get their names."""
     false_accept: float | None
     """The share of strangers who get a name, as for `identify`."""
@@ -44,7 +41,7 @@ class NamingOptions(DiarizationOptions, total=False):
     """The least score that gets a name, set by hand."""
 
 
-class DiarizingModel(LoadedModel):
+class DiarizingModel(SpeakerModel):
     def diarize(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[NamingOptions]) -> Diarization:
         """Who speaks when. A recording with no speech has no turns.
 
@@ -92,7 +89,7 @@ class DiarizingModel(LoadedModel):
             return None
         if isinstance(gallery, str | Path):
             raise WavesmithError("The gallery must be opened first, with wavesmith.load(FOLDER).")
-        model = gallery.use_model(cast("SpeakerModel", self))
+        model = gallery.use_model(self)
         gallery.operating_point(false_accept, threshold)  # a rate that is refused is refused before the work
 
         def name(samples: np.ndarray) -> tuple[str | None, float]:

@@ -8,9 +8,9 @@ from typing import IO
 
 import numpy as np
 
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames
 from wavesmith.audio.decode import SAMPLE_TYPE
 from wavesmith.errors import WavesmithError
-from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, Frames
 
 _MOST_BYTES_IN_MEMORY = 32 << 20
 _SAMPLE_BYTES = np.dtype(SAMPLE_TYPE).itemsize

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from wavesmith.tasks.speaker.diarization.clustering import Windows, cluster
+from wavesmith.apps.diarization.clustering import Windows, cluster
 
 
 def unit(vectors):

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from wavesmith.tasks.speaker.diarization.frames import Frames
+from wavesmith.apps.diarization.frames import Frames
 
 WINDOW_FRAMES = 200
 Link = tuple[int, int, float]

@@ -5,11 +5,11 @@ import pytest
 
 import wavesmith
 from conversations import write_pyannote_checkpoint
+from wavesmith.apps.diarization.diarizer import Diarizer
+from wavesmith.apps.diarization.sources import opened
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.inference.segmentation import powerset
 from wavesmith.metrics.diarization import Turn, diarization_errors
-from wavesmith.tasks.speaker.diarization.diarizer import Diarizer
-from wavesmith.tasks.speaker.diarization.sources import opened
 
 HERTZ = {"a": 500, "b": 1500, "c": 3000, "d": 5000}
 TURNS = [

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, even_pieces, frames_in, runs
+from wavesmith.apps.diarization.speech import WINDOW_FRAMES
+from wavesmith.apps.diarization.tape import Tape, levelled
 from wavesmith.audio.decode import is_silent
-from wavesmith.tasks.speaker.diarization.frames import FRAME_SAMPLES, Frames, even_pieces, frames_in, runs
-from wavesmith.tasks.speaker.diarization.speech import WINDOW_FRAMES
-from wavesmith.tasks.speaker.diarization.tape import Tape, levelled
 
 if TYPE_CHECKING:
     from wavesmith.inference.segmentation import SegmentationModel

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from wavesmith.apps.diarization.tape import Tape, taped
 from wavesmith.audio.arrays import as_array, from_array
 from wavesmith.audio.clips import Audio, open_audio
 from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE, AudioFile
@@ -17,7 +18,6 @@ from wavesmith.data.prepared import is_prepared
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording, open_track
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError, some_of
-from wavesmith.tasks.speaker.diarization.tape import Tape, taped
 
 Channels = Literal["auto", "mix", "split"]
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import av
 import numpy as np
 
+from wavesmith.apps.diarization.channels import mixed
+from wavesmith.apps.diarization.results import Diarization
+from wavesmith.apps.diarization.sources import Source
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.reports.rendering import render
-from wavesmith.tasks.speaker.diarization.channels import mixed
-from wavesmith.tasks.speaker.diarization.results import Diarization
-from wavesmith.tasks.speaker.diarization.sources import Source
 
 MAX_SOUND_HOURS = 12
 """About 230 MB of page."""

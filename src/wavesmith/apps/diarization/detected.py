@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from wavesmith.apps.diarization.frames import FRAMES_A_SECOND, bridged, even_pieces, runs
+from wavesmith.apps.diarization.speech import WINDOW_FRAMES
 from wavesmith.inference.vad import probable_segments
-from wavesmith.tasks.speaker.diarization.frames import FRAMES_A_SECOND, bridged, even_pieces, runs
-from wavesmith.tasks.speaker.diarization.speech import WINDOW_FRAMES
 
 _PROBABLE = 0.3
 _LEAD_FRAMES = 4

@@ -9,6 +9,8 @@ from typing import TypedDict, TypeVar
 
 import numpy as np
 
+from wavesmith.apps.diarization.diarizer import Diarizer
+from wavesmith.apps.diarization.sources import listed
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.console import note, warn
 from wavesmith.data.formats.rttm import as_field, read_rttm, read_uem
@@ -16,8 +18,6 @@ from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.loaded_model import ProblemEntry
 from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
-from wavesmith.tasks.speaker.diarization.diarizer import Diarizer
-from wavesmith.tasks.speaker.diarization.sources import listed
 
 T = TypeVar("T")
 

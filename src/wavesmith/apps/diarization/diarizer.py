@@ -8,6 +8,16 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from wavesmith.apps.diarization.channels import Track, mixed, separate_tracks
+from wavesmith.apps.diarization.clustering import Windows, cluster
+from wavesmith.apps.diarization.detected import DetectedSpeech
+from wavesmith.apps.diarization.frames import FRAMES_A_SECOND, Frames, bridged, frames_in, runs
+from wavesmith.apps.diarization.results import Diarization, Speaker
+from wavesmith.apps.diarization.segmented import SegmentedSpeech, segment
+from wavesmith.apps.diarization.sources import Channels, Source, each_opened
+from wavesmith.apps.diarization.speech import WINDOW_FRAMES, Speech
+from wavesmith.apps.diarization.tape import taped
+from wavesmith.apps.diarization.windows import embed_windows, stranger_cosine
 from wavesmith.console import tracked, warn
 from wavesmith.data.corpus import describe_problems
 from wavesmith.data.recording import Listing, Problem
@@ -17,16 +27,6 @@ from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.segmentation import SegmentationModel
 from wavesmith.inference.vad import stream_probabilities
 from wavesmith.metrics.diarization import Turn
-from wavesmith.tasks.speaker.diarization.channels import Track, mixed, separate_tracks
-from wavesmith.tasks.speaker.diarization.clustering import Windows, cluster
-from wavesmith.tasks.speaker.diarization.detected import DetectedSpeech
-from wavesmith.tasks.speaker.diarization.frames import FRAMES_A_SECOND, Frames, bridged, frames_in, runs
-from wavesmith.tasks.speaker.diarization.results import Diarization, Speaker
-from wavesmith.tasks.speaker.diarization.segmented import SegmentedSpeech, segment
-from wavesmith.tasks.speaker.diarization.sources import Channels, Source, each_opened
-from wavesmith.tasks.speaker.diarization.speech import WINDOW_FRAMES, Speech
-from wavesmith.tasks.speaker.diarization.tape import taped
-from wavesmith.tasks.speaker.diarization.windows import embed_windows, stranger_cosine
 
 MAX_SPEAKERS = 100
 _SHORTEST_TURN_FRAMES = 5

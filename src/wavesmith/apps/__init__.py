@@ -1,0 +1,1 @@
+"""Jobs that use trained models: diarization, galleries and choosing among candidates."""

@@ -1,0 +1,41 @@
+"""The one record of a stretch of time: an event, a turn, a label, a region, or a span of speech."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """A stretch of a recording. It unpacks as its start and end, then its label and its score if it has them.
+
+    >>> for start, end, label, confidence in detector.detect("night.wav"): ...
+    >>> pandas.DataFrame(detector.detect("night.wav"))
+    """
+
+    start: float
+    """Seconds from the start of the whole file, even where only a segment of it was read."""
+    end: float
+    label: str | None = None
+    """The class, or who speaks. It is also called `speaker` and `name`."""
+    score: float | None = None
+    """How sure the model is. It is also called `confidence`."""
+    recording: str = ""
+    """The id of its recording, where one is known."""
+    channel: int | None = None
+    """Counted from 0. None stands for all channels."""
+    origin: str = ""
+    """The operation that found it, or the label file that it was read from."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value for value in (self.start, self.end, self.label, self.score) if value is not None)
+
+    @property
+    def speaker(self) -> str:
+        return self.label or ""
+
+    name = speaker
+
+    @property
+    def confidence(self) -> float | None:
+        return self.score
