@@ -43,7 +43,7 @@ def accuracy(options: argparse.Namespace, scratch: Path) -> None:
     report(**{name: tested[name] for name in FIGURES}, steps=trained["steps"], peak_gb=peak_gb, samples_a_second=speed)
     cut = scratch / "cut"
     cut.mkdir()
-    for read in stream_reads(find_read_files([reads]), print):
+    for read in stream_reads(find_read_files([reads], print), print):
         write_fast5(cut, replace(read, raw=read.raw[:SHORT_READ_SAMPLES]))
     for name, folder in (("whole", reads), ("cut", cut)):
         tested, _ = wavesmith("evaluate", run, folder, "--reference", reads / "reference.fasta")
@@ -108,7 +108,9 @@ def bonito(options: argparse.Namespace, scratch: Path) -> None:
     short = scratch / "short"
     wavesmith("import", options.weights, "--out", model)
     short.mkdir()
-    for read in sorted(stream_reads(find_read_files([reads]), print), key=lambda read: len(read.raw))[:PEER_READS]:
+    for read in sorted(stream_reads(find_read_files([reads], print), print), key=lambda read: len(read.raw))[
+        :PEER_READS
+    ]:
         write_fast5(short, read)
     ours, _ = wavesmith("basecall", model, short, "--out", scratch / "calls.fastq", "--device=cpu")
     command = [*shlex.split(options.peer), "basecaller", str(options.weights), str(short), "--device", "cpu"]

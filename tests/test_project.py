@@ -34,7 +34,7 @@ LAYERS = [
     {"audio", "nanopore"},
     {"toml_writer", "outputs", "host", "released"},
     {"settings", "plugins", "migrations"},
-    {"files", "console", "text", "digests", "windows"},
+    {"files", "console", "text", "digests", "windows", "walk"},
     {"errors"},
     {"notices", "timed"},
 ]

@@ -23,7 +23,6 @@ _CHUNKS_MEASURED = 200
 
 def describe_reads(source: Path) -> dict[str, Any]:
     """Every read is opened, which is what finds a damaged one."""
-    files = find_read_files([source])
     problems: list[dict[str, str]] = []
     chemistries = Counter[Chemistry]()
     runs = Counter[str]()
@@ -34,6 +33,7 @@ def describe_reads(source: Path) -> dict[str, Any]:
     def report(name: str, cause: str) -> None:
         problems.append({"id": name, "kind": "broken", "cause": cause})
 
+    files = find_read_files([source], report)
     seconds = 0.0
     reads = ((file, read) for file in files for read in stream_reads([file], report))
     for path, read in counted(reads, "Reads"):

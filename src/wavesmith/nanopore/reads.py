@@ -16,14 +16,12 @@ import numpy as np
 
 from wavesmith.errors import WavesmithError, require_extra, some_of
 from wavesmith.nanopore.chemistry import Chemistry
+from wavesmith.walk import OnProblem, walk_files
 
 MAX_SAMPLES = 200_000_000
 _MOST_BAD_RECORDS = 1000
 _BAD_RECORD_CAUSES = "RECPARSE|PRESS"
 _SLOW5_ENUM = 11
-
-OnProblem = Callable[[str, str], None]
-"""Takes the name of a read or file, and what is wrong with it."""
 
 
 @dataclass(frozen=True)
@@ -108,20 +106,23 @@ class RepeatedIds:
 _Entries = Iterator[tuple[str, Callable[[], Read]]]
 
 
-def find_read_files(sources: Sequence[str | Path]) -> list[Path]:
+def find_read_files(sources: Sequence[str | Path], on_problem: OnProblem) -> list[Path]:
     files = []
     for source in map(Path, sources):
         if not source.exists():
             raise WavesmithError(f"{source}: no such file or folder.")
-        found = [
-            path for path in (sorted(source.rglob("[!.]*")) if source.is_dir() else [source]) if is_read_file(path)
-        ]
+        found = list(filter(is_read_file, _files_in(source, on_problem) if source.is_dir() else [source]))
         if not found:
             raise WavesmithError(f"{source}: holds no reads. Give {', '.join(_READERS)} files, or their folder.")
         files += found
     for suffix in {path.suffix.lower() for path in files}:
         require_extra("nanopore", _LIBRARIES[suffix])
     return list({path.resolve(): path for path in files}.values())
+
+
+def _files_in(folder: Path, on_problem: OnProblem) -> list[Path]:
+    found = walk_files(folder, _READERS, lambda name, cause: on_problem(str(folder / name), cause))
+    return [folder / name for _, name in found]
 
 
 def is_read_file(path: Path) -> bool:
@@ -263,3 +264,4 @@ _READERS = {".pod5": _pod5, ".fast5": _fast5, ".slow5": _slow5, ".blow5": _slow5
 
 
 _LIBRARIES = {".pod5": "pod5", ".fast5": "h5py", ".slow5": "pyslow5", ".blow5": "pyslow5"}
+READ_SUFFIXES = frozenset(_READERS)

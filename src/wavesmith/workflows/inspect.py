@@ -1,6 +1,5 @@
 """`inspect`: telling a model, a training folder, reads and a corpus apart, and describing a model."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,12 @@ from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import CARD, SavedModel, read_model
 from wavesmith.nanopore.description import describe_reads, describe_signal, describe_training_folder
-from wavesmith.nanopore.reads import is_read_file
+from wavesmith.nanopore.reads import READ_SUFFIXES, is_read_file
 from wavesmith.nanopore.scaling import SignalSettings
 from wavesmith.nanopore.training_folder import is_training_folder
 from wavesmith.released.hub import hub_model
 from wavesmith.settings import check
+from wavesmith.walk import walk_files
 from wavesmith.workflows import corpora
 from wavesmith.workflows.released import locate
 
@@ -58,11 +58,11 @@ def _is_weights(path: Path) -> bool:
 def _holds_reads(path: Path) -> bool:
     """And no audio, the first file of which ends the search."""
     is_found = is_read_file(path)
-    for folder, _, names in os.walk(path):
-        for file in (Path(folder, name) for name in names if not name.startswith(".")):
-            if file.suffix.lower() in AUDIO_SUFFIXES:
+    if path.is_dir():
+        for file, _ in walk_files(path, AUDIO_SUFFIXES | READ_SUFFIXES, lambda name, cause: None):
+            if Path(file).suffix.lower() in AUDIO_SUFFIXES:
                 return False
-            is_found = is_found or is_read_file(file)
+            is_found = True
     return is_found
 
 

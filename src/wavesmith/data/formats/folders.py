@@ -3,7 +3,6 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,6 +11,7 @@ from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.formats.manifests import list_manifest, refuse_columns
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.walk import walk_files
 
 _PART_FOLDER = re.compile(
     r"(?:(?P<train>train(?:ing)?)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test(?:ing)?|eval))(?:[-_ ].*)?",
@@ -22,7 +22,9 @@ _METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 
 def list_folder(root: Path, options: ReadOptions) -> Listing:
     """A speaker task reads the label as the speaker."""
-    files = list(_audio_files(str(root.resolve()), (), set()))
+    problems: list[Problem] = []
+    found = walk_files(root.resolve(), AUDIO_SUFFIXES, lambda name, why: problems.append(Problem(name, "missing", why)))
+    files = [(path, name.split("/")) for path, name in found]
     tops = {names[0] for _, names in files if len(names) > 1}
     parts, warnings = _parts_of(set() if options.plain_folders else tops, root)
     recordings = []
@@ -32,7 +34,7 @@ def list_folder(root: Path, options: ReadOptions) -> Listing:
         label = folders[0] if folders else ""
         session = folders[1] if len(folders) > 1 else ""
         recordings.append(Recording("/".join(names), path, label=label, session=session, part=part))
-    listing = Listing(root, recordings, from_folders=True, warnings=warnings)
+    listing = Listing(root, recordings, problems, from_folders=True, warnings=warnings)
     tables = [root / folder / name for folder in ("", *sorted(parts)) for name in _METADATA_FILES]
     tables = [] if options.plain_folders else [table for table in tables if table.is_file()]
     if not tables:
@@ -88,16 +90,3 @@ def _with_metadata(listing: Listing, table: Path, options: ReadOptions) -> Listi
     missing = [Problem(row.id, "missing", f"is in {table}, and not in its folder") for row in chain(*rows.values())]
     warnings = listing.warnings + described.warnings
     return replace(listing, recordings=recordings, problems=listing.problems + missing, warnings=warnings)
-
-
-def _audio_files(folder: str, parts: tuple[str, ...], above: set[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back up the tree
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if entry.is_dir():
-            yield from _audio_files(entry.path, (*parts, entry.name), above | {real})
-        elif entry.name[entry.name.rfind(".") :].lower() in AUDIO_SUFFIXES:
-            yield entry.path, (*parts, entry.name)

@@ -70,7 +70,7 @@ class Basecalling:
         self.format = _chosen_format(request)
         if self.format == "bam":
             require_extra("nanopore", "pysam")
-        self.files = find_read_files(request.reads)
+        self.files = find_read_files(request.reads, caller.report)
         self.sources = {path: _stamp(path) for path in self.files}
         self.barcodes = {path: barcode_of(path) for path in self.files}
         self.columns = summary_columns(bool(request.reference), any(self.barcodes.values()))

@@ -55,7 +55,7 @@ class Caller:
             self.warn_once(f"Qualities were calibrated for the {calling.decoder} decoder, and may be off.")
 
     def open(self, sources: Sequence[str | Path], ids: set[str] | None = None) -> Iterator[Read]:
-        return (read for _, read in self.open_files(find_read_files(sources), sources, ids))
+        return (read for _, read in self.open_files(find_read_files(sources, self.report), sources, ids))
 
     def open_files(
         self, files: Sequence[Path], sources: Sequence[str | Path], ids: set[str] | None
@@ -63,7 +63,7 @@ class Caller:
         """The reads of `files`, which were found in `sources`."""
         seen = RepeatedIds()
         for path in files:
-            for read in stream_reads([path], self._report, ids):
+            for read in stream_reads([path], self.report, ids):
                 seen.add(read.id)
                 self.counts.update(reads=1, wrong_chemistry=int(self._is_wrong_for(read.chemistry)))
                 yield path, read
@@ -133,7 +133,7 @@ class Caller:
             self.warn_once(f"The model may be wrong for {evidence}")
         return is_wrong
 
-    def _report(self, name: str, cause: str) -> None:
+    def report(self, name: str, cause: str) -> None:
         self.counts["damaged"] += 1
         if self.counts["damaged"] <= _MOST_PROBLEMS_SHOWN:
             self.warn_once(f"{name}: {cause}")

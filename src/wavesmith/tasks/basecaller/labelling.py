@@ -46,13 +46,17 @@ def label_from_moves(
     calls: Path, sources: Sequence[str | Path], reference: Path | None, labeller: Labeller, out: str | Path
 ) -> dict[str, Any]:
     """A `reference` takes the place of the records' own alignments."""
-    files = find_read_files(sources)
     genome = Reference(reference) if reference else None
     kinds = Counter[str]()
     problems: list[str] = []
 
+    def report(name: str, cause: str) -> None:
+        problems.append(f"{name}: {cause}")
+
+    files = find_read_files(sources, report)
+
     def placed_reads(tables: MoveTables) -> Iterator[PlacedRead]:
-        reads = stream_reads(files, lambda name, cause: problems.append(f"{name}: {cause}"), set(tables.offsets))
+        reads = stream_reads(files, report, set(tables.offsets))
         any_placed = False
         for read in counted(reads, "Reads"):
             chemistry = read.chemistry
