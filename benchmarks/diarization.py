@@ -19,13 +19,14 @@ from spliced import Meeting, noises_in, speakers_in, write_meeting, write_valida
 import wavesmith
 from wavesmith.audio.decode import SAMPLE_RATE, read_audio
 from wavesmith.data.formats.rttm import read_rttm
-from wavesmith.metrics.diarization import Turn, diarization_errors, total_errors
+from wavesmith.metrics.diarization import diarization_errors, total_errors
+from wavesmith.timed import Annotation
 
 PEOPLE = 12
 PARTS = ("der", "missed", "false_alarm", "confusion")
 
 
-def scores(references: dict[str, list[Turn]], found: dict[str, list[Turn]]) -> dict:
+def scores(references: dict[str, list[Annotation]], found: dict[str, list[Annotation]]) -> dict:
     total = total_errors(diarization_errors(references[name], found[name]) for name in references)
     counts = [[len({turn.speaker for turn in own[name]}) for own in (references, found)] for name in references]
     rates = {part: seconds / total.speech for part, seconds in zip(PARTS[1:], total[1:], strict=True)}
@@ -38,7 +39,7 @@ def senko(python: str, recordings: dict[str, np.ndarray], repeats: int, work: Pa
     command = [python, script, work / "recordings.npz", work / "senko.json", str(repeats)]
     subprocess.run(command, check=True, stdout=sys.stderr)
     result = json.loads((work / "senko.json").read_text())
-    return {name: [Turn(*turn) for turn in turns] for name, turns in result["turns"].items()}, result["seconds"]
+    return {name: [Annotation(*turn) for turn in turns] for name, turns in result["turns"].items()}, result["seconds"]
 
 
 def conversations(options: argparse.Namespace, work: Path) -> None:

@@ -2,6 +2,7 @@
 
 import wave
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from scipy.signal import oaconvolve
 from wavesmith.audio import synthetic
 from wavesmith.audio.decode import SAMPLE_RATE, read_audio
 from wavesmith.data.formats.rttm import rttm_text
-from wavesmith.metrics.diarization import Turn
+from wavesmith.timed import Annotation
 
 FRAME = 160
 PAUSE_FRAMES = 30
@@ -66,7 +67,7 @@ class Meeting:
         self.turn_seconds = random.uniform(1.5, 6)
         self.interrupting = random.uniform(0.05, 0.5)
 
-    def part(self, seconds: float) -> tuple[np.ndarray, list[Turn]]:
+    def part(self, seconds: float) -> tuple[np.ndarray, list[Annotation]]:
         random = self.random
         length = round(seconds * SAMPLE_RATE)
         mix = self.noise_level * np.resize(np.roll(self.noise, random.integers(len(self.noise))), length)
@@ -87,7 +88,7 @@ class Meeting:
                 sound = self.gains[last] * oaconvolve(phrase, self.rooms[last])[: length - first]
                 mix[first : first + len(sound)] += sound
                 end = min(seconds, time + len(phrase) / SAMPLE_RATE)
-                turns.append(Turn(time, end, f"speaker{last}"))
+                turns.append(Annotation(time, end, f"speaker{last}"))
                 left -= end - time
                 floor = max(floor, end)
                 free[last] = time = end + random.uniform(0.35, 0.9)
@@ -112,8 +113,8 @@ def write_meeting(path: Path, meeting: Meeting, seconds: float) -> None:
         for start in range(0, round(seconds), PART_SECONDS):
             samples, own = meeting.part(min(PART_SECONDS, seconds - start))
             file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
-            turns += [Turn(start + turn.start, start + turn.end, turn.speaker) for turn in own]
-    path.with_suffix(".rttm").write_text(rttm_text({path.stem: turns}))
+            turns += [Annotation(start + turn.start, start + turn.end, turn.speaker) for turn in own]
+    path.with_suffix(".rttm").write_text(rttm_text(replace(turn, recording=path.stem) for turn in turns))
 
 
 def write_validation(folder: Path, data: Path, seed: int = 0) -> None:

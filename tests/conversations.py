@@ -12,7 +12,7 @@ import torch
 from support import ROOT, seeded_weights
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.synthetic import Voice
-from wavesmith.metrics.diarization import Turn
+from wavesmith.timed import Annotation
 
 RECORDED = ROOT / "tests/importers/recorded/pyannote.json"
 
@@ -54,7 +54,7 @@ def conversation(order, seconds=4.0, pause=1.0):
         start = pause + index * (seconds + pause)
         samples = speak(speaker, seconds, random)
         tracks[round(start * SAMPLE_RATE) :, people.index(speaker)][: len(samples)] += samples
-        turns.append(Turn(start, start + seconds, f"voice{speaker}"))
+        turns.append(Annotation(start, start + seconds, f"voice{speaker}"))
     return tracks.astype(np.float32), turns
 
 

@@ -3,7 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from wavesmith.metrics.diarization import Turn, diarization_errors
+from wavesmith.metrics.diarization import diarization_errors
+from wavesmith.timed import Annotation
 
 TICKS = 120
 """Tenths of a second."""
@@ -17,11 +18,11 @@ def draw(seed):
         drawn = []
         for name in names[: random.integers(len(names) + 1)]:
             edges = np.sort(random.choice(np.arange(10, TICKS - 10), 2 * random.integers(1, 4), replace=False)) / 10
-            drawn += [Turn(start, end, name) for start, end in edges.reshape(-1, 2).tolist()]
+            drawn += [Annotation(start, end, name) for start, end in edges.reshape(-1, 2).tolist()]
         return drawn
 
     scored = [(0.5, 4.0), (5.5, 10.0)] if seed % 2 else [(0.0, TICKS / 10)]
-    return turns("abcd"), turns("wxyz"), scored, (0.0, 0.0, 0.2)[seed % 3]
+    return turns("abcd"), turns("wxyz"), [Annotation(*span) for span in scored], (0.0, 0.0, 0.2)[seed % 3]
 
 
 def by_brute_force(reference, found, scored, collar):
@@ -29,7 +30,7 @@ def by_brute_force(reference, found, scored, collar):
         time
         for time in (np.arange(TICKS) + 0.5) / 10
         if any(start < time < end for start, end in scored)
-        and not any(abs(time - edge) < collar for turn in reference for edge in turn[:2])
+        and not any(abs(time - edge) < collar for turn in reference for edge in (turn.start, turn.end))
     ]
     pairs = [[{t.speaker for t in turns if t.start < time < t.end} for turns in (reference, found)] for time in times]
     mappings = [dict(zip("wxyz", order, strict=True)) for order in permutations("abcd")]
@@ -62,4 +63,4 @@ def test_it_agrees_with_pyannote_metrics():
 
 
 def test_a_speaker_who_overlaps_themselves_counts_once():
-    assert diarization_errors([Turn(0, 2, "a"), Turn(1, 3, "a")], [Turn(0, 3, "x")]) == (3, 0, 0, 0)
+    assert diarization_errors([Annotation(0, 2, "a"), Annotation(1, 3, "a")], [Annotation(0, 3, "x")]) == (3, 0, 0, 0)

@@ -8,28 +8,28 @@ from pathlib import Path, PurePosixPath
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.accents import composed
-from wavesmith.data.formats.event_files import ITS_OWN, SUFFIXES, EventFile, Mark, read_event_file
+from wavesmith.data.formats.event_files import SUFFIXES, read_event_file
+from wavesmith.data.formats.events import ITS_OWN, EventFile
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.formats.manifests import find_root
 from wavesmith.data.formats.rttm import as_field, read_uem
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.timed import Annotation
 
 UNNAMED = "event"
 _SAME_TIME_DIGITS = 3
 _FILES_TRIED = 50
 _KINDS = "Audacity labels, a Raven selection table or a TextGrid, named like its recording; or a DCASE table"
 
-Span = tuple[float, float]
-
 
 @dataclass(frozen=True)
 class Annotations:
     listing: Listing
     """The recordings that have labels, even if those say that nothing happens."""
-    marks: dict[str, list[Mark]]
+    marks: dict[str, list[Annotation]]
     """By id, like the regions."""
-    regions: dict[str, list[Span]] | None
+    regions: dict[str, list[Annotation]] | None
     """None if the recordings are annotated from end to end."""
 
 
@@ -153,8 +153,10 @@ def _with_paths(recordings: list[Recording], read: EventFile, table: Path) -> li
     ]
 
 
-def _join(files: dict[Path, EventFile], finder: _Finder) -> tuple[dict[str, list[Mark]], dict[str, str], list[Problem]]:
-    marks: dict[str, list[Mark]] = {}
+def _join(
+    files: dict[Path, EventFile], finder: _Finder
+) -> tuple[dict[str, list[Annotation]], dict[str, str], list[Problem]]:
+    marks: dict[str, list[Annotation]] = {}
     groups: dict[str, str] = {}
     sources: dict[str, Path] = {}
     problems = []
@@ -177,14 +179,14 @@ def _join(files: dict[Path, EventFile], finder: _Finder) -> tuple[dict[str, list
     return marks, groups, problems
 
 
-def _rounded(marks: list[Mark]) -> list[tuple[float, float, str]]:
+def _rounded(marks: list[Annotation]) -> list[tuple[float, float, str]]:
     return sorted(
-        (round(start, _SAME_TIME_DIGITS), round(end, _SAME_TIME_DIGITS), label) for start, end, label in marks
+        (round(mark.start, _SAME_TIME_DIGITS), round(mark.end, _SAME_TIME_DIGITS), mark.name) for mark in marks
     )
 
 
-def _regions(paths: list[Path], finder: _Finder) -> dict[str, list[Span]] | None:
-    regions: dict[str, list[Span]] = defaultdict(list)
+def _regions(paths: list[Path], finder: _Finder) -> dict[str, list[Annotation]] | None:
+    regions: dict[str, list[Annotation]] = defaultdict(list)
     for path in paths:
         for name, spans in read_uem(path).items():
             if recording := finder.find(name, path):
@@ -192,7 +194,7 @@ def _regions(paths: list[Path], finder: _Finder) -> dict[str, list[Span]] | None
     return dict(regions) if paths else None
 
 
-def _tidy(marks: dict[str, list[Mark]], data: Path) -> list[str]:
+def _tidy(marks: dict[str, list[Annotation]], data: Path) -> list[str]:
     """Drops points and repeats, and names what has no name. Returns warnings."""
     everything = [mark for own in marks.values() for mark in own]
     warnings = []
@@ -200,10 +202,11 @@ def _tidy(marks: dict[str, list[Mark]], data: Path) -> list[str]:
         warnings.append(f"{data}: {points:,} labels are points, with no length, and were left out.")
     if 0 < (unnamed := sum(not mark.label for mark in everything)) < len(everything):
         warnings.append(f'{data}: {unnamed:,} labels have no text, and count as the class "{UNNAMED}".')
-    labels = {mark.label for mark in everything}
+    labels = {mark.name for mark in everything}
     spellings = Counter(map(str.casefold, labels))
     if twins := sorted(label for label in labels if spellings[label.casefold()] > 1):
         warnings.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
     for name, own in marks.items():
-        marks[name] = sorted({mark._replace(label=mark.label or UNNAMED) for mark in own if mark.end > mark.start})
+        named = {replace(mark, label=mark.label or UNNAMED) for mark in own if mark.end > mark.start}
+        marks[name] = sorted(named, key=tuple)
     return warnings

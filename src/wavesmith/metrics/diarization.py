@@ -5,15 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Span = tuple[float, float]
-
-
-class Turn(NamedTuple):
-    """In seconds from the start of the file. Turns of different speakers may overlap."""
-
-    start: float
-    end: float
-    speaker: str
+from wavesmith.timed import Annotation
 
 
 class DiarizationErrors(NamedTuple):
@@ -36,7 +28,10 @@ def total_errors(errors: Iterable[DiarizationErrors]) -> DiarizationErrors:
 
 
 def diarization_errors(
-    reference: Sequence[Turn], found: Sequence[Turn], scored: Sequence[Span] | None = None, collar: float = 0.0
+    reference: Sequence[Annotation],
+    found: Sequence[Annotation],
+    scored: Sequence[Annotation] | None = None,
+    collar: float = 0.0,
 ) -> DiarizationErrors:
     """After the best one-to-one mapping of speakers, with overlap scored.
 
@@ -45,9 +40,8 @@ def diarization_errors(
     from scipy.optimize import linear_sum_assignment
 
     reference = [turn for turn in reference if turn.end > turn.start]
-    forgiven = [(time - collar, time + collar) for turn in reference for time in turn[:2]]
-    spans = [*(turn[:2] for turn in (*reference, *found)), *forgiven, *(scored or ())]
-    edges = np.unique(spans)
+    forgiven = [Annotation(time - collar, time + collar) for turn in reference for time in (turn.start, turn.end)]
+    edges = np.unique(_times([*reference, *found, *forgiven, *(scored or ())]))
     if len(edges) < 2:
         return DiarizationErrors(0.0, 0.0, 0.0, 0.0)
     seconds = np.diff(edges) * ~_covered(forgiven, edges)
@@ -67,15 +61,19 @@ def diarization_errors(
     )
 
 
-def _activity(turns: Sequence[Turn], edges: np.ndarray) -> np.ndarray:
+def _times(spans: Sequence[Annotation]) -> np.ndarray:
+    return np.reshape([(span.start, span.end) for span in spans], (-1, 2))
+
+
+def _activity(turns: Sequence[Annotation], edges: np.ndarray) -> np.ndarray:
     """(speakers, intervals between edges)."""
-    spans: dict[str, list[Span]] = {}
+    spans: dict[str, list[Annotation]] = {}
     for turn in turns:
-        spans.setdefault(turn.speaker, []).append(turn[:2])
+        spans.setdefault(turn.speaker, []).append(turn)
     return np.array([_covered(own, edges) for own in spans.values()], bool).reshape(len(spans), len(edges) - 1)
 
 
-def _covered(spans: Sequence[Span], edges: np.ndarray) -> np.ndarray:
-    starts, ends = np.searchsorted(edges, np.reshape(spans, (-1, 2))).T
+def _covered(spans: Sequence[Annotation], edges: np.ndarray) -> np.ndarray:
+    starts, ends = np.searchsorted(edges, _times(spans)).T
     steps = np.bincount(starts, minlength=len(edges)) - np.bincount(ends, minlength=len(edges))
     return steps.cumsum()[:-1] > 0

@@ -88,7 +88,7 @@ class Operations:
             self._read(file).content, gallery=self.gallery, segmentation=self.segmentation, **counts
         )
         return answers.Diarization(
-            turns=[answers.Turn(**turn._asdict()) for turn in found.turns],
+            turns=[answers.Turn(start=turn.start, end=turn.end, speaker=turn.speaker) for turn in found.turns],
             speakers=[answers.Speaker(**asdict(speaker)) for speaker in found.speakers],
             warnings=found.warnings,
         )

@@ -20,7 +20,7 @@ def inspect(data: Path, options: ReadOptions) -> CorpusSummary:
     if not has_label_files(data):
         return summarise(_with_energy_warnings(scan_corpus(data, options)))
     read = read_annotations(data, options)
-    events = Counter(mark.label for marks in read.marks.values() for mark in marks)
+    events = Counter(mark.name for marks in read.marks.values() for mark in marks)
     summary = summarise(_with_energy_warnings(scan_corpus(read.listing, options)))
     return summary | {"unlabelled": 0, "events": dict(events.most_common())}
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wavesmith.console import note
-from wavesmith.data.formats.event_files import Mark, audacity_text, raven_text
+from wavesmith.data.formats.audacity import audacity_text
+from wavesmith.data.formats.raven import raven_text
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import write_bytes, write_csv
 from wavesmith.inference.inputs import listed_ids, run_inputs
 from wavesmith.outputs import OutputKind, claim_file, claim_folder, has_written_files, is_as_written, note_as_written
 from wavesmith.text import amount_of
+from wavesmith.timed import Annotation
 
 if TYPE_CHECKING:
     from wavesmith.tasks.detector.model import DetectorModel
@@ -45,8 +47,8 @@ def write_events(
         files = _claim_label_files(Path(out), inputs, pipeline.rate)
         found = run_inputs(inputs, pipeline)
         for name, events in found.items():
-            marks = [Mark(start, end, labels[label]) for start, end, label, _ in events.tolist()]
-            texts = (audacity_text(marks), raven_text(marks, events["confidence"], pipeline.rate / 2))
+            marks = [Annotation(start, end, labels[label], score) for start, end, label, score in events.tolist()]
+            texts = (audacity_text(marks), raven_text(marks, pipeline.rate / 2))
             for path, text in zip(files[name], texts, strict=True):
                 note_as_written(path, text.encode())  # first, so that a killed command can be run again
                 write_bytes(path, text.encode())

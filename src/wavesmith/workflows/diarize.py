@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -108,7 +109,9 @@ def _write_table(path: Path, results: Results[Diarization], verbatim: bool) -> N
 
 
 def _write_rttm(path: Path, results: Results[Diarization]) -> None:
-    text = rttm_text({recording_name(name): result.turns for name, result in results.items()})
+    text = rttm_text(
+        replace(turn, recording=recording_name(name)) for name, result in results.items() for turn in result.turns
+    )
     write_bytes(path, text.encode(errors="replace"))
 
 

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ from conversations import conversation, write_pyannote_checkpoint, write_sound
 from support import ROOT, TALKERS
 from wavesmith.audio.synthetic import write_voices
 from wavesmith.data.formats.rttm import read_rttm, rttm_text
-from wavesmith.metrics.diarization import Turn, diarization_errors
+from wavesmith.metrics.diarization import diarization_errors
+from wavesmith.timed import Annotation
 
 A, B, C = TALKERS
 TRACKS, TURNS = conversation([A, B, C, A, C, B, A, B, C])
@@ -31,6 +33,10 @@ def model(diarizer_run):
 def folder(tmp_path):
     write_sound(tmp_path / "talks/day 1/talk.wav", TALK)
     return tmp_path / "talks"
+
+
+def turns_of(recording, turns):
+    return [replace(turn, recording=recording) for turn in turns]
 
 
 def error(turns, reference=TURNS):
@@ -78,7 +84,7 @@ def test_too_little_speech_for_the_count_is_reported(model):
 def test_a_speaker_on_each_channel_overlaps_despite_crosstalk(model, tmp_path):
     tracks, turns = conversation([A, B] * 3, pause=1)
     tracks[:, 1] = np.roll(tracks[:, 1], -32000)
-    turns = [turn if turn.speaker == f"voice{A}" else Turn(turn.start - 2, turn.end - 2, "b") for turn in turns]
+    turns = [turn if turn.speaker == f"voice{A}" else Annotation(turn.start - 2, turn.end - 2, "b") for turn in turns]
     call = write_sound(tmp_path / "call.wav", tracks + 0.05 * tracks[:, ::-1])
     result = model.diarize(call)
     assert [speaker.channel for speaker in result.speakers] == [0, 1] and error(result.turns, turns) < 0.05
@@ -114,9 +120,13 @@ def test_rttm_and_csv_hold_the_same_turns_and_a_broken_file_is_passed_over(cli, 
 
 
 def test_a_reference_is_never_replaced(cli, diarizer_run, folder):
-    (folder / "talk.rttm").write_text(rttm_text({"talk": TURNS}))
+    (folder / "talk.rttm").write_text(rttm_text(turns_of("talk", TURNS)))
     code, _, errors = cli("diarize", diarizer_run, folder, "--out", folder / "talk.rttm")
-    assert code == 2 and "left alone" in errors and read_rttm(folder / "talk.rttm") == {"talk": TURNS}
+    assert (
+        code == 2
+        and "left alone" in errors
+        and (folder / "talk.rttm").read_text() == rttm_text(turns_of("talk", TURNS))
+    )
 
 
 @pytest.mark.parametrize(
@@ -142,8 +152,8 @@ def test_two_files_cannot_share_a_name_in_an_rttm(cli, diarizer_run, folder, tmp
 
 def test_evaluate_gives_der_within_the_scored_regions(cli, diarizer_run, folder):
     """The reference misnames one turn of nine, and has one more in a pause."""
-    wrong = [*TURNS[:-1], TURNS[-1]._replace(speaker="other"), Turn(40.1, 40.9, "other")]
-    (folder / "all.rttm").write_text(rttm_text({"talk": wrong, "lost": TURNS}))
+    wrong = [*TURNS[:-1], replace(TURNS[-1], label="other"), Annotation(40.1, 40.9, "other")]
+    (folder / "all.rttm").write_text(rttm_text(turns_of("talk", wrong) + turns_of("lost", TURNS)))
     whole = json.loads(cli("evaluate", diarizer_run, folder, "--speakers=3", "--json")[1])
     assert whole["der"] == pytest.approx(whole["missed"] + whole["false_alarm"] + whole["confusion"])
     assert 3.5 < whole["confusion"] * 36.8 < 5.5 and whole["speech_seconds"] == pytest.approx(36.8)

@@ -9,11 +9,12 @@ from wavesmith.apps.diarization.diarizer import Diarizer
 from wavesmith.apps.diarization.sources import opened
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.inference.segmentation import powerset
-from wavesmith.metrics.diarization import Turn, diarization_errors
+from wavesmith.metrics.diarization import diarization_errors
+from wavesmith.timed import Annotation
 
 HERTZ = {"a": 500, "b": 1500, "c": 3000, "d": 5000}
 TURNS = [
-    Turn(*turn)
+    Annotation(*turn)
     for turn in [
         (1, 9, "a"),
         (4, 4.5, "b"),
@@ -77,7 +78,7 @@ def test_overlap_and_short_turns_go_to_their_speakers(diarizer):
     assert diarization_errors(TURNS, result.turns, collar=0.03).rate == 0
 
 
-@pytest.mark.parametrize("turns", [[], [Turn(0.5, 2, "a")], [Turn(0.5, 2.5, "a"), Turn(1, 2, "b")]])
+@pytest.mark.parametrize("turns", [[], [Annotation(0.5, 2, "a")], [Annotation(0.5, 2.5, "a"), Annotation(1, 2, "b")]])
 def test_a_recording_shorter_than_a_chunk(diarizer, turns):
     """In the last, one voice is never heard alone."""
     assert diarization_errors(turns, diarized(diarizer, turns, 3).turns, collar=0.03).rate == 0

@@ -3,11 +3,14 @@ import pytest
 
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data.annotations import read_annotations
-from wavesmith.data.formats.event_files import Mark, audacity_text, raven_text, read_event_file
+from wavesmith.data.formats.audacity import audacity_text
+from wavesmith.data.formats.event_files import read_event_file
+from wavesmith.data.formats.raven import raven_text
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
+from wavesmith.timed import Annotation
 
-MARKS = [Mark(0.5, 1.25, "wren"), Mark(1.0, 2.0, 'say "é"')]
+MARKS = [Annotation(0.5, 1.25, "wren"), Annotation(1.0, 2.0, 'say "é"')]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tSpecies\tNotes\n"
 TEXTGRID = (
     'File type = "ooTextFile"\nObject class = "TextGrid"\n0\n3\n<exists>\n2\n"TextTier"\n"points"\n0\n3\n1\n1\n"p"\n'
@@ -15,7 +18,7 @@ TEXTGRID = (
 FORMS = {
     "a.txt": audacity_text(MARKS),
     "A.audacity.TXT": '0,5\t1,25\twren\r\n\\\t100\t900\r\n\r\n1\t2\tsay "é"\r\n2.5\t2.5\tpoint\r\n',
-    "a.Table.1.selections.txt": raven_text(MARKS, [1, 1], 8000),
+    "a.Table.1.selections.txt": raven_text(MARKS, 8000),
     "a.Table.2.selections.txt": RAVEN
     + "".join(
         f"{n}\t{view} 1\t1\t{a}\t{b}\t0\t{c}\n"
@@ -53,7 +56,7 @@ def test_a_recording_with_no_label_file_is_left_out_and_an_empty_one_has_no_even
     )
     (folder / "regions.uem").write_text("b 1 0 2\nc 1 1 2\n")
     read = read_annotations(folder, ReadOptions())
-    assert read.marks == {"b.wav": [], "c.wav": []} and read.regions["c.wav"] == [(1, 2)]
+    assert read.marks == {"b.wav": [], "c.wav": []} and list(map(tuple, read.regions["c.wav"])) == [(1, 2)]
     assert {p.id: p.kind for p in read.listing.problems} == {
         "gone.wav": "missing",
         "a.wav": "unlabelled",
@@ -65,7 +68,10 @@ def test_ravens_sequence_of_files_is_timed_within_each(folder):
     write_wav(folder / "b.wav", np.ones(10))
     header = "Selection\tBegin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tAnnotation\n"
     (folder / "night.txt").write_text(header + "1\t1\t2\ta.wav\t1\tx\n2\t61\t63\tb.wav\t1\ty\n")
-    assert read_annotations(folder, ReadOptions()).marks == {"a.wav": [(1, 2, "x")], "b.wav": [(1, 3, "y")]}
+    assert read_annotations(folder, ReadOptions()).marks == {
+        "a.wav": [Annotation(1, 2, "x")],
+        "b.wav": [Annotation(1, 3, "y")],
+    }
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from wavesmith.data.formats.rttm import read_rttm, read_uem, rttm_text
 from wavesmith.errors import WavesmithError
-from wavesmith.metrics.diarization import Turn
+from wavesmith.timed import Annotation
 
 LINE = "SPEAKER talk 1 1.5 2.25 <NA> <NA> Zoé <NA> <NA>"
 
@@ -18,7 +18,8 @@ LINE = "SPEAKER talk 1 1.5 2.25 <NA> <NA> Zoé <NA> <NA>"
 )
 def test_a_turn_is_read_however_it_was_saved(content, tmp_path):
     (tmp_path / "a.rttm").write_bytes(content)
-    assert read_rttm(tmp_path / "a.rttm") == {"talk": [Turn(1.5, 3.75, "Zoé")]}
+    turn = Annotation(1.5, 3.75, "Zoé", recording="talk", origin=str(tmp_path / "a.rttm"))
+    assert read_rttm(tmp_path / "a.rttm") == {"talk": [turn]}
 
 
 @pytest.mark.parametrize(
@@ -40,8 +41,13 @@ def test_a_bad_line_is_named(read, line, tmp_path):
         read(tmp_path / "a.txt")
 
 
+def test_two_names_never_become_one_field():
+    with pytest.raises(WavesmithError, match="would both be José_M"):
+        rttm_text([Annotation(0, 1, "José M"), Annotation(1, 2, "José_M")])
+
+
 def test_names_are_written_as_one_field():
-    assert rttm_text({"my talk": [Turn(1.5, 3.75, "Zoé\nLi")]}).split() == [
+    assert rttm_text([Annotation(1.5, 3.75, "Zoé\nLi", recording="my talk")]).split() == [
         *("SPEAKER", "my_talk", "1", "1.500", "2.250", "<NA>", "<NA>", "Zoé_Li", "<NA>", "<NA>")
     ]
 
@@ -52,4 +58,5 @@ def test_other_tools_files_are_read_whole(shared):
         for path in folder.glob(pattern):
             lines = [line for line in path.read_text(encoding="utf-8").splitlines() if line[:1] not in ";"]
             assert sum(map(len, read(path).values())) == len(lines) > 0
-    assert read_uem(folder / "test_load.uem") == {"FILE1": [(0, 15), (25, 30.4)], "FILE2": [(4.5, 13.24)]}
+    regions = {name: list(map(tuple, own)) for name, own in read_uem(folder / "test_load.uem").items()}
+    assert regions == {"FILE1": [(0, 15), (25, 30.4)], "FILE2": [(4.5, 13.24)]}

@@ -26,7 +26,7 @@ from wavesmith.inference.inputs import Results
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.segmentation import SegmentationModel
 from wavesmith.inference.vad import stream_probabilities
-from wavesmith.metrics.diarization import Turn
+from wavesmith.timed import Annotation
 
 MAX_SPEAKERS = 100
 _SHORTEST_TURN_FRAMES = 5
@@ -191,7 +191,7 @@ def _joined(spans: list[Frames]) -> list[Frames]:
     return runs(flags)
 
 
-def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Turn, ...], tuple[Speaker, ...]]:
+def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Annotation, ...], tuple[Speaker, ...]]:
     names = {voice.name for voice in voices}
     unused = (label for number in count(1) if (label := f"speaker{number}") not in names)
     total = sum(frames_in(voice.spans) for voice in voices)
@@ -205,6 +205,6 @@ def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Turn, ...], tupl
         )
         for first, end in voice.spans:
             turns.append(
-                Turn(round(start + first / FRAMES_A_SECOND, 3), round(start + end / FRAMES_A_SECOND, 3), label)
+                Annotation(round(start + first / FRAMES_A_SECOND, 3), round(start + end / FRAMES_A_SECOND, 3), label)
             )
-    return tuple(sorted(turns)), tuple(speakers)
+    return tuple(sorted(turns, key=tuple)), tuple(speakers)

@@ -18,6 +18,7 @@ from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.loaded_model import ProblemEntry
 from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
+from wavesmith.timed import Annotation
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ def evaluate(diarizer: Diarizer, folder: Path, collar: float) -> DiarizationEval
             warnings.append(f"{name}: ends at {result.end:.1f} s, and its reference at {last:.1f} s. Do they match?")
             warn(warnings[-1])
         errors[name] = diarization_errors(reference, result.turns, regions.get(name), collar)
-        scored = regions.get(name, [(0, math.inf)])
+        scored = regions.get(name, [Annotation(0, math.inf)])
         speakers, found = (
             len({turn.speaker for turn in turns if any(turn.start < end and start < turn.end for start, end in scored)})
             for turns in (reference, result.turns)

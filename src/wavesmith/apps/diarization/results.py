@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavesmith.metrics.diarization import Turn
+from wavesmith.timed import Annotation
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Speaker:
 
 @dataclass(frozen=True)
 class Diarization:
-    turns: tuple[Turn, ...]
+    turns: tuple[Annotation, ...]
     """In order of their starts."""
     speakers: tuple[Speaker, ...]
     """Who was heard, and for how long."""

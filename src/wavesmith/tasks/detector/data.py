@@ -41,7 +41,7 @@ class EventCorpus:
         marks = [[mark for mark in read.marks[r.id] if mark.label not in ignore] for r in corpus.recordings]
         spellings = {label.casefold(): label for label in known} | {label: label for label in known}
         names = {
-            m.label: spellings.get(m.label) or spellings.get(m.label.casefold(), m.label) for own in marks for m in own
+            m.name: spellings.get(m.name) or spellings.get(m.name.casefold(), m.name) for own in marks for m in own
         }
         ordered = known + sorted(set(names.values()) - set(known))
         numbers = {label: ordered.index(name) for label, name in names.items()}
@@ -53,9 +53,10 @@ class EventCorpus:
                     f"{corpus.source}: an event of {recording.id} ends at {last:g} s, and the recording at "
                     f"{length:.2f} s. Times must be seconds from the start of that file."
                 )
-            regions.append(merged(np.clip(read.regions[recording.id] if read.regions else [(0, length)], 0, length)))
+            spans = [(span.start, span.end) for span in read.regions[recording.id]] if read.regions else [(0, length)]
+            regions.append(merged(np.clip(spans, 0, length)))
             events.append(
-                within(as_events([(start, end, numbers[label], 1) for start, end, label in own]), regions[-1])
+                within(as_events([(mark.start, mark.end, numbers[mark.name], 1) for mark in own]), regions[-1])
             )
         warnings = []
         if outside := sum(map(len, marks)) - sum(map(len, events)):

@@ -6,8 +6,9 @@ import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.synthetic import noise, write_wav
-from wavesmith.data.formats.event_files import Mark, audacity_text
+from wavesmith.data.formats.audacity import audacity_text
 from wavesmith.files import write_bytes
+from wavesmith.timed import Annotation
 
 _CALLS = {"rising": (0.10, 0.20, 0), "falling": (0.22, 0.12, 0), "trill": (0.30, 0.30, 40)}
 """The first and last frequency, as shares of the sample rate, and the swings a second."""
@@ -27,7 +28,7 @@ def write_calls(folder: Path, recordings: range, seconds: float = 8.0, rate: int
                 fade = np.minimum(1, np.minimum(times, times[::-1]) / 0.005)
                 call = np.sin(2 * np.pi * np.cumsum(pitch * random.uniform(0.95, 1.05))) * fade
                 samples[int(start * rate) :][: len(call)] += call * random.uniform(0.03, 0.2)
-                marks.append(Mark(start, end, label))
+                marks.append(Annotation(start, end, label))
                 start = end + random.uniform(0.3, 2.5)
         write_wav(folder / f"synthetic{number:03d}.wav", samples, rate)
-        write_bytes(folder / f"synthetic{number:03d}.txt", audacity_text(sorted(marks)).encode())
+        write_bytes(folder / f"synthetic{number:03d}.txt", audacity_text(sorted(marks, key=tuple)).encode())

@@ -51,7 +51,7 @@ def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
 def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
     data = settings.data
     read = read_annotations(source, data.read_options(part), Path(data.regions) if data.regions else None)
-    labels = {mark.label for marks in read.marks.values() for mark in marks} - set(data.ignore)
+    labels = {mark.name for marks in read.marks.values() for mark in marks} - set(data.ignore)
     if not labels:
         raise WavesmithError(f"{source}: its label files hold no event.")
     if len(labels) > _MANY_CLASSES:
@@ -65,7 +65,7 @@ def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
 def _load(job: Job[DetectorSettings], source: Path, part: Part, known: list[str]) -> EventCorpus:
     data = job.settings.data
     read = _read(source, job.settings, part)
-    if part == "train" and (absent := set(data.ignore) - {m.label for marks in read.marks.values() for m in marks}):
+    if part == "train" and (absent := set(data.ignore) - {m.name for marks in read.marks.values() for m in marks}):
         warn(f"data.ignore has no effect on {some_of(sorted(absent))}: there is no such label.")
     return EventCorpus.of(job.load(read.listing, data.read_options(part)), read, known, data.ignore, data.group_pattern)
 
@@ -83,17 +83,17 @@ def _choose_rate(data: Path, settings: DetectorSettings) -> int:
     """By the sound of the events, and not of what lies between them."""
     read = _read(data, settings, "train")
     events = [
-        recording._replace(label=mark.label, start=mark.start, end=mark.end)
+        recording._replace(label=mark.name, start=mark.start, end=mark.end)
         for recording in read.listing.recordings
         for mark in read.marks[recording.id][:_EVENTS_HEARD]
-        if mark.label not in settings.data.ignore
+        if mark.name not in settings.data.ignore
     ]
     return survey(events).rate
 
 
 def _suit_features(data: Path, settings: DetectorSettings, rate: int) -> Table:
     marks = [mark for own in _read(data, settings, "train").marks.values() for mark in own]
-    step = _step_seconds((m.label, m.end - m.start) for m in marks if m.label not in settings.data.ignore)
+    step = _step_seconds((m.name, m.end - m.start) for m in marks if m.name not in settings.data.ignore)
     hop = round(step * rate)
     window = 2 * next_fast_len(int(np.clip(_HOPS_A_WINDOW * hop, 128, 16384)) // 2, real=True)
     return {"hop": hop, "window": window, "bands": min(window // _SAMPLES_A_BAND, 64)}
