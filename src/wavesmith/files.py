@@ -16,25 +16,37 @@ import webencodings
 from wavesmith.errors import WavesmithError
 
 _PARTIAL = re.compile(r"\..+\.(?P<writer>[0-9]{1,9})\.partial")
-_FORMULA = re.compile(r"(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
+# Text that already has apostrophes in front of a formula gets one more, so that exactly one can be taken off again.
+_FORMULA = re.compile(r"'*(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is whole and on disk."""
+    with partial_file(path) as partial:
+        with partial.open("wb") as file:
+            yield file
+        flush_to_disk(partial)
+        partial.replace(path)
+
+
+@contextmanager
+def partial_file(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, under which to write it. What is still there at the end is removed."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            yield partial
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise WavesmithError(f"{path}: cannot be written: {error.strerror}.") from error
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def remove_abandoned_partials(paths: Iterable[Path], is_exclusive: bool = False) -> None:
@@ -69,18 +81,27 @@ def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
 
 
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]], verbatim: bool = False) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, unless it is to stay `verbatim`."""
     with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file, "surrogateescape"))
-        writer.writerow(map(spreadsheet_cell, header))
-        for row in rows:
-            writer.writerow(cell if verbatim and isinstance(cell, str) else spreadsheet_cell(cell) for cell in row)
+        write_rows(file, header, rows, verbatim)
+
+
+def write_rows(file: BinaryIO, header: Iterable[str], rows: Iterable[Iterable[object]], verbatim: bool = False) -> None:
+    """As CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, unless it is `verbatim`."""
+    writer = csv.writer(codecs.getwriter("utf-8")(file, "surrogateescape"))
+    writer.writerow(map(spreadsheet_cell, header))
+    for row in rows:
+        writer.writerow(cell if verbatim and isinstance(cell, str) else spreadsheet_cell(cell) for cell in row)
 
 
 def spreadsheet_cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def original_text(cell: str) -> str:
+    """The text from which `spreadsheet_cell` made this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def read_text(path: Path) -> str:

@@ -4,19 +4,22 @@ A command declares the kind of its output, with a test that knows one by its con
 does any work.
 """
 
+import filecmp
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO, Literal
 
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes
+from wavesmith.files import flush_to_disk, partial_file, read_json, remove_abandoned_partials, write_bytes
+from wavesmith.ledger import LEDGER, Ledger, entry_of
 
 _UNFINISHED = ".wavesmith-unfinished"
-_WRITTEN = ".wavesmith-written"
 _HEAD_BYTES = 1 << 16
 # For the file that marks each of our folders, the other names that such a folder may come to hold.
 _RESERVED_NAMES = {
@@ -27,9 +30,127 @@ _RESERVED_NAMES = {
     "model.json": {"model.safetensors", "model.onnx", "evaluation.safetensors"},
     "study.json": {"journal.log", "best.toml", "trials.csv", "report.html", "model"},
     "wavesmith-corpus.json": {"shards"},
+    "gallery.json": {"model", "voices.safetensors"},
 }
 
 Inputs = Iterable[str | Path | None]
+Reason = Literal["edited", "foreign", "other_owner", "input", "model", "not_a_file"]
+
+_REMEDY = "so it is left alone. Choose another --out, move it, or replace it with --overwrite."
+_REFUSALS: dict[Reason, str] = {
+    "edited": f"has been changed since Wavesmith wrote it, {_REMEDY}",
+    "foreign": f"exists, and Wavesmith has no record of writing it as it is, {_REMEDY}",
+    "other_owner": f"was written for another recording, or by another command, {_REMEDY}",
+    "input": "is also an input, and would be overwritten. Choose another --out.",
+    "model": "the name belongs to the files of a model, run, study, gallery or corpus. Choose another --out.",
+    "not_a_file": "is a folder or a device. Name the file to write with --out.",
+}
+
+
+class OutputRefused(WavesmithError):
+    """Writing this file would lose something."""
+
+    def __init__(self, path: str | Path, reason: Reason) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {_REFUSALS[self.reason]}"
+
+
+class Guard:
+    """Writes one command's files, and replaces only those that Wavesmith wrote and nobody has changed since.
+
+    `overwrite` lifts that rule, but never for one of `inputs`, for the user's files in an input folder, or for the
+    files of a model, run, study, gallery or corpus. An `owner` names what a file is written for, such as the recording
+    of a label file. A file of one owner is not replaced for another.
+    """
+
+    def __init__(self, inputs: Inputs = (), overwrite: bool = False) -> None:
+        self._inputs = {_inode(source) for source in inputs if source and Path(source).exists()}
+        self._overwrite = overwrite
+        self._ledgers: dict[Path, Ledger] = {}
+
+    def claim(self, out: str | Path, owner: str = "") -> Path:
+        """The path to write to, if nothing would be lost. Call it before any work is done."""
+        path = Path(os.path.realpath(out) if Path(out).is_symlink() else out)
+        try:
+            reason = self._objection(path, owner)
+        except OSError as error:
+            raise WavesmithError(f"{out}: cannot be written: {error.strerror}.") from error
+        if reason:
+            raise OutputRefused(out, reason)
+        return path
+
+    @contextmanager
+    def writing(self, out: str | Path, owner: str = "") -> Iterator[BinaryIO]:
+        """Open a file that replaces `out` once it is whole, if `out` may still be replaced then."""
+        path = self.claim(out, owner)
+        with partial_file(path) as partial:
+            with partial.open("wb") as file:
+                yield file
+            entry = entry_of(path.name, partial)
+            is_new = not (path.is_file() and filecmp.cmp(partial, path, shallow=False))
+            if is_new:
+                flush_to_disk(partial)
+            self.claim(path, owner)
+            # The record comes first, so that after a kill both the old content and the new are known.
+            self._ledger(path.parent).add(entry, path.name, owner)
+            if is_new:
+                partial.replace(path)
+
+    def _objection(self, path: Path, owner: str) -> Reason | None:
+        if path.name in ("", "..") or (path.exists() and not path.is_file()):
+            return "not_a_file"
+        if path.exists() and _inode(path) in self._inputs:
+            return "input"
+        if _is_reserved(path):
+            return "model"
+        ledger = self._ledger(path.parent)
+        # An empty file holds nothing to lose, unless it is a label file, where it says that there are no events.
+        if not path.exists() or (path.stat().st_size == 0 and not owner):
+            return None
+        entry = entry_of(path.name, path)
+        if ledger.belongs_to(entry, owner):
+            return None
+        reason: Reason = "foreign"
+        if entry in ledger:
+            reason = "other_owner"
+        elif ledger.has_name(path.name):
+            reason = "edited"
+        elif self._overwrite and any(_inode(folder) in self._inputs for folder in path.resolve().parents):
+            return "input"
+        return None if self._overwrite else reason
+
+    def _ledger(self, folder: Path) -> Ledger:
+        if folder not in self._ledgers:
+            self._ledgers[folder] = Ledger(folder)
+            remove_abandoned_partials(folder.glob(".*"))
+        self._ledgers[folder].catch_up()
+        return self._ledgers[folder]
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether this is an output of Wavesmith that nobody has changed."""
+    try:
+        real = Path(os.path.realpath(path))
+        status = real.with_name(LEDGER).stat()
+        return entry_of(real.name, real) in _ledger_as_of(real.parent, status.st_size, status.st_mtime_ns)
+    except (OSError, ValueError):
+        return False
+
+
+@lru_cache(maxsize=8)
+def _ledger_as_of(folder: Path, size: int, modified: int) -> Ledger:
+    ledger = Ledger(folder)
+    ledger.catch_up()
+    return ledger
+
+
+def _inode(path: str | Path) -> tuple[int, int]:
+    status = Path(path).stat()
+    return status.st_dev, status.st_ino
 
 
 @dataclass(frozen=True)
@@ -103,16 +224,12 @@ def refuse_inside(out: str | Path, data: Inputs) -> None:
 def note_as_written(path: Path, content: bytes) -> None:
     """For an output that looks like a user's own file, or that a user may go on to edit."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_name(_WRITTEN).open("a", encoding="ascii") as ledger:
+    with path.with_name(LEDGER).open("a", encoding="ascii") as ledger:
         ledger.write(f"{_entry(path, content)}\n")
 
 
 def has_written_files(folder: Path) -> bool:
-    return (folder / _WRITTEN).is_file()
-
-
-def is_as_written(path: Path) -> bool:
-    return _entry(path, path.read_bytes()).encode() in path.with_name(_WRITTEN).read_bytes()
+    return (folder / LEDGER).is_file()
 
 
 def _entry(path: Path, content: bytes) -> str:
@@ -146,12 +263,17 @@ def _remove_mark(folder: Path, with_folder: bool) -> None:
 
 
 def _refuse_reserved(path: Path) -> None:
+    if _is_reserved(path):
+        raise OutputRefused(path, "model")
+
+
+def _is_reserved(path: Path) -> bool:
     """A name that is free today may be one that the run or model around it will write, or read."""
-    resolved = path.resolve()
-    for folder in resolved.parents[:3]:
-        first, *below = resolved.relative_to(folder).parts
-        if first == "model" and below:
-            continue  # judged by that model's own folder
+    resolved = Path(os.path.realpath(path))
+    for entry in (resolved, *resolved.parents):
+        if entry.name == "model" and entry != resolved:
+            continue  # It is judged by that model's own folder.
         for marker, names in _RESERVED_NAMES.items():
-            if first in names and (folder / marker).is_file():
-                raise WavesmithError(f"{path}: the name belongs to the files of {folder}. Choose another --out.")
+            if (entry.name == marker or entry.name in names) and entry.with_name(marker).is_file():
+                return True
+    return resolved.name == LEDGER
