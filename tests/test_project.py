@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import pkgutil
 import re
 import subprocess
 import sys
@@ -40,17 +41,18 @@ LAYERS = [
 ]
 
 
+def lazy_names(path):
+    return re.findall(r'"(wavesmith(?:\.\w+)+:[\w.]+)"', path.read_text())
+
+
 def imports(path):
-    """Those inside functions too, and not those that only a type checker follows."""
-    pending = [ast.parse(path.read_text())]
-    while pending:
-        node = pending.pop()
+    """Those inside functions, those that only a type checker follows, and lazy names too."""
+    yield from (re.split("[.:]", name) for name in lazy_names(path))
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            pending += ast.iter_child_nodes(node)
 
 
 def modules():
@@ -59,7 +61,7 @@ def modules():
 
 def test_imports_point_down_and_no_task_imports_another():
     depth = {name: index for index, layer in enumerate(LAYERS) for name in layer}
-    tasks = {path.parent.name for path in PACKAGE.glob("tasks/*/task.py")}
+    tasks = {path.parent.name for path in PACKAGE.glob("tasks/*/__init__.py")} - {"common"}
     for module, path in modules().items():
         assert "import_module(f" not in path.read_text(), path
         for package, *parts in imports(path):
@@ -74,8 +76,13 @@ def test_no_modules_import_each_other():
     graph = {}
     for module, path in known.items():
         ours = [tuple(parts) for package, *parts in imports(path) if package == "wavesmith"]
-        graph[module] = {name for parts in ours for name in (parts, parts[:-1]) if name in known}
+        graph[module] = {name for parts in ours for name in (parts, parts[:-1], parts[:-2]) if name in known}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(known)
+
+
+def test_every_lazy_name_resolves():
+    names = [name for path in modules().values() for name in lazy_names(path)]
+    assert names and all(pkgutil.resolve_name(name) is not None for name in names)
 
 
 def test_source_has_one_assignment_a_line_and_no_expression_as_a_statement():

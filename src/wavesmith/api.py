@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from wavesmith import plugins
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
-from wavesmith.tasks.registry import TASKS
+from wavesmith.tasks.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -380,7 +380,7 @@ def register_task(
 ) -> None:
     """A task whose network gives `outputs` numbers for a recording. `target` turns a label into numbers, and `loss`
     a batch's outputs and targets into their mean loss."""
-    if name in (*TASKS, "custom") and name != "detector":  # programs of an earlier release may use that name
+    if name in (*BUILT_IN, "custom"):
         raise WavesmithError(f"The name {name} is taken.")
     plugins.add(plugins.TASKS, name, plugins.UserTask(outputs, target, loss))
 

@@ -15,7 +15,7 @@ from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.devices import size_limited
 from wavesmith.settings import Section, Table, as_table, check, merge, read_toml
-from wavesmith.tasks.basecaller.task import BASECALLER
+from wavesmith.tasks.registry import BASECALLER
 
 if TYPE_CHECKING:
     from wavesmith.tasks.basecaller.settings import BasecallerSettings

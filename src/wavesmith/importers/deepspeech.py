@@ -13,7 +13,7 @@ from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import Table, as_table, check, merge
 from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.classifier.task import CLASSIFIER
+from wavesmith.tasks.registry import CLASSIFIER
 
 _NAMES = (
     (r"^conv\.seq_module\.0", "encoder.convolutions.0.conv"),

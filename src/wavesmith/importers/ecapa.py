@@ -4,8 +4,8 @@ from wavesmith.importers.source import Importer, Source
 from wavesmith.importers.speaker_model import speaker_model
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import merge
+from wavesmith.tasks.registry import SPEAKER
 from wavesmith.tasks.speaker.paddle_config import read_config
-from wavesmith.tasks.speaker.task import SPEAKER
 
 _ECAPA_NAMES = (
     (r"^backbone\.", ""),

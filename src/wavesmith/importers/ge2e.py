@@ -5,7 +5,7 @@ from wavesmith.importers.source import Importer, Source
 from wavesmith.importers.speaker_model import speaker_model
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import merge
-from wavesmith.tasks.speaker.task import SPEAKER
+from wavesmith.tasks.registry import SPEAKER
 
 # The released weights, by the digest of their last layer, and a calibration of them: docs/importing.md.
 _CALIBRATIONS = {"86d177a60f5cdbae": {"slope": 33.08, "offset": -22.34}}

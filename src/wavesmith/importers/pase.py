@@ -12,7 +12,7 @@ from wavesmith.nn.encoders.pase import PaseSettings
 from wavesmith.settings import Table, Whole, as_table, check, merge
 from wavesmith.tasks.pretrain.pase_config import read_config
 from wavesmith.tasks.pretrain.settings import PretrainSettings
-from wavesmith.tasks.pretrain.task import PRETRAIN
+from wavesmith.tasks.registry import PRETRAIN
 
 _NAMES = (
     (r"^blocks\.0\.conv\.(low|band)_hz_", r"blocks.0.conv.\1"),

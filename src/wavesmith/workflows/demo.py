@@ -21,7 +21,7 @@ def _holds_no_other_synthetic_data(folder: Path) -> bool:
 def run_demo(name: str, out: Path, levels: Path | None) -> str:
     """Returns what is to be said of it."""
     task = find_task(name)
-    if task.demo is None:
+    if task.parts.demo is None:
         raise WavesmithError(f"The {name} task has no demo.")
     if levels and task.reads_audio:
         raise WavesmithError("--levels needs --task basecaller.")

@@ -75,7 +75,9 @@ def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Ob
     request = resolved.request
     models = {name: read_model(folder) for name, folder in request.inits.items()}
     init = None if resolved.selects else next(reversed(models.values()), None)
-    job = Job(resolved.settings, request.data, request.valid, init, request.out, world, request.stream)
+    job = Job(
+        resolved.settings, request.data, request.valid, init, request.out, world, request.stream, task=request.task
+    )
     job = replace(job, candidates=models) if resolved.selects else job
     task = find_task(request.task)
     return run_job(task, job, resolved.basis, restart=request.restart, folds=request.folds, observers=observers)

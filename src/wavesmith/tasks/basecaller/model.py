@@ -10,6 +10,8 @@ from wavesmith.console import counted
 from wavesmith.errors import WavesmithError
 from wavesmith.host import freed_memory_kept
 from wavesmith.inference.loaded_model import LoadedModel
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.calls import Call, Reference
 from wavesmith.nanopore.labelling import Labeller
 from wavesmith.nanopore.reads import Read
@@ -100,3 +102,11 @@ class BasecallerModel(LoadedModel):
         labeller = Labeller(caller.signal, chunk, min_identity, aligned_only=True)
         with freed_memory_kept():
             return label_with_model(caller, reads, Path(reference), labeller, out)
+
+
+def open_basecaller(saved: SavedModel, runtime: Runtime) -> BasecallerModel:
+    if saved.graph:  # An exported model never imports torch.
+        return BasecallerModel(saved, runtime)
+    from wavesmith.tasks.basecaller.runtimes import fastest
+
+    return BasecallerModel(saved, fastest(saved, runtime))

@@ -4,6 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from wavesmith.crf.head import CrfSettings
+from wavesmith.models.store import SavedModel
 from wavesmith.nanopore.scaling import SignalSettings
 from wavesmith.nn.encoders.level_net import LevelNetSettings
 from wavesmith.nn.encoders.registry import AnyCurrentEncoder
@@ -34,3 +35,7 @@ class BasecallerNetwork(nn.Module):
             signals = signals.clamp(-self.spike_limit, self.spike_limit)
         frames: Tensor = self.encoder(signals[:, :, None])[0]
         return frames
+
+
+def build(saved: SavedModel) -> BasecallerNetwork:
+    return BasecallerNetwork(saved.card.tables(BasecallerNetworkSettings, saved.folder))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.settings import Section, check
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
@@ -85,3 +86,7 @@ class ClassifierNetwork(MemberNetwork):
         for other in self.others:
             logits = logits + other(waveforms, lengths)
         return logits
+
+
+def build(saved: SavedModel) -> ClassifierNetwork:
+    return ClassifierNetwork(saved.card.tables(ClassifierNetworkSettings, saved.folder), len(saved.card.labels))

@@ -46,6 +46,8 @@ class Job(Generic[S]):
     """Validation clips that are already chosen."""
     candidates: Mapping[str, SavedModel] = field(default_factory=dict)
     """For a selection, the --init models by name. There is no `init` then."""
+    task: str = ""
+    """Its name, by which a user's own task is found."""
 
     def load(self, source: str | Path | Listing, options: ReadOptions) -> Corpus:
         """At the rate of the run's front end."""

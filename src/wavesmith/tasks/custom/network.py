@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from wavesmith import plugins
+from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 
 
@@ -13,3 +14,7 @@ class CustomNetwork(ClipNetwork):
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.head(self.embed(waveforms, lengths))
+
+
+def build(saved: SavedModel) -> CustomNetwork:
+    return CustomNetwork(saved.card.tables(ClipNetworkSettings, saved.folder), saved.card.task)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +88,7 @@ class CustomRecipe(ClipRecipe[CustomTaskSettings]):
         return ModelFacts({"sample_rate": self.training.rate, "window_seconds": self.settings.batch.crop_seconds})
 
 
-def _set_up(task: str, job: Job[CustomTaskSettings]) -> TrainingSetup:
+def _set_up(job: Job[CustomTaskSettings]) -> TrainingSetup:
     data = job.settings.data
     corpus = with_groups(job.load(job.data, data.read_options("train")), None)
     if source := job.validation_source(corpus):
@@ -102,13 +101,12 @@ def _set_up(task: str, job: Job[CustomTaskSettings]) -> TrainingSetup:
     width = choose_width(settings, hours, job.world)
     sizes = {"encoder.channels": width, "encoder.blocks": 4, "encoder.pooled": 2 * width, "adapter.size": 0}
     choices = {**sizes, "encoder.output": "mix"}
-    return CustomRecipe(task, replace(job, settings=fill_auto(settings, choices)), training, validation).setup()
+    return CustomRecipe(job.task, replace(job, settings=fill_auto(settings, choices)), training, validation).setup()
 
 
-def training_spec(task: str) -> TrainingSpec[CustomTaskSettings]:
-    return TrainingSpec(
-        settings=CustomTaskSettings,
-        presets=read_presets(Path(__file__).parent / "presets"),
-        set_up=partial(_set_up, task),
-        monitor=CustomRecipe.monitor,
-    )
+TRAINING = TrainingSpec(
+    settings=CustomTaskSettings,
+    presets=read_presets(Path(__file__).parent / "presets"),
+    set_up=_set_up,
+    monitor=CustomRecipe.monitor,
+)

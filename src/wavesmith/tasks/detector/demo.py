@@ -8,6 +8,7 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.synthetic import noise, write_wav
 from wavesmith.data.formats.audacity import audacity_text
 from wavesmith.files import write_bytes
+from wavesmith.tasks.spec import DemoData
 from wavesmith.timed import Annotation
 
 _CALLS = {"rising": (0.10, 0.20, 0), "falling": (0.22, 0.12, 0), "trill": (0.30, 0.30, 40)}
@@ -32,3 +33,11 @@ def write_calls(folder: Path, recordings: range, seconds: float = 8.0, rate: int
                 start = end + random.uniform(0.3, 2.5)
         write_wav(folder / f"synthetic{number:03d}.wav", samples, rate)
         write_bytes(folder / f"synthetic{number:03d}.txt", audacity_text(sorted(marks, key=tuple)).encode())
+
+
+def calls(folder: Path, levels: Path | None) -> DemoData:
+    training = folder / "synthetic-calls-train"
+    test = folder / "synthetic-calls-test"
+    write_calls(training, range(30))
+    write_calls(test, range(30, 40))
+    return DemoData(training, test, {}, "recordings with their label files")

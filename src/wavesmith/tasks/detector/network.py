@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from torch import Tensor, nn
 
+from wavesmith.models.store import SavedModel
 from wavesmith.nn.layers import TdnnBlock, TimeConv
 from wavesmith.nn.networks import AudioNetwork, FrameNetworkSettings
 from wavesmith.settings import AUTO, Auto, Section
@@ -54,3 +55,7 @@ class DetectorNetwork(AudioNetwork):
         for block in self.context:
             frames = frames + block(frames, lengths)
         return self.head(frames).reshape(frames.shape[0], -1, self.classes)
+
+
+def build(saved: SavedModel) -> DetectorNetwork:
+    return DetectorNetwork(saved.card.tables(DetectorNetworkSettings, saved.folder), len(saved.card.labels))

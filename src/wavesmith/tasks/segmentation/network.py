@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from wavesmith.models.store import SavedModel
 from wavesmith.settings import Section
 
 FILTERS = 80
@@ -65,3 +66,7 @@ class PyanNet(nn.Module):
 
     def _pooled(self, frames: Tensor, stage: int) -> Tensor:
         return F.leaky_relu(self.norms[stage](F.max_pool1d(frames, _POOL)))
+
+
+def build(saved: SavedModel) -> PyanNet:
+    return PyanNet(saved.card.tables(SegmentationSettings, saved.folder).encoder)

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.tasks.speaker.backend import Backend, BackendSettings
 from wavesmith.tasks.speaker.compensation import Compensation, CompensationSettings
@@ -31,3 +32,7 @@ class SpeakerNetwork(ClipNetwork):
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.backend(self.embed(waveforms, lengths))
+
+
+def build(saved: SavedModel) -> SpeakerNetwork:
+    return SpeakerNetwork(saved.card.tables(SpeakerNetworkSettings, saved.folder))
