@@ -67,6 +67,25 @@ def error_intervals(scores: np.ndarray, is_target: np.ndarray, speakers: np.ndar
 
     Trials that share a speaker are not independent, so speakers are resampled, not trials.
     """
+    results = _resampled(scores, is_target, speakers, 1000 if len(scores) <= 200_000 else 200)
+    if not results:
+        return [0.0, 1.0], [0.0, 1.0]
+    eer, min_dcf = np.quantile(results, [0.025, 0.975], axis=0).T.tolist()
+    # Resampling cannot invent errors that it never saw: with none in n trials, the rate may still be 3/n.
+    unseen = min(1.0, 3 / min(int(is_target.sum()), int((~is_target).sum())))
+    return [eer[0], max(eer[1], min(unseen, 0.5))], [min_dcf[0], max(min_dcf[1], unseen)]
+
+
+def share_improved(before: np.ndarray, after: np.ndarray, is_target: np.ndarray, speakers: np.ndarray) -> float:
+    """Of paired draws of speakers, those in which the scores `after` have the lower EER."""
+    first, second = (_resampled(scores, is_target, speakers, 200) for scores in (before, after))
+    return sum(new[0] < old[0] for old, new in zip(first, second, strict=True)) / max(len(first), 1)
+
+
+def _resampled(
+    scores: np.ndarray, is_target: np.ndarray, speakers: np.ndarray, draws: int
+) -> list[tuple[float, float]]:
+    """EER and minDCF for each draw of speakers that has both kinds of trial. The draws are always the same."""
     ranked = RankedTrials(scores, is_target, _MOST_CUTS)
     random = np.random.default_rng(0)
     count = speakers.max() + 1
@@ -74,13 +93,8 @@ def error_intervals(scores: np.ndarray, is_target: np.ndarray, speakers: np.ndar
     second = np.where(first == second, count, second)  # a speaker drawn twice has twice the target trials
     sides = [(first[kind], second[kind]) for kind in (ranked.targets, ranked.others)]
     results = []
-    for _ in range(1000 if len(scores) <= 200_000 else 200):
+    for _ in range(draws):
         drawn = np.append(np.bincount(random.integers(count, size=count), minlength=count), 1)
         if rates := ranked.rates([drawn.take(one) * drawn.take(other) for one, other in sides]):
             results.append(rates[:2])
-    if not results:
-        return [0.0, 1.0], [0.0, 1.0]
-    eer, min_dcf = np.quantile(results, [0.025, 0.975], axis=0).T.tolist()
-    # Resampling cannot invent errors that it never saw: with none in n trials, the rate may still be 3/n.
-    unseen = min(1.0, 3 / min(int(is_target.sum()), int((~is_target).sum())))
-    return [eer[0], max(eer[1], min(unseen, 0.5))], [min_dcf[0], max(min_dcf[1], unseen)]
+    return results

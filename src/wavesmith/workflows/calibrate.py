@@ -151,14 +151,14 @@ def _fit(
     may_adapt = has_enough and not keep_backend
     if not (has_enough or keep_backend):
         note(f"The back end is kept, as judging a new one needs {adaptation.LEAST_SPEAKERS_TO_ADAPT} speakers.")
-    chosen = adaptation.adapt(sample, vectors, np.unique(sample.speakers), may_adapt)
+    chosen, figures = adaptation.adapted_where_it_helps(sample, vectors, may_adapt)
     calibration = fit_calibration(sample, chosen.trials, chosen.scores)
     is_whole = sample.is_whole[chosen.trials]
     whole = (chosen.scores[is_whole], sample.is_target[chosen.trials][is_whole])
     slope, offset, _ = fit_logistic(*whole)
     thresholds = {"slope": slope, "offset": offset, "eer": error_rates(*whole).threshold}
     card = saved.card.model_copy(update={"thresholds": thresholds, "calibration": calibration.model_dump()})
-    figures = adaptation.cross_validated(sample, vectors, may_adapt) | {
+    figures |= {
         "shrinkage": chosen.shrinkage,
         "speakers": calibration.speakers,
         "least_false_accept": calibration.least_false_accept,

@@ -92,9 +92,23 @@ def test_the_back_end_changes_only_where_that_helps_new_speakers(nuisance, is_ad
     sample = sample_of(20, 4)
     vectors = random.standard_normal((20, 200))[sample.speakers] + 2.5 * random.standard_normal((160, 200))
     vectors = unit(vectors + nuisance * random.standard_normal((160, 3)) @ random.standard_normal((3, 200)) / 2)
-    assert (adaptation.adapt(sample, vectors, np.arange(20), True).matrix is not None) == is_adapted
-    figures = adaptation.cross_validated(sample, vectors, True)
+    chosen, figures = adaptation.adapted_where_it_helps(sample, vectors, True)
+    assert (chosen.matrix is not None) == is_adapted
     assert figures["eer"] > 0.05 and (figures["eer"] < 0.7 * figures["eer_before"]) == is_adapted
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_new_back_end_never_comes_with_a_higher_eer(seed):
+    """The nuisance is just large enough for the choice to be close."""
+    random = np.random.default_rng(seed)
+    sample = sample_of(14, 3)
+    vectors = random.standard_normal((14, 40))[sample.speakers] + 0.8 * random.standard_normal((84, 40))
+    vectors = unit(vectors + 0.5 * random.standard_normal((84, 2)) @ random.standard_normal((2, 40)))
+    chosen, figures = adaptation.adapted_where_it_helps(sample, vectors, True)
+    if chosen.matrix is None:
+        assert figures["eer"] == figures["eer_before"]
+    else:
+        assert figures["eer"] < 0.9 * figures["eer_before"]
 
 
 def test_the_reported_figures_are_chance_when_the_vectors_say_nothing():
@@ -181,11 +195,12 @@ assert "torch" not in sys.modules
 
 @pytest.mark.parametrize("preset", ["fast", "ge2e"])
 def test_weights_and_an_exported_graph_give_the_same_new_embedding(preset, new_voices, tmp_path, monkeypatch):
-    def always(sample, vectors, speakers, may_adapt, adapt=adaptation.adapt):
+    def always(sample, vectors, may_adapt, adapted=adaptation.adapted_where_it_helps):
         (matrix,) = adaptation.whitening(vectors, sample.speakers, (1.0,))
-        return replace(adapt(sample, vectors, speakers, False), shrinkage=1.0, matrix=matrix)
+        kept, figures = adapted(sample, vectors, False)
+        return replace(kept, shrinkage=1.0, matrix=matrix), figures
 
-    monkeypatch.setattr(adaptation, "adapt", always)
+    monkeypatch.setattr(adaptation, "adapted_where_it_helps", always)
     source = shutil.copytree(STORED / f"speaker-{preset}/model", tmp_path / "weights")
     card = json.loads((source / "model.json").read_text())
     (source / "model.json").write_text(json.dumps(card | {"imported": "Elsewhere", "licence": "Research only"}))

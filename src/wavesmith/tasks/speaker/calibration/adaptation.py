@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavesmith.metrics.calibration import fit_logistic
-from wavesmith.metrics.verification import error_intervals, error_rates
+from wavesmith.metrics.verification import error_intervals, error_rates, share_improved
 from wavesmith.tasks.speaker.calibration.fitting import fit_odds
 from wavesmith.tasks.speaker.calibration.sample import Sample
 from wavesmith.tasks.speaker.scoring import cosine_scores, unit_length
@@ -17,7 +17,9 @@ LEAST_SPEAKERS_TO_ADAPT = 12
 """Both count those who have target trials."""
 _FOLDS = 4
 _LEAST_GAIN = 0.1
-"""Of Cllr. Another draw of speakers gives or takes nearly as much."""
+"""Of Cllr, and of the EER. Another draw of speakers gives or takes nearly as much."""
+_LEAST_SHARE_IMPROVED = 0.95
+"""Of the draws of speakers, those in which the EER must fall."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,22 @@ def adapt(sample: Sample, vectors: np.ndarray, speakers: np.ndarray, may_adapt: 
     chosen = int(costs.argmin())
     if costs[chosen] > costs[0] * (1 - _LEAST_GAIN):
         return unchanged
+    sides = sample.speakers[sample.pairs[trials]]
+    if share_improved(scores[0], scores[chosen], sample.is_target[trials], sides) < _LEAST_SHARE_IMPROVED:
+        return unchanged
     shrinkage = SHRINKAGES[chosen - 1]
     return Adaptation(shrinkage, _fitted(sample, vectors, speakers, (shrinkage,))[0], trials, scores[chosen])
+
+
+def adapted_where_it_helps(sample: Sample, vectors: np.ndarray, may_adapt: bool) -> tuple[Adaptation, dict[str, Any]]:
+    """The adaptation for all speakers, and its figures. A map stays only if it lowers the EER that is reported."""
+    speakers = np.unique(sample.speakers)
+    chosen = adapt(sample, vectors, speakers, may_adapt)
+    if chosen.matrix is not None:
+        figures = cross_validated(sample, vectors, may_adapt=True)
+        if figures["eer"] < figures["eer_before"] * (1 - _LEAST_GAIN):
+            return chosen, figures
+    return adapt(sample, vectors, speakers, may_adapt=False), cross_validated(sample, vectors, may_adapt=False)
 
 
 def cross_validated(sample: Sample, vectors: np.ndarray, may_adapt: bool) -> dict[str, Any]:
