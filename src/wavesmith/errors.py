@@ -10,7 +10,7 @@ class WavesmithError(Exception):
 
 
 class AudioError(WavesmithError):
-    """One recording cannot be used. `kind` is broken, empty, silent, missing, short or limit."""
+    """One recording cannot be used. `kind` is broken, empty, silent, missing, short, narrowband or limit."""
 
     def __init__(self, source: object, kind: str, cause: str) -> None:
         super().__init__(source, kind, cause)

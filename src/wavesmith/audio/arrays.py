@@ -6,7 +6,7 @@ from typing import Any
 import av
 import numpy as np
 
-from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE, SAMPLE_TYPE, check_limits, to_standard_form
+from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE, SAMPLE_TYPE, check_band, check_limits, to_standard_form
 from wavesmith.errors import AudioError
 
 ARRAY = "the array"
@@ -26,13 +26,14 @@ def as_array(values: Any) -> np.ndarray:
         raise AudioError(ARRAY, "broken", f"is not an array of numbers: {error}") from error
 
 
-def from_array(values: Any, sample_rate: float, rate: int = SAMPLE_RATE) -> np.ndarray:
+def from_array(values: Any, sample_rate: float, rate: int = SAMPLE_RATE, least_rate: int = 0) -> np.ndarray:
     """Bring float or signed integer samples, (samples,) or (samples, channels), to the standard form at `rate`."""
     samples = _checked(as_array(values))
     if sample_rate != round(sample_rate):
         raise AudioError(ARRAY, "limit", f"its sample rate, {sample_rate}, is not a whole number of Hz")
     channels = samples.reshape(len(samples), -1).T
     check_limits(ARRAY, round(sample_rate), len(channels), len(samples) / max(sample_rate, 1))
+    check_band(ARRAY, round(sample_rate), least_rate)
     mono = channels.mean(axis=0, dtype=np.float32, keepdims=True)
     if len(channels) > 1 and np.ptp(mono) < _CANCELLED_PEAK * np.ptp(channels[0].astype(np.float32)) / len(channels):
         raise AudioError(ARRAY, "broken", "its channels cancel when they are mixed. Give one of them")

@@ -18,6 +18,7 @@ _LEAST_ACTIVITY = 1e-3
 _LOST_SHARE = 0.03
 _USABLE = 0.95
 """Of half the rate. The resampler's filter takes the rest."""
+_ULTRASONIC_RATE = 50_000
 _RATES = (SAMPLE_RATE, 22_050, 32_000, 44_100, 48_000, 64_000, 96_000, 128_000, 192_000, 256_000, MAX_RATE)
 
 
@@ -44,6 +45,15 @@ class Bandwidth:
         """The lowest that loses next to nothing, and no more than the files have. Never under 16 kHz."""
         enough = next((rate for rate in _RATES if self.share_above(_USABLE * rate / 2) <= _LOST_SHARE), MAX_RATE)
         return max(min(enough, self.highest_rate), SAMPLE_RATE)
+
+
+def least_rate_by_rule(model_rate: int) -> int:
+    """For a model whose sounds were not measured. Its rate was raised for them, so they lie high in its band."""
+    if model_rate <= SAMPLE_RATE:
+        return 0
+    if model_rate < _ULTRASONIC_RATE:
+        return model_rate // 3
+    return max(model_rate // 2, _ULTRASONIC_RATE)
 
 
 def _shares(samples: np.ndarray, rate: int) -> np.ndarray:

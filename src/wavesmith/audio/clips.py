@@ -12,6 +12,7 @@ import numpy as np
 from wavesmith.audio.arrays import ARRAY, from_array
 from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
 from wavesmith.errors import AudioError
+from wavesmith.notices import Notice
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,20 +30,24 @@ class Clip:
     rate: int = SAMPLE_RATE
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         """Once it is read."""
-        damage = self.blocks.warning if isinstance(self.blocks, AudioFile) else ""
-        return [f"{self.name}: {damage}."] if damage else []
+        return damage_notices(self.name, self.blocks.warning) if isinstance(self.blocks, AudioFile) else []
 
 
-def open_audio(audio: Audio, sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE) -> Clip:
+def damage_notices(name: str, warning: str) -> list[Notice]:
+    """From a file's `warning`, which may be empty."""
+    return [Notice("damage", f"{name}: {warning}.")] if warning else []
+
+
+def open_audio(audio: Audio, sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE, least_rate: int = 0) -> Clip:
     """`sample_rate` is that of bare samples; a file states its own. `rate` is the one that is wanted."""
     if isinstance(audio, str | os.PathLike):
-        return Clip(os.fspath(audio), AudioFile(Path(audio), rate=rate), rate=rate)
+        return Clip(os.fspath(audio), AudioFile(Path(audio), rate=rate, least_rate=least_rate), rate=rate)
     if isinstance(audio, io.TextIOBase):
         raise AudioError("the file object", "broken", "is open as text. Open it with mode 'rb'")
     content = audio.read() if hasattr(audio, "read") else audio
     if isinstance(content, bytes | bytearray | memoryview):
-        file = AudioFile(bytes(content), rate=rate)
+        file = AudioFile(bytes(content), rate=rate, least_rate=least_rate)
         return Clip(file.name, file, rate=rate)
-    return Clip(ARRAY, [from_array(audio, sample_rate, rate)], rate=rate)
+    return Clip(ARRAY, [from_array(audio, sample_rate, rate, least_rate)], rate=rate)

@@ -90,6 +90,8 @@ class AudioFile:
     """Counted from 0. None mixes all."""
     rate: int = SAMPLE_RATE
     """Of the samples that it gives."""
+    least_rate: int = 0
+    """A file at a lower rate cannot hold what the model listens for, and is refused."""
     source_rate: int = 0
     source_channels: int = 0
     warning: str = ""
@@ -149,6 +151,7 @@ class AudioFile:
         self.source_channels = stream.codec_context.layout.nb_channels
         stated = self._stated_seconds(container, stream)
         check_limits(self.name, self.source_rate, self.source_channels, stated)
+        check_band(self.name, self.source_rate, self.least_rate)
         seconds = 0.0
         for block in to_standard_form(self._frames(container, stream), self.name, self.channel, self.rate):
             seconds += len(block) / self.rate
@@ -238,6 +241,15 @@ def check_limits(source: object, rate: int, channels: int, seconds: float) -> No
         raise AudioError(source, "limit", f"has {channels} channels, and the limit is {MAX_CHANNELS}")
     if seconds > MAX_HOURS * 3600:
         raise AudioError(source, "limit", f"is longer than the limit of {MAX_HOURS} hours; split it")
+
+
+def check_band(source: object, rate: int, least_rate: int) -> None:
+    if rate < least_rate:
+        cause = (
+            f"at {rate:,} Hz it holds no sound above {rate / 2000:g} kHz, and the model listens higher: "
+            f"it needs recordings at {least_rate:,} Hz or more"
+        )
+        raise AudioError(source, "narrowband", cause)
 
 
 def to_standard_form(

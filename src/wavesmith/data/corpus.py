@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
+from wavesmith.audio.clips import damage_notices
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, check_band, is_silent
 from wavesmith.console import warn
 from wavesmith.data.cache import AudioCache, CachedFile, Change
 from wavesmith.data.formats.manifests import refuse_columns
@@ -157,6 +158,8 @@ def scan_corpus(
         store = (cache if files is None else AudioCache)(listing.source, options.sample_rate)
         if files is None:
             listing, files = _usable_part(listing, store, min_seconds)
+        if options.least_rate:
+            listing, files = _wide_part(listing, files, options.least_rate)
     return Corpus(
         listing.source,
         listing.recordings,
@@ -197,8 +200,22 @@ def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tup
         else:
             recordings.append(recording)
             files.append(file)
-    damage = [f"{path_of(track)}: {file.warning}." for track, file in cached.items() if file.warning]
-    return replace(listing, recordings=recordings, problems=problems, warnings=listing.warnings + damage), files
+    damage = [n for track, file in cached.items() if file.warning for n in damage_notices(path_of(track), file.warning)]
+    return replace(listing, recordings=recordings, problems=problems, warnings=[*listing.warnings, *damage]), files
+
+
+def _wide_part(listing: Listing, files: list[CachedFile], least_rate: int) -> tuple[Listing, list[CachedFile]]:
+    kept = []
+    problems = list(listing.problems)
+    for row, (recording, file) in enumerate(zip(listing.recordings, files, strict=True)):
+        try:
+            check_band(recording.id, file.source_rate, least_rate)
+        except AudioError as error:
+            problems.append(Problem(recording.id, error.kind, error.cause, recording.label))
+        else:
+            kept.append(row)
+    recordings = [listing.recordings[row] for row in kept]
+    return replace(listing, recordings=recordings, problems=problems), [files[row] for row in kept]
 
 
 def too_short(recording: Recording, min_seconds: float) -> AudioError:

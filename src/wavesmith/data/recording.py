@@ -54,9 +54,9 @@ def path_of(track: str) -> str:
     return track.partition(_CHANNEL_MARK)[0]
 
 
-def open_track(track: str, rate: int = SAMPLE_RATE) -> AudioFile:
+def open_track(track: str, rate: int = SAMPLE_RATE, least_rate: int = 0) -> AudioFile:
     path, _, channel = track.partition(_CHANNEL_MARK)
-    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None, rate)
+    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None, rate, least_rate)
 
 
 class Problem(NamedTuple):
@@ -87,6 +87,8 @@ class ReadOptions:
     """Whether folder names are labels whatever they say, and a metadata file is not read."""
     sample_rate: int = SAMPLE_RATE
     """To which it is decoded."""
+    least_rate: int = 0
+    """Recordings at a lower rate are left out."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from wavesmith.audio.bandwidth import least_rate_by_rule
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json
@@ -40,6 +41,11 @@ class Card(BaseModel):
     @property
     def sample_rate(self) -> int:
         return int(self.preprocessing.get("sample_rate") or SAMPLE_RATE)
+
+    @property
+    def least_rate(self) -> int:
+        """Audio at a lower rate cannot hold what the model listens for."""
+        return int(self.preprocessing.get("least_rate", least_rate_by_rule(self.sample_rate)))
 
     def tables(self, kind: type[S], source: object) -> S:
         """Only the settings that `kind` names, so that a model opens whatever has become of those of training."""
