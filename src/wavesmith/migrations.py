@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 
 FORMAT = 3
@@ -39,6 +40,13 @@ def _corpus_from_1(index: Stored) -> Stored:
     return index | {"recordings": recordings, "files": index["files"] | {"warning": [""] * count}, "warnings": []}
 
 
+def _corpus_from_2(index: Stored) -> Stored:
+    """The source is out of reach, so its path has to show which channels belong together."""
+    rows = zip(index["recordings"]["path"], index["recordings"]["channel"], strict=True)
+    digests = ["" if channel is None else digest(ascii(path).encode()) for path, channel in rows]
+    return index | {"files": index["files"] | {"source_digest": digests}}
+
+
 def _unchanged(stored: Stored) -> Stored:
     return stored
 
@@ -46,7 +54,7 @@ def _unchanged(stored: Stored) -> Stored:
 MODEL_MIGRATIONS = [_model_from_1, _unchanged]
 RUN_MIGRATIONS = [_run_from_1, _unchanged]
 STUDY_MIGRATIONS = [_run_from_1, _unchanged]
-CORPUS_MIGRATIONS = [_corpus_from_1, _unchanged]
+CORPUS_MIGRATIONS = [_corpus_from_1, _corpus_from_2]
 
 
 def migrated(content: object, migrations: Sequence[Migration], path: Path) -> Stored:

@@ -4,6 +4,7 @@ A source has a cache folder for each sample rate. It holds shards: NAME.samples 
 NAME.json says which files are in it. A shard counts once its JSON exists, so an interrupted build keeps what it did.
 """
 
+import hashlib
 import os
 import re
 import uuid
@@ -28,7 +29,7 @@ from wavesmith.digests import digest, new_hasher
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.files import atomic_write, read_json, remove_abandoned_partials, write_bytes, write_json
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 SOURCE_NOTE = "source.txt"
 """The process that last used a cache folder, and on a second line the data that it was made from."""
 SHARD_FILE = re.compile(r"[0-9a-f]{32}\.(samples|json)")
@@ -53,6 +54,8 @@ class CachedFile(NamedTuple):
     problem_kind: str = ""
     problem: str = ""
     warning: str = ""
+    source_digest: str = ""
+    """Of a file with several channels, its bytes. Each channel has its own `digest`, and this shows them to be kin."""
     origin: int | None = None
     """What seeking in the source file needs: see AudioFile."""
 
@@ -228,4 +231,8 @@ def _append(track: str, shard: str, out: BinaryIO, keep_samples: bool, rate: int
         return CachedFile(stamp, shard, problem_kind=error.kind, problem=error.cause)
     source = (audio.source_rate, audio.source_channels, hasher.hexdigest())
     offset = start // _SAMPLE_BYTES
-    return CachedFile(stamp, shard, offset, length, *source, silent, warning=audio.warning, origin=audio.origin)
+    file = CachedFile(stamp, shard, offset, length, *source, silent, warning=audio.warning, origin=audio.origin)
+    if audio.source_channels == 1:
+        return file
+    with Path(path_of(track)).open("rb") as whole:
+        return file._replace(source_digest=hashlib.file_digest(whole, new_hasher).hexdigest())

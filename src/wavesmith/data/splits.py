@@ -11,15 +11,17 @@ from wavesmith.errors import WavesmithError
 
 
 def group_ids(corpus: Corpus) -> np.ndarray:
-    """A number for each clip, shared by clips of one group, of one file, or with identical audio."""
+    """A number for each clip, shared by clips of one group, of one recording, or with identical audio."""
     # At the top, these would add a fifth of a second to every verify.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     digests = [file.digest for file in corpus.files]
+    sources = [file.source_digest or file.digest for file in corpus.files]
     groups = [r.speaker or f"\0{digest}" for r, digest in zip(corpus.recordings, digests, strict=True)]
-    by_group, by_audio = (np.unique(np.array(keys, object), return_inverse=True)[1] for keys in (groups, digests))
-    links = coo_array((np.ones(len(corpus)), (by_group, len(corpus) + by_audio)), shape=(2 * len(corpus),) * 2)
+    by_group, by_audio = (np.unique(np.array(k, object), return_inverse=True)[1] for k in (groups, digests + sources))
+    count = len(corpus)
+    links = coo_array((np.ones(2 * count), (np.tile(by_group, 2), count + by_audio)), shape=(3 * count,) * 2)
     return np.unique(connected_components(links, directed=False)[1][by_group], return_inverse=True)[1]
 
 

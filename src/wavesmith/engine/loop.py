@@ -25,6 +25,7 @@ from wavesmith.engine.world import World
 from wavesmith.errors import Diverged, Interrupted, WavesmithError
 from wavesmith.files import write_json
 from wavesmith.host import freed_memory_kept
+from wavesmith.metrics.caveats import as_stored
 from wavesmith.nn.devices import seed_torch
 from wavesmith.settings import as_table
 
@@ -200,7 +201,7 @@ class Trainer:
         objective.eval()
         seed_torch(self.settings.training.seed, self.world.device)
         with torch.no_grad():
-            metrics = self.recipe.validate(state.step)
+            metrics = as_stored(self.recipe.validate(state.step))
         objective.train()
         whole = self.world.from_main(lambda: metrics)
         metrics = {name: value for name, value in whole.items() if name != "details"}

@@ -1,21 +1,22 @@
 """Where a model came from and what it has seen, so that no evaluation passes that off as new."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.overlap import recording_keys
 from wavesmith.digests import digest
 from wavesmith.errors import some_of
+from wavesmith.metrics.caveats import LEAK
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
+from wavesmith.notices import Notice
 
 _USES = {"training": "trained on", "validation": "used to choose and calibrate the model"}
 _READS = "seen_reads"
-_FLATTERED = "so the figures flatter it."
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Provenance:
 
     def adding(self, use: str, corpus: Corpus) -> "Provenance":
         speakers = sorted({*self.speakers[use], *(r.speaker for r in corpus.recordings if r.speaker)})
-        digests = np.union1d(self.digests[use], corpus.file_digests())
+        digests = np.union1d(self.digests[use], recording_keys(corpus))
         return replace(self, speakers=self.speakers | {use: speakers}, digests=self.digests | {use: digests})
 
     def adding_reads(self, ids: Iterable[str]) -> "Provenance":
@@ -68,18 +69,22 @@ class Provenance:
         arrays = {f"{use}_digests": digests for use, digests in self.digests.items()} | {_READS: self.reads}
         return {name: array for name, array in arrays.items() if len(array)}
 
+    def has_heard(self, corpus: Corpus, use: str) -> np.ndarray:
+        """For each clip, whether any channel or time of its recording had this use."""
+        return np.asarray(np.isin(recording_keys(corpus), self.digests[use]).any(1))
+
     def leaks(self, corpus: Corpus, role: str, uses: tuple[str, ...] = tuple(_USES)) -> list[str]:
         """A warning for each way in which the corpus is not new to the model."""
-        warnings = []
+        warnings: list[str] = []
         speakers = {composed(recording.speaker) for recording in corpus.recordings}
         for use in uses:
-            known = np.flatnonzero(np.isin(corpus.file_digests(), self.digests[use]))
+            known = np.flatnonzero(self.has_heard(corpus, use))
             overlaps = {
                 "speakers": (sorted(speakers.intersection(map(composed, self.speakers[use]))), len(speakers)),
                 "recordings": ([corpus.recordings[index].id for index in known], len(corpus)),
             }
             warnings += [
-                f"{len(names)} of {total} {role} {what} were {_USES[use]} ({some_of(names, 3)}), {_FLATTERED}"
+                _leak(f"{len(names)} of {total} {role} {what} were {_USES[use]} ({some_of(names, 3)})")
                 for what, (names, total) in overlaps.items()
                 if names
             ]
@@ -89,12 +94,11 @@ class Provenance:
         seen = np.isin(_read_digests(ids), self.reads)
         if not seen.any():
             return []
-        return [f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model, {_FLATTERED}"]
+        return [_leak(f"{seen.sum():,} of {len(seen):,} reads were used to train or choose the model")]
 
 
-def is_leaked(figures: Mapping[str, Any]) -> bool:
-    """By the warnings, which evaluations of every task and format hold."""
-    return any(warning.endswith(_FLATTERED) for warning in figures.get("warnings", ()))
+def _leak(finding: str) -> Notice:
+    return Notice(LEAK, f"{finding}, so the figures flatter it.")
 
 
 def _read_digests(ids: Iterable[str]) -> np.ndarray:

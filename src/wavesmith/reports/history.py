@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, read_text
-from wavesmith.models.provenance import is_leaked
+from wavesmith.metrics.caveats import is_leaked
 from wavesmith.models.store import read_model
 
 EVALUATIONS = "evaluations.json"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from wavesmith.models.provenance import is_leaked
+from wavesmith.metrics.caveats import is_leaked
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table

@@ -8,6 +8,7 @@ from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_bytes, write_json
 from wavesmith.inference.loaded_model import Evaluation
+from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_file, first_bytes
@@ -53,7 +54,7 @@ def keep_evaluation(saved: SavedModel, data: str, options: dict[str, Any], metri
         return
     entry = {"data": data, "options": {name: str(value) for name, value in options.items()}, "model": saved.fingerprint}
     details = metrics.details if isinstance(metrics, Evaluation) else {}
-    figures = {name: value for name, value in for_storage(metrics).items() if name not in details}
+    figures = {name: value for name, value in as_stored(for_storage(metrics)).items() if name not in details}
     try:
         others = [old for old in read_evaluations(run) if any(old[key] != entry[key] for key in entry)]
         write_json(run / EVALUATIONS, [*others, entry | {"figures": figures, "details": details}], indent=None)

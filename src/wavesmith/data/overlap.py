@@ -1,0 +1,43 @@
+"""Whether clips share audio: as copies, as channels of one recording, or as segments that overlap."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from wavesmith.data.corpus import Corpus
+
+_TO_THE_END = 2**53
+_MILLISECONDS = 1000
+
+
+def recording_keys(corpus: Corpus) -> np.ndarray:
+    """(clips, 2) digests: of the decoded track, and of the whole recording. Clips of one recording share either."""
+    keys = [(int(file.digest, 16), int(file.source_digest or file.digest, 16)) for file in corpus.files]
+    return np.array(keys, np.uint64).reshape(-1, 2)
+
+
+def footprints(corpus: Corpus) -> np.ndarray:
+    """(clips, 4): each clip's recording keys, then its start and end in milliseconds. It can be stored."""
+    spans = []
+    for recording, file in zip(corpus.recordings, corpus.files, strict=True):
+        start, end = recording.span(file.source_rate, _MILLISECONDS)
+        spans.append((start, _TO_THE_END if end is None else end))
+    return np.column_stack([recording_keys(corpus), np.array(spans, np.uint64).reshape(-1, 2)])
+
+
+def shares_recording(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """For each of these keys or footprints, whether one of those is of the same recording, at whatever time."""
+    return np.isin(these[:, 0], those[:, :2]) | np.isin(these[:, 1], those[:, :2])
+
+
+def shares_audio(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """For each of these footprints, whether one of those covers some of its time, on any channel."""
+    spans = defaultdict(list)
+    for *keys, start, end in those.tolist():
+        for key in set(keys):
+            spans[key].append((start, end))
+    shared = [
+        any(first < end and start < last for key in keys for first, last in spans.get(key, ()))
+        for *keys, start, end in these.tolist()
+    ]
+    return np.array(shared, bool)
