@@ -15,15 +15,16 @@ import pysam
 import torch
 from common import best_seconds, report, wavesmith
 
-from wavesmith.crf.head import crf_losses
 from wavesmith.host import freed_memory_kept
-from wavesmith.nanopore.calls import Reference, identity
-from wavesmith.nanopore.reads import Read, find_read_files, stream_reads
-from wavesmith.nanopore.training_folder import open_chunks
 from wavesmith.nn.devices import pick_device, pick_precision
 from wavesmith.settings import check
-from wavesmith.tasks.basecaller.objective import BasecallerObjective
-from wavesmith.tasks.basecaller.settings import BasecallerSettings
+from wavesmith.tasks.basecaller.chunks.folder import open_chunks
+from wavesmith.tasks.basecaller.networks.crf_head import crf_losses
+from wavesmith.tasks.basecaller.reads.files import find_read_files, stream_reads
+from wavesmith.tasks.basecaller.reads.read import Read
+from wavesmith.tasks.basecaller.sequences.reference import Reference, identity
+from wavesmith.tasks.basecaller.training.objective import BasecallerObjective
+from wavesmith.tasks.basecaller.training.settings import BasecallerSettings
 from wavesmith.tasks.registry import find_task
 
 FIGURES = ("median_identity", "mean_identity", "aligned", "identity_by_quality")

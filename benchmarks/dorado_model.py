@@ -16,10 +16,10 @@ from common import report
 
 import wavesmith
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.calls import Reference, identity
-from wavesmith.tasks.basecaller.calling import Caller
+from wavesmith.tasks.basecaller.calling.caller import Caller
+from wavesmith.tasks.basecaller.calling.chunking import ChunkRuntime
 from wavesmith.tasks.basecaller.model import BasecallerModel
-from wavesmith.tasks.basecaller.scorer import ChunkRuntime
+from wavesmith.tasks.basecaller.sequences.reference import Reference, identity
 from wavesmith.workflows.load import open_runtime
 
 GOOD_QUALITY = 10

@@ -13,7 +13,7 @@ import torch
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.console import console
-from wavesmith.nanopore.simulate import generate_levels, write_chunks
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks
 from wavesmith.tasks.detector.demo import write_calls
 
 NARROW = ["encoder.channels=32", "batch.size=12"]

@@ -18,7 +18,7 @@ import torch
 import wavesmith
 from wavesmith.audio.synthetic import Voice
 from wavesmith.migrations import FORMAT
-from wavesmith.nanopore.simulate import generate_levels, write_chunks
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks
 from wavesmith.tasks.detector.demo import write_calls
 
 ROOT = Path(__file__).resolve().parents[1]

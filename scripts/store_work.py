@@ -22,8 +22,8 @@ import wavesmith
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main as command
 from wavesmith.migrations import FORMAT
-from wavesmith.nanopore.journal import Journal
-from wavesmith.nanopore.simulate import generate_levels, write_reads
+from wavesmith.tasks.basecaller.calling.journal import Journal
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 from wavesmith.tasks.classifier.selection.procedure import ClassifierSelection
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -7,7 +7,7 @@ import wavesmith
 from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TALKERS, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
-from wavesmith.nanopore.simulate import generate_levels, write_chunks
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wavesmith.crf.lattice import IMPOSSIBLE, label_edges, sources
+from wavesmith.tasks.basecaller.crf.lattice import IMPOSSIBLE, label_edges, sources
 
 
 def log_partition(scores: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ def pretend_gpu(monkeypatch):
 
     monkeypatch.setattr("wavesmith.engine.world.pick_device", pick_device)
     monkeypatch.setattr("wavesmith.nn.devices.pick_device", pick_device)
-    monkeypatch.setattr("wavesmith.crf.gpu._triton_works", lambda device: False)
+    monkeypatch.setattr("wavesmith.tasks.basecaller.crf.gpu._triton_works", lambda device: False)
     monkeypatch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)  # a CUDA build has it
     monkeypatch.setattr(torch.cuda, "Event", Event)
     monkeypatch.setattr(torch.cuda, "device", lambda device: nullcontext())

@@ -14,7 +14,7 @@ from torch import nn
 import wavesmith
 from wavesmith import api
 from wavesmith.audio.synthetic import write_voices
-from wavesmith.nanopore.simulate import generate_levels, write_reads
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

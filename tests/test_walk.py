@@ -6,7 +6,7 @@ import pytest
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
-from wavesmith.nanopore.reads import find_read_files
+from wavesmith.tasks.basecaller.reads.files import find_read_files
 from wavesmith.walk import walk_files
 
 

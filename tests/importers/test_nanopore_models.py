@@ -21,9 +21,9 @@ from bonito_models import (
 )
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
-from wavesmith.nn.int8_instructions import instruction_sets
-from wavesmith.tasks.basecaller.decoding import Decoder
-from wavesmith.tasks.basecaller.runtimes import DecodingRuntime
+from wavesmith.tasks.basecaller.calling.runtimes import DecodingRuntime
+from wavesmith.tasks.basecaller.decoders.decoder import Decoder
+from wavesmith.tasks.basecaller.networks.int8_instructions import instruction_sets
 from wavesmith.workflows.load import open_runtime
 
 FIRST = "0.conv.bias.tensor"

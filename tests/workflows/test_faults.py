@@ -27,8 +27,8 @@ from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError
 from wavesmith.importers.source import read_checkpoint
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.level_table import read_level_table
-from wavesmith.nanopore.training_folder import open_chunks
+from wavesmith.tasks.basecaller.chunks.folder import open_chunks
+from wavesmith.tasks.basecaller.simulation.level_table import read_level_table
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.speaker.trials import read_trials
 

@@ -14,7 +14,7 @@ import wavesmith
 from support import ROOT, SMALL_CLASSIFIER, set_flags
 from wavesmith.cli.main import build_parser
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.simulate import generate_levels, write_reads
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 STORED = ROOT / "tests/stored/format-1/presets"
 

@@ -18,7 +18,7 @@ from wavesmith.settings import Section, Table, as_table, check, merge, read_toml
 from wavesmith.tasks.registry import BASECALLER
 
 if TYPE_CHECKING:
-    from wavesmith.tasks.basecaller.settings import BasecallerSettings
+    from wavesmith.tasks.basecaller.training.settings import BasecallerSettings
 
 Weights = dict[str, np.ndarray]
 Pairing = Callable[[Tensors, Weights, "BasecallerSettings"], Weights]
@@ -51,7 +51,7 @@ def convert(source: Source) -> SavedModel:
 
 def config_table(path: Path) -> Table:
     """A config.toml as a whole table of settings."""
-    from wavesmith.tasks.basecaller.bonito_config import read_config
+    from wavesmith.tasks.basecaller.interchange.read_config import read_config
 
     table = read_config(path)
     table = merge(BASECALLER.training().preset(table.pop("preset", "crf")), table)
@@ -68,9 +68,9 @@ def config_table(path: Path) -> Table:
 
 
 def basecaller(tool: str, table: Table, config: Path, tensors: Tensors, pair: Pairing) -> SavedModel:
-    from wavesmith.tasks.basecaller.bonito_weights import with_rows_transposed
-    from wavesmith.tasks.basecaller.network import BasecallerNetwork
-    from wavesmith.tasks.basecaller.settings import BasecallerSettings
+    from wavesmith.tasks.basecaller.interchange.tensor_names import with_rows_transposed
+    from wavesmith.tasks.basecaller.networks.network import BasecallerNetwork
+    from wavesmith.tasks.basecaller.training.settings import BasecallerSettings
 
     if table["head"]["kind"] == "crf":  # [qscore] calibrates Dorado's measure
         calling = {"qualities": "dorado", "decoder": "viterbi", "int8": table["encoder"]["kind"] == "serial"}
@@ -94,7 +94,7 @@ def basecaller(tool: str, table: Table, config: Path, tensors: Tensors, pair: Pa
 
 
 def named(theirs: Tensors, wanted: Weights, settings: "BasecallerSettings") -> Weights:
-    from wavesmith.tasks.basecaller.bonito_weights import their_names
+    from wavesmith.tasks.basecaller.interchange.tensor_names import their_names
 
     names = their_names(wanted, settings, count_clamps=False)
     unfit = [name for ours, name in names.items() if theirs[name].squeeze().shape != wanted[ours].squeeze().shape]

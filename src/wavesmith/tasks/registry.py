@@ -58,9 +58,9 @@ BASECALLER = TaskSpec(
     "basecaller",
     Parts(
         model="wavesmith.tasks.basecaller.model:open_basecaller",
-        network="wavesmith.tasks.basecaller.network:build",
+        network="wavesmith.tasks.basecaller.networks.network:build",
         parity_check="wavesmith.tasks.basecaller.parity:parity_check",
-        training="wavesmith.tasks.basecaller.training:TRAINING",
+        training="wavesmith.tasks.basecaller.training.set_up:TRAINING",
         presenter="wavesmith.tasks.basecaller.presenter:PRESENTER",
         demo="wavesmith.tasks.basecaller.demo:reads",
     ),

@@ -64,7 +64,7 @@ def _for_tool(saved: SavedModel, out: Path, int8: bool, data: Path | None, tool:
         raise WavesmithError(f"{saved.folder}: is already ONNX. Export the model that it came from.")
     if int8:
         raise WavesmithError(f"--int8 is for ONNX. {tool.title()} reads float32 weights, and quantises them itself.")
-    from wavesmith.tasks.basecaller.export.folder import require_loadable
+    from wavesmith.tasks.basecaller.interchange.folder import require_loadable
     from wavesmith.workflows.export_basecaller import export_basecaller
 
     require_loadable(saved, tool)

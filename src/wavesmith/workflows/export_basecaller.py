@@ -13,7 +13,7 @@ from wavesmith.importers.source import Source
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import OutputKind, claim_folder, is_as_written, note_as_written
-from wavesmith.tasks.basecaller.export.folder import folder_files
+from wavesmith.tasks.basecaller.interchange.folder import folder_files
 from wavesmith.tasks.basecaller.parity import parity_check
 from wavesmith.workflows.load import open_runtime
 

@@ -8,12 +8,12 @@ from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import CARD, SavedModel, read_model
-from wavesmith.nanopore.description import describe_reads, describe_signal, describe_training_folder
-from wavesmith.nanopore.reads import READ_SUFFIXES, is_read_file
-from wavesmith.nanopore.scaling import SignalSettings
-from wavesmith.nanopore.training_folder import is_training_folder
 from wavesmith.released.hub import hub_model
 from wavesmith.settings import check
+from wavesmith.tasks.basecaller.chunks.folder import is_training_folder
+from wavesmith.tasks.basecaller.description import describe_reads, describe_signal, describe_training_folder
+from wavesmith.tasks.basecaller.reads.files import READ_SUFFIXES, is_read_file
+from wavesmith.tasks.basecaller.reads.scaling import SignalSettings
 from wavesmith.walk import walk_files
 from wavesmith.workflows import corpora
 from wavesmith.workflows.released import locate

@@ -6,10 +6,10 @@ from typing import Any
 
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.labelling import Labeller
-from wavesmith.nanopore.scaling import OF_THE_READS, SignalSettings
 from wavesmith.settings import check
-from wavesmith.tasks.basecaller.labelling import label_from_moves
+from wavesmith.tasks.basecaller.labelling.labeller import Labeller
+from wavesmith.tasks.basecaller.labelling.placing import label_from_moves
+from wavesmith.tasks.basecaller.reads.scaling import OF_THE_READS, SignalSettings
 
 
 def label_calls(

@@ -16,12 +16,12 @@ from torch import nn
 import wavesmith
 from support import SMALL_BASECALLER, set_flags
 from wavesmith.models.store import read_model
-from wavesmith.nanopore.calls import Reference, identity
-from wavesmith.nanopore.chunking import Chunking, run_chunked
-from wavesmith.nanopore.reads import stream_reads
-from wavesmith.nanopore.scaling import SignalSettings, find_scaling, recognise_scaling, shift_and_scale
-from wavesmith.nanopore.simulate import generate_levels, simulate, write_reads
-from wavesmith.nanopore.training_folder import open_chunks
+from wavesmith.tasks.basecaller.calling.chunking import Chunking, run_chunked
+from wavesmith.tasks.basecaller.chunks.folder import open_chunks
+from wavesmith.tasks.basecaller.reads.files import stream_reads
+from wavesmith.tasks.basecaller.reads.scaling import SignalSettings, find_scaling, recognise_scaling, shift_and_scale
+from wavesmith.tasks.basecaller.sequences.reference import Reference, identity
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate, write_reads
 
 
 def table(path):

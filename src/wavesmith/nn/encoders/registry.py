@@ -1,21 +1,17 @@
-"""The encoders that settings can name, and the front ends that feed those of audio."""
+"""The audio encoders that settings can name, and the front ends that feed them."""
 
 from wavesmith.nn.encoders.campplus import CamPlusSettings
 from wavesmith.nn.encoders.custom import CustomSettings
 from wavesmith.nn.encoders.deepspeech2 import DeepSpeech2Settings
 from wavesmith.nn.encoders.ecapa import EcapaSettings
 from wavesmith.nn.encoders.ge2e import Ge2eSettings
-from wavesmith.nn.encoders.level_net import LevelNetSettings
 from wavesmith.nn.encoders.onnx_encoder import OnnxSettings
 from wavesmith.nn.encoders.pase import PaseSettings
-from wavesmith.nn.encoders.quartznet import QuartzNetSettings
 from wavesmith.nn.encoders.resnet import ResNetSettings
-from wavesmith.nn.encoders.serial import SerialSettings
 from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
 from wavesmith.nn.encoders.whisper import WhisperSettings
-from wavesmith.nn.encoders.windowed_transformer import WindowedTransformerSettings
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.frontends.spectrogram import SpectrogramSettings
@@ -37,4 +33,3 @@ AnyAudioEncoder = (
     | OnnxSettings
     | CustomSettings
 )
-AnyCurrentEncoder = LevelNetSettings | QuartzNetSettings | SerialSettings | WindowedTransformerSettings

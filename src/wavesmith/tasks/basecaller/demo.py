@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from wavesmith.nanopore.level_table import read_level_table
-from wavesmith.nanopore.simulate import generate_levels, write_chunks, write_reads
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks, write_reads
+from wavesmith.tasks.basecaller.simulation.level_table import read_level_table
 from wavesmith.tasks.spec import DemoData
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
-from wavesmith.nanopore.calls import Call, Reference, alignment_counts, as_bases, identity
-from wavesmith.nanopore.kmer_sketch import merged, sketch, sketch_labels
-from wavesmith.nanopore.training_folder import Chunks
-from wavesmith.tasks.basecaller.decoding import Decoder
-from wavesmith.tasks.basecaller.overlap import overlap_warnings, seen_kmers
+from wavesmith.tasks.basecaller.calling.result import Call
+from wavesmith.tasks.basecaller.chunks.folder import Chunks
+from wavesmith.tasks.basecaller.chunks.overlap import merged, overlap_warnings, seen_kmers, sketch, sketch_labels
+from wavesmith.tasks.basecaller.decoders.decoder import Decoder
+from wavesmith.tasks.basecaller.sequences.bases import as_bases
+from wavesmith.tasks.basecaller.sequences.reference import Reference, alignment_counts, identity
 
 _ERROR_KINDS = ("substitutions", "insertions", "deletions")
 _FEW_READS = 10

@@ -12,15 +12,16 @@ from wavesmith.host import freed_memory_kept
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import SavedModel
-from wavesmith.nanopore.calls import Call, Reference
-from wavesmith.nanopore.labelling import Labeller
-from wavesmith.nanopore.reads import Read
-from wavesmith.nanopore.scaling import USUAL_SAMPLE_RATE, recognise_scaling
-from wavesmith.nanopore.training_folder import is_training_folder, open_chunks
-from wavesmith.tasks.basecaller.basecalling import BasecallCounts, Basecalling, BasecallRequest
-from wavesmith.tasks.basecaller.calling import Caller
+from wavesmith.tasks.basecaller.calling.caller import Caller
+from wavesmith.tasks.basecaller.calling.operation import BasecallCounts, Basecalling, BasecallRequest
+from wavesmith.tasks.basecaller.calling.result import Call
+from wavesmith.tasks.basecaller.chunks.folder import is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.evaluation import chunk_metrics, read_metrics
-from wavesmith.tasks.basecaller.labelling import label_with_model
+from wavesmith.tasks.basecaller.labelling.labeller import Labeller
+from wavesmith.tasks.basecaller.labelling.placing import label_with_model
+from wavesmith.tasks.basecaller.reads.read import Read
+from wavesmith.tasks.basecaller.reads.scaling import USUAL_SAMPLE_RATE, recognise_scaling
+from wavesmith.tasks.basecaller.sequences.reference import Reference
 
 
 class BasecallerModel(LoadedModel):
@@ -107,6 +108,6 @@ class BasecallerModel(LoadedModel):
 def open_basecaller(saved: SavedModel, runtime: Runtime) -> BasecallerModel:
     if saved.graph:  # An exported model never imports torch.
         return BasecallerModel(saved, runtime)
-    from wavesmith.tasks.basecaller.runtimes import fastest
+    from wavesmith.tasks.basecaller.calling.runtimes import fastest
 
     return BasecallerModel(saved, fastest(saved, runtime))

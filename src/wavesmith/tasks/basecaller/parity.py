@@ -9,11 +9,11 @@ import numpy as np
 
 from wavesmith.inference.runtime import ParityCheck, Runtime
 from wavesmith.models.store import SavedModel
-from wavesmith.nanopore.simulate import generate_levels, simulate
-from wavesmith.nanopore.training_folder import Chunks, is_training_folder, open_chunks
-from wavesmith.tasks.basecaller.calling import Caller
+from wavesmith.tasks.basecaller.calling.caller import Caller
+from wavesmith.tasks.basecaller.chunks.folder import Chunks, is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.evaluation import chunk_metrics
 from wavesmith.tasks.basecaller.model import BasecallerModel
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate
 
 _MOST_CHUNKS = 100
 _MOST_READS = 10

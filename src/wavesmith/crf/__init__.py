@@ -1,1 +1,0 @@
-"""The CTC-CRF of a basecaller: its lattice, loss, decoders and kernels."""

@@ -1,0 +1,1 @@
+"""Training folders of labelled chunks, and the sequence that they hold."""

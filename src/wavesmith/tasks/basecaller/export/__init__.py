@@ -1,1 +1,0 @@
-"""A basecaller as a model folder of Dorado's or Bonito's."""

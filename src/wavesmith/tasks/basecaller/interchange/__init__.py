@@ -1,0 +1,1 @@
+"""The model folders of Dorado and Bonito."""

@@ -1,0 +1,1 @@
+"""`label`: from reads and their calls to a training folder."""

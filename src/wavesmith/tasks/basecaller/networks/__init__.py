@@ -1,0 +1,1 @@
+"""The encoders of current and their heads, in floats and in eight bits."""

@@ -1,0 +1,1 @@
+"""Raw reads: their files, chemistry and scaling."""

@@ -1,0 +1,71 @@
+"""One raw read, whatever file it came from."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from wavesmith.tasks.basecaller.reads.chemistry import Chemistry
+
+
+@dataclass(frozen=True)
+class Read:
+    id: str
+    raw: np.ndarray
+    offset: float
+    step: float
+    """pA for each raw unit."""
+    sample_rate: float
+    file: str
+    run: Mapping[str, Any]
+    """The run's attributes, under MinKNOW's names."""
+    channel: int = 0
+    mux: int = 0
+    number: int = 0
+    start_sample: int = 0
+    end_reason: str = "unknown"
+    pore_type: str = "not_set"
+    minknow_events: int = 0
+    open_pore_level: float = math.nan
+    """In pA. Only recent runs record it."""
+
+    @property
+    def current(self) -> np.ndarray:
+        """In pA, less the pore's drift."""
+        return (self.raw.astype(np.float32) + np.float32(self.offset - self.drift / self.step)) * np.float32(self.step)
+
+    @property
+    def drift(self) -> float:
+        """How many pA the empty pore lay above its flow cell's usual level. Fixed scaling would not take that out."""
+        usual = self.open_pore_level > 0 and self.chemistry.open_pore_level
+        return self.open_pore_level - usual if usual and math.isfinite(self.open_pore_level) else 0.0
+
+    @property
+    def was_cut_off(self) -> bool:
+        """By a switch to another pore, which often follows a blockage."""
+        return self.end_reason in ("mux_change", "unblock_mux_change")
+
+    @property
+    def run_id(self) -> str:
+        return str(self.run.get("run_id") or "unknown")
+
+    @property
+    def chemistry(self) -> Chemistry:
+        return Chemistry.of_run(self.run, self.sample_rate)
+
+    @property
+    def start_time(self) -> str | None:
+        return self.run_time("exp_start_time", self.start_sample / self.sample_rate)
+
+    def run_time(self, attribute: str, seconds_later: float = 0.0) -> str | None:
+        """One of the run's times, in UTC, which a time without a zone is taken to be."""
+        stated = str(self.run.get(attribute))
+        try:  # the earliest files count seconds
+            time = datetime.fromtimestamp(int(stated), UTC) if stated.isdigit() else datetime.fromisoformat(stated)
+            time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+            return (time + timedelta(seconds=seconds_later)).isoformat(timespec="milliseconds")
+        except (ValueError, OverflowError, OSError):
+            return None

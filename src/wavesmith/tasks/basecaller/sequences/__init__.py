@@ -1,0 +1,1 @@
+"""Bases as letters and as numbers, and their alignment."""

@@ -1,0 +1,1 @@
+"""Synthetic current, from a table of levels or fitted to real chunks."""
