@@ -19,12 +19,12 @@ from unittest.mock import patch
 import numpy as np
 
 import wavesmith
+from wavesmith.apps.selection.procedure import ClassifierSelection
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main as command
 from wavesmith.migrations import FORMAT
 from wavesmith.tasks.basecaller.calling.journal import Journal
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
-from wavesmith.tasks.classifier.selection.procedure import ClassifierSelection
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "tests/stored"

@@ -77,6 +77,8 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     """`stored` is the basis of the run or study that is being resumed."""
     task = find_task(request.task)
     training = task.training()
+    if request.folds is not None and training.cross_validate is None:
+        raise WavesmithError(f"--folds: the {task.name} task has no cross-validation.")
     cards = [_init_card(folder, task) for folder in request.inits.values()]
     init = cards[-1] if cards else None
     files = [in_british(training.read_config(path)) for path in request.configs]
@@ -88,7 +90,7 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     if selects:
         init = None
     elif len(cards) > 1:
-        warn(f"Only the last --init, {list(request.inits)[-1]}, is used. A classifier's --preset auto tries them all.")
+        raise WavesmithError("A run starts from one model, so give --init once. Only --preset auto compares several.")
     if init is None and "encoder" not in table:
         raise WavesmithError(f"The preset {basis.preset} fine-tunes a model. Name one with --init.")
     network = _network_of(init, training) if init else {}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
+from wavesmith.apps.selection.blending import choose_blend
 from wavesmith.tasks.classifier.linear_probe import fit_probe
-from wavesmith.tasks.classifier.selection.blending import choose_blend
 
 
 @pytest.mark.parametrize(("clips", "size"), [(30, 80), (200, 12)])

@@ -23,12 +23,12 @@ from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import PREDICTIONS, prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.verdict import may_blame_labels
-from wavesmith.tasks.common.training_spec import Job, Workshop
+from wavesmith.tasks.common.training_spec import Fit, Job
 
 _SUSPECTS = 20
 
 
-def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop) -> Metrics:
+def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metrics:
     """Each fold is an ordinary run that never sees its own clips, not even to choose or calibrate its model."""
     settings = job.settings
     is_multi_label = settings.output.multi_label
@@ -52,7 +52,7 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, workshop: Workshop)
         inside = np.flatnonzero(assigned == fold)
         outside = np.flatnonzero(assigned != fold)
         part = replace(job, corpus=corpus.select(outside), run=job.run / f"folds-{folds}/{fold + 1}")
-        saved, runtime = workshop.fit(part)
+        saved, runtime = fit(part)
         places = np.ix_(inside, np.array([labels.index(label) for label in saved.card.labels]))
         probabilities[places] = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
         if is_multi_label:

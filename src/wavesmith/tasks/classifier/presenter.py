@@ -14,7 +14,7 @@ from wavesmith.reports.page import Panel, table
 from wavesmith.reports.players import player
 from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.rendering import render
-from wavesmith.tasks.classifier.selection.table import candidate_rows, remarks
+from wavesmith.tasks.classifier.candidate_table import candidate_rows, remarks
 from wavesmith.tasks.classifier.tables import breakdowns, class_rows, interval_rows
 from wavesmith.tasks.classifier.verdict import headline, may_blame_labels, paired_gain
 from wavesmith.text import aligned, share_with_interval, text_table

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,35 +14,29 @@ from wavesmith.data.splits import hold_out_by_class, hold_out_with_every_label
 from wavesmith.engine.world import World
 from wavesmith.models.card import Card
 from wavesmith.nn.networks import FrameNetworkSettings
-from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest
+from wavesmith.settings import fill_auto
 from wavesmith.tasks.classifier.assessment import check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
 from wavesmith.tasks.classifier.multi_label_recipe import MultiLabelRecipe
 from wavesmith.tasks.classifier.probe_recipe import ProbeRecipe
 from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
-from wavesmith.tasks.classifier.selection.procedure import ClassifierSelection
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
 _PRESETS = Path(__file__).parent / "presets"
-_SHARED_WITH_ENCODERS = (
-    "data.",
-    "probe.",
-    "training.",
-    "checkpoints.",
-    "tracking.",
-    "report.",
-    "loss.balance",
-    "batch.crop_seconds",
-    "batch.max_seconds",
-    "augment.noise_folder",
-    "augment.impulse_folder",
-)
 
 
-def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
+class ClassifierData(NamedTuple):
+    training: Corpus
+    validation: Corpus
+    notes: DataNotes
+    is_split_off: bool
+    """Whether the validation clips were taken from the training data."""
+
+
+def load_data(job: Job[ClassifierSettings]) -> ClassifierData:
     data = job.settings.data
     is_multi_label = job.settings.output.multi_label
 
@@ -63,19 +58,19 @@ def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     else:
         training, validation = hold_out_by_class(corpus, data.validation_share)
     check_breakdown(validation, job.settings.report.by, job.settings.report.by_subject)
+    return ClassifierData(training, validation, notes, source is None)
+
+
+def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
+    training, validation, notes, _ = load_data(job)
     settings = with_budget(job.settings, training.seconds / 3600)
-    if settings.selection.enabled:  # each candidate decides its own sizes
-        for_encoders = _for_encoders(settings, training, job.world)
-        job = replace(job, settings=settings)
-        selection = ClassifierSelection(job, for_encoders, training, validation, source is None, notes)
-        return TrainingSetup.of(selection, settings, [training], [validation], {}, "groups")
-    settings = fill_auto(settings, _sizes(settings, training, job.world))
+    settings = fill_auto(settings, sizes(settings, training, job.world))
     recipe: type[ClassifierRecipe] = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
-    recipe = MultiLabelRecipe if is_multi_label else recipe
+    recipe = MultiLabelRecipe if settings.output.multi_label else recipe
     return recipe(replace(job, settings=settings), training, validation, notes).setup()
 
 
-def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
+def sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
     seconds = training.lengths / training.rate
     is_probe = settings.output.head == "probe"
     # Frozen features cost the same in any window, and a released encoder hears more in a long one.
@@ -95,13 +90,6 @@ def _sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict
             8 if is_probe else 16, round(batch_seconds / max(crop, 1) * (SAMPLE_RATE / training.rate) ** 0.5)
         ),
     }
-
-
-def _for_encoders(settings: ClassifierSettings, training: Corpus, world: World) -> ClassifierSettings:
-    """The preset released, with what the user said of the data and the run."""
-    own = {key: value for key, value in flatten(as_table(settings)).items() if key.startswith(_SHARED_WITH_ENCODERS)}
-    released = check(ClassifierSettings, merge(TRAINING.preset("released"), nest(own)), "released")
-    return fill_auto(released, _sizes(released, training, world))
 
 
 def _preset_for(init: Card) -> str:

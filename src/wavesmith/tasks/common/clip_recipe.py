@@ -22,7 +22,7 @@ from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.tasks.common.audio_settings import AudioTaskSettings
 from wavesmith.tasks.common.recipe import TaskRecipe
-from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup
 from wavesmith.tasks.common.transfer import start_from
 
 
@@ -102,8 +102,8 @@ class ClipRecipe(TaskRecipe[S]):
                 self.start_head(init)
 
     def setup(self) -> TrainingSetup:
-        sounds = self.augmenter.inputs
-        return TrainingSetup.of(self, self.settings, [self.training], [self.validation], sounds, self.groups_are)
+        data = RunData.of([self.training], [self.validation], self.augmenter.inputs, self.groups_are)
+        return TrainingSetup(self, self.settings, data)
 
     def batch(self, key: BatchKey) -> Batch:
         random = key.random()

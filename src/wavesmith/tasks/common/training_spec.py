@@ -1,7 +1,6 @@
 """What a task declares for training, and what it is given."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,7 +46,7 @@ class Job(Generic[S]):
     candidates: Mapping[str, SavedModel] = field(default_factory=dict)
     """For a selection, the --init models by name. There is no `init` then."""
     task: str = ""
-    """Its name, by which a user's own task is found."""
+    """The task's name."""
 
     def load(self, source: str | Path | Listing, options: ReadOptions) -> Corpus:
         """At the rate of the run's front end."""
@@ -62,30 +61,15 @@ class Job(Generic[S]):
         return self.valid or (self.data if training.parts >= {"train", "valid"} else None)
 
 
-class Workshop(NamedTuple):
-    """What a procedure that makes several runs needs of the command."""
-
-    fit: Callable[[Job[Any]], tuple[SavedModel, Runtime]]
-    """Trains a job, or resumes it, and opens its model."""
-    fetch: Callable[[str], SavedModel]
-    """Reads a MODEL, which may be a released one's name."""
+Fit = Callable[[Job[Any]], tuple[SavedModel, Runtime]]
+"""Trains a job, or resumes it, and opens its model."""
 
 
-class Selection(ABC):
-    """In place of a recipe: it chooses among models, and writes the run's model itself."""
+class RunData(NamedTuple):
+    """What a run records of its data."""
 
-    monitor: Monitor
-
-    @abstractmethod
-    def run(self, workshop: Workshop) -> Metrics: ...
-
-
-class TrainingSetup(NamedTuple):
-    recipe: Recipe | Selection
-    settings: EngineSettings
-    """With a budget, and with the task's own "auto" values decided."""
     inputs: dict[str, str]
-    """Fingerprints of the data. A resume must match them."""
+    """Fingerprints. A resume must match them."""
     summary: dict[str, dict[str, float]]
     """For each of training and validation, amounts by their unit."""
     files: dict[str, str]
@@ -93,19 +77,20 @@ class TrainingSetup(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        recipe: Recipe | Selection,
-        settings: EngineSettings,
-        training: list[Corpus],
-        validation: list[Corpus],
-        sounds: dict[str, str],
-        groups: str = "speakers",
-    ) -> "TrainingSetup":
+        cls, training: list[Corpus], validation: list[Corpus], sounds: dict[str, str], groups: str = "speakers"
+    ) -> "RunData":
         parts = {"Training": training, "Validation": validation}
         inputs = {f"{role.lower()} data": "+".join(c.fingerprint for c in part) for role, part in parts.items()}
         files = {r.id: f.digest for c in training + validation for r, f in zip(c.recordings, c.files, strict=True)}
         summary = {role: amounts(part, groups) for role, part in parts.items()}
-        return cls(recipe, settings, inputs | sounds, summary, files)
+        return cls(inputs | sounds, summary, files)
+
+
+class TrainingSetup(NamedTuple):
+    recipe: Recipe
+    settings: EngineSettings
+    """With a budget, and with the task's own "auto" values decided."""
+    data: RunData
 
 
 def _rate_for_clips(data: Path, settings: Any) -> int:
@@ -123,7 +108,7 @@ class TrainingSpec(Generic[S]):
     monitor: Monitor
     read_config: Callable[[Path], Table] = read_toml
     """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
-    cross_validate: Callable[[Job[S], int, Workshop], Metrics] | None = None
+    cross_validate: Callable[[Job[S], int, Fit], Metrics] | None = None
     """Its second argument is the number of folds."""
     choose_rate: Callable[[Path, S], int] = _rate_for_clips
     """For a sample rate of "auto", from DATA."""

@@ -19,7 +19,7 @@ from wavesmith.models.store import SavedModel
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
-from wavesmith.tasks.common.training_spec import Job, TrainingSetup
+from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup
 from wavesmith.tasks.common.transfer import start_from
 from wavesmith.tasks.detector.crops import CropSampler, step_targets
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
@@ -85,8 +85,9 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
     def setup(self) -> TrainingSetup:
         sides = {"Training": self.training, "Validation": self.validation}
         inputs = self.augmenter.inputs | {f"{role.lower()} data": side.fingerprint for role, side in sides.items()}
-        setup = TrainingSetup.of(self, self.settings, [self.training.corpus], [self.validation.corpus], inputs)
-        return setup._replace(summary={role: side.amounts() for role, side in sides.items()})
+        data = RunData.of([self.training.corpus], [self.validation.corpus], inputs)
+        summary = {role: side.amounts() for role, side in sides.items()}
+        return TrainingSetup(self, self.settings, data._replace(summary=summary))
 
     def batch(self, key: BatchKey) -> Batch:
         random = key.random()

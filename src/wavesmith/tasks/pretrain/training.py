@@ -14,7 +14,7 @@ from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError
 from wavesmith.settings import check, fill_auto
 from wavesmith.tasks.common.sizing import choose_width, with_budget
-from wavesmith.tasks.common.training_spec import Job, TrainingSetup, TrainingSpec, read_presets
+from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup, TrainingSpec, read_presets
 from wavesmith.tasks.pretrain.chunks import hold_out_sessions
 from wavesmith.tasks.pretrain.pase_config import read_config
 from wavesmith.tasks.pretrain.recipe import PretrainRecipe
@@ -46,7 +46,7 @@ def set_up(job: Job[PretrainSettings]) -> TrainingSetup:
     distorters = [Distorter(_distortions(s, settings), corpus) for s, corpus in zip(sources, training, strict=True)]
     recipe = PretrainRecipe(replace(job, settings=settings), training, validation, distorters)
     sounds = {"sounds for distortion": "+".join(distorter.fingerprint for distorter in distorters)}
-    return TrainingSetup.of(recipe, settings, training, validation, sounds | recipe.augmenter.inputs)
+    return TrainingSetup(recipe, settings, RunData.of(training, validation, sounds | recipe.augmenter.inputs))
 
 
 def _split(corpus: Corpus, source: Source, job: Job[PretrainSettings]) -> tuple[Corpus, Corpus]:

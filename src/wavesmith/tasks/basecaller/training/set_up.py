@@ -18,7 +18,14 @@ from wavesmith.tasks.basecaller.training.settings import BasecallerSettings, Sim
 from wavesmith.tasks.basecaller.training.start import choices_for_start, without_wrong_chemistry
 from wavesmith.tasks.basecaller.training.synthetic_share import MOST_SHARE, suitable_share
 from wavesmith.tasks.common.sizing import choose_width, cores_of, with_budget
-from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
+from wavesmith.tasks.common.training_spec import (
+    OPTIMISER_SPACE,
+    Job,
+    RunData,
+    TrainingSetup,
+    TrainingSpec,
+    read_presets,
+)
 
 _FRAMES_A_BASE = 1.8
 _BUDGET_FACTOR = 4
@@ -55,7 +62,7 @@ def set_up(job: Job[BasecallerSettings]) -> TrainingSetup:
     }
     recipe = BasecallerRecipe(replace(job, settings=settings), training, validation, watched, warnings)
     warn(*recipe.warnings)
-    return TrainingSetup(recipe, settings, inputs, summary, {})
+    return TrainingSetup(recipe, settings, RunData(inputs, summary, {}))
 
 
 def _warn_of_idle_simulator(settings: SimulateSettings) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesmith.apps.selection.candidates import Candidate
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.engine.recipe import Metrics
 from wavesmith.inference.torch_runtime import weights_of
@@ -14,7 +15,6 @@ from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import as_table
 from wavesmith.tasks.classifier.network import MemberSettings
-from wavesmith.tasks.classifier.selection.candidates import Candidate
 
 
 def blended_model(

@@ -7,10 +7,10 @@ import pytest
 
 import wavesmith
 from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sweeps, weights_in
+from wavesmith.apps.selection import procedure
 from wavesmith.audio.synthetic import write_words
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
-from wavesmith.tasks.classifier.selection import procedure
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 
 OFFLINE = SMALL_CLASSIFIER | {"selection.encoders": [], "probe.copies": 1}
@@ -99,3 +99,8 @@ def test_auto_refuses_what_it_would_ignore(home, tmp_path):
         wavesmith.train("classifier", home / "train", out=tmp_path, preset="auto", steps=5)
     with pytest.raises(WavesmithError, match="itself a search"):
         wavesmith.tune("classifier", home / "train", out=tmp_path, preset="auto", trials=1)
+
+
+def test_only_auto_takes_several_models_to_start_from(home, tmp_path):
+    with pytest.raises(WavesmithError, match="starts from one model"):
+        wavesmith.train("classifier", home / "train", out=tmp_path, init=[home / "first", home / "second"])

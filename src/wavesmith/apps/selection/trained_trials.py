@@ -6,6 +6,8 @@ from typing import cast
 
 import numpy as np
 
+from wavesmith.apps.selection.candidates import FrozenCandidate, TrainedCandidate
+from wavesmith.apps.selection.clock import Clock
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note
 from wavesmith.engine.run_folder import RunFolder
@@ -16,11 +18,9 @@ from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.tasks.classifier.network import MemberNetwork
 from wavesmith.tasks.classifier.probing import ProbeData
-from wavesmith.tasks.classifier.selection.candidates import FrozenCandidate, TrainedCandidate
-from wavesmith.tasks.classifier.selection.clock import Clock
 from wavesmith.tasks.classifier.settings import ClassifierSettings, SelectionSettings
 from wavesmith.tasks.common.frozen_encoder import seconds_a_second
-from wavesmith.tasks.common.training_spec import Job, Workshop
+from wavesmith.tasks.common.training_spec import Fit, Job
 
 _PASSES = (3, 1)
 """Over the data: the first is worth wanting, and the last is the least that makes fine-tuning worth trying."""
@@ -36,7 +36,7 @@ class TrainedTrials:
         compared: ProbeData,
         window_seconds: float,
         clock: Clock,
-        workshop: Workshop,
+        fit: Fit,
     ) -> None:
         """`whole` is all that may be trained on, and `compared` is the part of it on which candidates are compared."""
         self.job = job
@@ -44,7 +44,7 @@ class TrainedTrials:
         self.compared = compared
         self.window_seconds = window_seconds
         self.clock = clock
-        self.workshop = workshop
+        self.fit = fit
         classes = len(set(whole.classes))
         leaving_all = [f for f in np.unique(compared.folds) if len(set(whole.classes[whole.folds != f])) == classes]
         self.fold = max(leaving_all, key=lambda f: len(set(compared.classes[compared.folds == f])), default=None)
@@ -80,7 +80,7 @@ class TrainedTrials:
         )
         note(f"{name}, {method}")
         started = self.clock.elapsed
-        saved, runtime = self.workshop.fit(part)
+        saved, runtime = self.fit(part)
         self.clock.credited_seconds += max(0.0, 60 * minutes - (self.clock.elapsed - started))
         network = cast(MemberNetwork, cast(TorchRuntime, runtime).network)
         pipeline = mean_pipeline(runtime, self.window_seconds, SAMPLE_RATE)

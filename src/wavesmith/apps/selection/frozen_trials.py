@@ -1,7 +1,12 @@
 """Trying encoders frozen: which ones the time affords, and how deep."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from wavesmith.apps.selection.blending import clip_losses
+from wavesmith.apps.selection.candidates import FrozenCandidate
+from wavesmith.apps.selection.clock import Clock
 from wavesmith.augment.augmenter import Augmenter
 from wavesmith.console import note, warn
 from wavesmith.errors import WavesmithError
@@ -13,13 +18,13 @@ from wavesmith.released.catalogue import RELEASED
 from wavesmith.settings import as_table, check, fill_auto, updated
 from wavesmith.tasks.classifier.network import MemberNetwork
 from wavesmith.tasks.classifier.probing import ProbeData, affordable_clips, affordable_copies
-from wavesmith.tasks.classifier.selection.blending import clip_losses
-from wavesmith.tasks.classifier.selection.candidates import FrozenCandidate
-from wavesmith.tasks.classifier.selection.clock import Clock
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
-from wavesmith.tasks.common.training_spec import Job, Workshop
+from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.common.transfer import take_parts
+
+Fetch = Callable[[str], SavedModel]
+"""Reads a MODEL, which may be a released one's name."""
 
 _FIRST_SHARE = 0.5
 """Of the budget. If the first encoder needs more for all the clips, every candidate is compared on fewer."""
@@ -47,7 +52,7 @@ class FrozenTrials:
         """An --init model is tried whole, whatever it costs."""
         self._fit(self._build(name, model, self._settings_for(model)))
 
-    def try_listed(self, name: str, workshop: Workshop) -> None:
+    def try_listed(self, name: str, fetch: Fetch) -> None:
         known = RELEASED.get(name)
         gigaflops = (known and known.gigaflops) or 0.0
         if self.candidates and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
@@ -55,7 +60,7 @@ class FrozenTrials:
             return
         try:
             with self.clock.stopped():
-                model = workshop.fetch(name)
+                model = fetch(name)
         except WavesmithError as error:
             warn(f"{name} is left out. {error}")
             self.not_tried[name] = "could not be fetched or read"

@@ -6,28 +6,30 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_softmax
 
+from wavesmith.apps.selection.assembly import blended_model, candidate_table
+from wavesmith.apps.selection.blending import choose_blend, clip_losses, is_clear_gain
+from wavesmith.apps.selection.candidates import Candidate, FrozenCandidate
+from wavesmith.apps.selection.clock import Clock
+from wavesmith.apps.selection.frozen_trials import Fetch, FrozenTrials
+from wavesmith.apps.selection.trained_trials import TrainedTrials
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
+from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_bytes, write_json
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
-from wavesmith.settings import updated
+from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest, updated
 from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.probing import ProbeData, class_weights
-from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
-from wavesmith.tasks.classifier.selection.assembly import blended_model, candidate_table
-from wavesmith.tasks.classifier.selection.blending import choose_blend, clip_losses, is_clear_gain
-from wavesmith.tasks.classifier.selection.candidates import Candidate, FrozenCandidate
-from wavesmith.tasks.classifier.selection.clock import Clock
-from wavesmith.tasks.classifier.selection.frozen_trials import FrozenTrials
-from wavesmith.tasks.classifier.selection.trained_trials import TrainedTrials
 from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.common.training_spec import Job, Selection, Workshop
+from wavesmith.tasks.classifier.training import TRAINING, load_data, sizes
+from wavesmith.tasks.common.sizing import with_budget
+from wavesmith.tasks.common.training_spec import Fit, Job
 
 _RESULT = "selection.json"
 _MANY_CLIPS_A_CLASS = 200
@@ -38,36 +40,39 @@ _BEFORE_THE_RESULT = 0.95
 _TUNING_SHARE = 0.55
 """Of the time that the frozen encoders leave."""
 _LEAST_SCRATCH_SHARE = 0.05
+_SHARED_WITH_ENCODERS = (
+    "data.",
+    "probe.",
+    "training.",
+    "checkpoints.",
+    "tracking.",
+    "report.",
+    "loss.balance",
+    "batch.crop_seconds",
+    "batch.max_seconds",
+    "augment.noise_folder",
+    "augment.impulse_folder",
+)
 
 
-class ClassifierSelection(Selection):
-    monitor = ClassifierRecipe.monitor
-
-    def __init__(
-        self,
-        job: Job[ClassifierSettings],
-        for_encoders: ClassifierSettings,
-        training: Corpus,
-        held_out: Corpus,
-        may_refit: bool,
-        notes: DataNotes,
-    ) -> None:
-        """With `may_refit`, the held-out clips came from the training data, and go back into it after the result."""
+class ClassifierSelection:
+    def __init__(self, job: Job[ClassifierSettings]) -> None:
         if job.world.size > 1:
             raise WavesmithError("The preset auto runs in one process. Leave out --processes.")
-        self.job = job
-        self.for_encoders = for_encoders
-        self.window_seconds = float(for_encoders.batch.crop_seconds)
+        # Held-out clips that came from the training data go back into it after the result.
+        training, held_out, notes, self.may_refit = load_data(job)
+        self.job = replace(job, settings=with_budget(job.settings, training.seconds / 3600))
+        self.for_encoders = _for_encoders(self.job.settings, training, job.world)
+        self.window_seconds = float(self.for_encoders.batch.crop_seconds)
         self.training = training
         self.held_out = held_out
-        self.may_refit = may_refit
         self.labels = training.ordered(recording.label for recording in training.recordings)
         self.truth, _, unknown = number_labels(held_out, self.labels)
         self.left_out = notes.left_out
         self.warnings = notes.warnings + unknown + unchecked_warnings(self.labels, self.truth)
         self.folder = RunFolder(job.run)
 
-    def run(self, workshop: Workshop) -> Metrics:
+    def run(self, fetch: Fetch, fit: Fit) -> Metrics:
         settings = self.job.settings
         minutes = settings.budget.minutes or 0.0
         finished = read_json(self.job.run / _RESULT) if (self.job.run / _RESULT).is_file() else {}
@@ -76,9 +81,9 @@ class ClassifierSelection(Selection):
             return dict(finished["metrics"])
         clock = Clock(60 * minutes)
         whole = ProbeData.of(self.training, self.labels)
-        frozen = self._try_frozen(whole, clock, workshop)
+        frozen = self._try_frozen(whole, clock, fetch)
         compared = frozen.data
-        trials = TrainedTrials(self.job, whole, compared, self.window_seconds, clock, workshop)
+        trials = TrainedTrials(self.job, whole, compared, self.window_seconds, clock, fit)
         candidates = [*frozen.candidates, *self._try_trained(trials, frozen, clock)]
         if not candidates:
             reasons = "".join(f"\n  {name}: {reason}" for name, reason in frozen.not_tried.items())
@@ -98,7 +103,7 @@ class ClassifierSelection(Selection):
         self._record(metrics, details, members, clock)
         return metrics
 
-    def _try_frozen(self, whole: ProbeData, clock: Clock, workshop: Workshop) -> FrozenTrials:
+    def _try_frozen(self, whole: ProbeData, clock: Clock, fetch: Fetch) -> FrozenTrials:
         selection = self.job.settings.selection
         has_many = len(self.training) >= _MANY_CLIPS_A_CLASS * len(self.labels)
         share = _FROZEN_WITH_MANY_CLIPS if has_many else _FROZEN_WITH_FEW_CLIPS
@@ -110,7 +115,7 @@ class ClassifierSelection(Selection):
                 self.warnings.append(f"{name} has an unfair start among the candidates: {leaks[0]}")
             trials.try_given(name, model)
         for name in selection.encoders:
-            trials.try_listed(name, workshop)
+            trials.try_listed(name, fetch)
         trials.add_copies()
         return trials
 
@@ -185,3 +190,10 @@ class ClassifierSelection(Selection):
         record = place | metrics | {"best": True, "last": True, "validation_seconds": 0.0}
         write_bytes(folder.metrics, json.dumps(record).encode() + b"\n")
         write_json(self.job.run / _RESULT, {"minutes": self.job.settings.budget.minutes, "metrics": metrics})
+
+
+def _for_encoders(settings: ClassifierSettings, training: Corpus, world: World) -> ClassifierSettings:
+    """The preset released, with what the user said of the data and the run."""
+    own = {key: value for key, value in flatten(as_table(settings)).items() if key.startswith(_SHARED_WITH_ENCODERS)}
+    released = check(ClassifierSettings, merge(TRAINING.preset("released"), nest(own)), "released")
+    return fill_auto(released, sizes(released, training, world))
