@@ -276,11 +276,16 @@ def label(
 
 
 @host_state_kept()
-def report(run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bool = True) -> Path:
-    """Write a run's page, or one that compares several runs, and return its path."""
+def report(
+    run: AnyPath, *others: AnyPath, out: AnyPath | None = None, audio: bool = True, overwrite: bool = False
+) -> Path:
+    """Write a run's page, or one that compares several runs, and return its path.
+
+    `overwrite` replaces a file that Wavesmith did not write, or that has been changed since.
+    """
     from wavesmith.workflows.report import write_report
 
-    return write_report(_paths([run, *others]), _path(out), audio)
+    return write_report(_paths([run, *others]), _path(out), audio, overwrite)
 
 
 def released_models() -> "ModelList":

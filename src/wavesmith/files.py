@@ -6,16 +6,21 @@ import io
 import json
 import os
 import re
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import webencodings
+from filelock import FileLock, Timeout
 
 from wavesmith.errors import WavesmithError
 
-_PARTIAL = re.compile(r"\..+\.(?P<writer>[0-9]{1,9})\.partial")
+# Format 2 put a process id where the random part now is.
+_PARTIAL = re.compile(r"(\..+\.([0-9a-f]{32}|[0-9]{1,9})\.partial)(\.lock)?")
+_MOST_NAME_CHARACTERS = 40
 # Text that already has apostrophes in front of a formula gets one more, so that exactly one can be taken off again.
 _FORMULA = re.compile(r"'*(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
 
@@ -23,7 +28,7 @@ _FORMULA = re.compile(r"'*(?![+-][0-9.]*\Z)(\s*[=+@-]|[\t\r])")
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is whole and on disk."""
-    with partial_file(path) as partial:
+    with partial_beside(path) as partial, write_errors_named(path):
         with partial.open("wb") as file:
             yield file
         flush_to_disk(partial)
@@ -31,17 +36,28 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def partial_file(path: Path) -> Iterator[Path]:
-    """A hidden name beside `path`, under which to write it. What is still there at the end is removed."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+def partial_beside(path: Path) -> Iterator[Path]:
+    """A hidden name under which to write a file or folder. What is still there at the end is removed.
+
+    Its lock tells other threads, processes and hosts that the writer is alive.
+    """
+    partial = path.with_name(f".{path.name[:_MOST_NAME_CHARACTERS]}.{uuid.uuid4().hex}.partial")
+    lock = FileLock(f"{partial}.lock")
+    with write_errors_named(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-        finally:
-            partial.unlink(missing_ok=True)
+        lock.acquire()
+    try:
+        yield partial
+    finally:
+        _remove_partial(partial, lock)
+
+
+@contextmanager
+def write_errors_named(path: str | Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise WavesmithError(f"{path}: cannot be written: {error.strerror}.") from error
+        raise WavesmithError(f"{path}: cannot be written: {error.strerror or error}.") from error
 
 
 def flush_to_disk(path: Path) -> None:
@@ -49,26 +65,23 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def remove_abandoned_partials(paths: Iterable[Path], is_exclusive: bool = False) -> None:
-    """Of these files, remove the unfinished writes of processes that were killed.
-
-    With `is_exclusive`, the caller holds a lock, so no other process can be writing.
-    """
-    for path in paths:
-        partial = _PARTIAL.fullmatch(path.name)
-        if partial and (is_exclusive or not may_be_running(int(partial["writer"]))):
-            with suppress(OSError):
-                path.unlink()
+def remove_abandoned_partials(paths: Iterable[Path]) -> None:
+    """Of these files, remove the unfinished writes of commands that were killed."""
+    for partial in {path.with_name(found[1]) for path in paths if (found := _PARTIAL.fullmatch(path.name))}:
+        with suppress(Timeout, OSError):
+            lock = FileLock(f"{partial}.lock", blocking=False)
+            lock.acquire()
+            _remove_partial(partial, lock)
 
 
-def may_be_running(process: int) -> bool:
-    if os.name == "nt":  # signal 0 is Ctrl-C there, and a file that is open cannot be removed anyway
-        return False
+def _remove_partial(partial: Path, lock: FileLock) -> None:
     try:
-        os.kill(process, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

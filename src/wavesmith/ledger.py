@@ -9,6 +9,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from wavesmith.digests import digest, new_hasher
 
@@ -30,7 +31,7 @@ class Ledger:
         self._names: set[str] = set()
         self._bytes_read = 0
 
-    def catch_up(self) -> None:
+    def caught_up(self) -> Self:
         """Read the lines that were added since the last call, by this command or another."""
         with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb") as file:
             file.seek(self._bytes_read)
@@ -39,6 +40,11 @@ class Ledger:
             for entry, name, owner in _LINE.findall((lines + end).decode("latin-1")):
                 self._owners[entry] = owner
                 self._names.add(name)
+        return self
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._owners
 
     def __contains__(self, entry: str) -> bool:
         return entry in self._owners
@@ -49,6 +55,9 @@ class Ledger:
     def belongs_to(self, entry: str, owner: str) -> bool:
         """An entry of format 2 has no owner, and belongs to any."""
         return self._owners.get(entry) in ("", _digest_of(owner))
+
+    def has_owner(self, entry: str) -> bool:
+        return bool(self._owners.get(entry))
 
     def add(self, entry: str, name: str, owner: str) -> None:
         if self._owners.get(entry) != _digest_of(owner):

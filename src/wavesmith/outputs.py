@@ -1,25 +1,22 @@
-"""The guard on every output. A command may replace what it wrote before, and nothing else.
-
-A command declares the kind of its output, with a test that knows one by its content, and claims the path before it
-does any work.
-"""
+"""The guard on every output. A file is replaced only if Wavesmith has a record of writing it, and it is unchanged."""
 
 import filecmp
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from wavesmith.console import note
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import flush_to_disk, partial_file, read_json, remove_abandoned_partials, write_bytes
+from wavesmith.files import flush_to_disk, partial_beside, remove_abandoned_partials, write_errors_named
 from wavesmith.ledger import LEDGER, Ledger, entry_of
 
-_UNFINISHED = ".wavesmith-unfinished"
 _HEAD_BYTES = 1 << 16
 # For the file that marks each of our folders, the other names that such a folder may come to hold.
 _RESERVED_NAMES = {
@@ -75,10 +72,8 @@ class Guard:
     def claim(self, out: str | Path, owner: str = "") -> Path:
         """The path to write to, if nothing would be lost. Call it before any work is done."""
         path = Path(os.path.realpath(out) if Path(out).is_symlink() else out)
-        try:
+        with write_errors_named(out):
             reason = self._objection(path, owner)
-        except OSError as error:
-            raise WavesmithError(f"{out}: cannot be written: {error.strerror}.") from error
         if reason:
             raise OutputRefused(out, reason)
         return path
@@ -87,7 +82,7 @@ class Guard:
     def writing(self, out: str | Path, owner: str = "") -> Iterator[BinaryIO]:
         """Open a file that replaces `out` once it is whole, if `out` may still be replaced then."""
         path = self.claim(out, owner)
-        with partial_file(path) as partial:
+        with partial_beside(path) as partial, write_errors_named(out):
             with partial.open("wb") as file:
                 yield file
             entry = entry_of(path.name, partial)
@@ -100,35 +95,61 @@ class Guard:
             if is_new:
                 partial.replace(path)
 
+    def write(self, out: str | Path, text: str, owner: str = "") -> None:
+        with self.writing(out, owner) as file:
+            file.write(text.encode(errors="replace"))
+
     def _objection(self, path: Path, owner: str) -> Reason | None:
         if path.name in ("", "..") or (path.exists() and not path.is_file()):
             return "not_a_file"
         if path.exists() and _inode(path) in self._inputs:
             return "input"
-        if _is_reserved(path):
+        if is_reserved(path):
             return "model"
-        ledger = self._ledger(path.parent)
+        reason = self._loss(path, owner)
+        if not self._overwrite:
+            return reason
+        if reason == "foreign" and any(_inode(folder) in self._inputs for folder in path.resolve().parents):
+            return "input"
+        return None
+
+    def _loss(self, path: Path, owner: str) -> Reason | None:
+        """Why replacing what is at `path` would lose something."""
         # An empty file holds nothing to lose, unless it is a label file, where it says that there are no events.
         if not path.exists() or (path.stat().st_size == 0 and not owner):
             return None
         entry = entry_of(path.name, path)
+        ledger = self._ledger(path.parent)
         if ledger.belongs_to(entry, owner):
             return None
-        reason: Reason = "foreign"
         if entry in ledger:
-            reason = "other_owner"
-        elif ledger.has_name(path.name):
-            reason = "edited"
-        elif self._overwrite and any(_inode(folder) in self._inputs for folder in path.resolve().parents):
-            return "input"
-        return None if self._overwrite else reason
+            return "other_owner"
+        return "edited" if ledger.has_name(path.name) else "foreign"
 
     def _ledger(self, folder: Path) -> Ledger:
         if folder not in self._ledgers:
             self._ledgers[folder] = Ledger(folder)
             remove_abandoned_partials(folder.glob(".*"))
-        self._ledgers[folder].catch_up()
-        return self._ledgers[folder]
+        return self._ledgers[folder].caught_up()
+
+
+class RunGuard(Guard):
+    """For the pages and tables that a run or a study keeps up to date under fixed names.
+
+    There is no other --out to choose, so a file that may not be replaced is moved aside.
+    """
+
+    def _objection(self, path: Path, owner: str) -> Reason | None:
+        if path.is_dir():
+            return "not_a_file"
+        if self._loss(path, owner):
+            note(f"{path} may hold your changes, so it was moved to {move_aside(path).name}.")
+        return None
+
+
+def move_aside(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.old-{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def is_as_written(path: Path) -> bool:
@@ -143,9 +164,7 @@ def is_as_written(path: Path) -> bool:
 
 @lru_cache(maxsize=8)
 def _ledger_as_of(folder: Path, size: int, modified: int) -> Ledger:
-    ledger = Ledger(folder)
-    ledger.catch_up()
-    return ledger
+    return Ledger(folder).caught_up()
 
 
 def _inode(path: str | Path) -> tuple[int, int]:
@@ -185,51 +204,11 @@ def claim_file(out: str | Path, kind: OutputKind, inputs: Inputs = ()) -> Path:
     return target
 
 
-def claim_folder(out: str | Path, kind: OutputKind, inputs: Inputs = ()) -> Path:
-    """The folder to write into, if it is new, empty, or an earlier output of this kind."""
-    path = Path(out)
-    refuse_inside(out, inputs)
-    if path.exists() and not (path.is_dir() and _is_free(path, kind)):
-        raise WavesmithError(
-            f"{out}: exists and is not {kind.description}: it holds other work. Choose a new or empty folder for --out."
-        )
-    _refuse_reserved(path)
-    return path
-
-
-@contextmanager
-def writing_folder(out: str | Path, kind: OutputKind, inputs: Inputs = ()) -> Iterator[Path]:
-    """Like `claim_folder`, for a folder that is known only once it is whole. Until then it bears a mark."""
-    path = claim_folder(out, kind, inputs)
-    was_new = not path.exists()
-    remove_abandoned_partials(path.rglob(".*"))
-    write_bytes(path / _UNFINISHED, kind.description.encode())
-    try:
-        yield path
-    except BaseException:
-        if not any(entry.is_file() for entry in path.rglob("[!.]*")):
-            _remove_mark(path, with_folder=was_new)
-        raise
-    _remove_mark(path, with_folder=False)
-
-
-def refuse_inside(out: str | Path, data: Inputs) -> None:
-    for source in filter(None, data):
-        if not Path(source).exists():
-            raise WavesmithError(f"{source}: no such file or folder.")
-        if Path(out).resolve().is_relative_to(Path(source).resolve()):
-            raise WavesmithError(f"--out {out} is inside the data folder {source}. Choose a folder outside it.")
-
-
 def note_as_written(path: Path, content: bytes) -> None:
     """For an output that looks like a user's own file, or that a user may go on to edit."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name(LEDGER).open("a", encoding="ascii") as ledger:
         ledger.write(f"{_entry(path, content)}\n")
-
-
-def has_written_files(folder: Path) -> bool:
-    return (folder / LEDGER).is_file()
 
 
 def _entry(path: Path, content: bytes) -> str:
@@ -241,33 +220,12 @@ def first_bytes(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def holds_json(path: Path, *keys: str) -> bool:
-    content = read_json(path)
-    return isinstance(content, dict) and content.keys() >= set(keys)
-
-
-def _is_free(folder: Path, kind: OutputKind) -> bool:
-    mark = folder / _UNFINISHED
-    if mark.is_file() and mark.read_bytes() == kind.description.encode():
-        return True
-    return not any(folder.glob("[!.]*")) or kind.recognises(folder)
-
-
-def _remove_mark(folder: Path, with_folder: bool) -> None:
-    (folder / _UNFINISHED).unlink(missing_ok=True)
-    if with_folder:
-        with suppress(OSError):
-            for entry in sorted(folder.rglob("*"), reverse=True):
-                entry.rmdir()
-            folder.rmdir()
-
-
 def _refuse_reserved(path: Path) -> None:
-    if _is_reserved(path):
+    if is_reserved(path):
         raise OutputRefused(path, "model")
 
 
-def _is_reserved(path: Path) -> bool:
+def is_reserved(path: Path) -> bool:
     """A name that is free today may be one that the run or model around it will write, or read."""
     resolved = Path(os.path.realpath(path))
     for entry in (resolved, *resolved.parents):

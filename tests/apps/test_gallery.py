@@ -153,7 +153,7 @@ def test_writers_at_once_lose_nobody(gallery):
 KILLED = """
 import os, sys, wavesmith
 gallery = wavesmith.load(sys.argv[1])
-os.fsync = lambda file: os._exit(9)
+os.fsync = lambda file: os.fstat(file).st_size and os._exit(9)
 gallery.remove("synthetic100")
 """
 

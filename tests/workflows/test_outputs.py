@@ -13,6 +13,7 @@ import torch
 import wavesmith
 from support import ROOT, SMALL_CLASSIFIER, set_flags
 from wavesmith.cli.main import build_parser
+from wavesmith.ledger import LEDGER
 from wavesmith.models.store import read_model
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
@@ -31,6 +32,7 @@ def commands(tmp_path, voices, gallery, words, detector_run):
     """For each command with --out: its arguments, and a name that its output may have."""
     clips = shutil.copytree(words / "word0", tmp_path / "clips")
     write_reads(tmp_path / "reads.slow5", tmp_path / "genome.fasta", generate_levels(), count=3, bases=900)
+    torch.manual_seed(0)
     layers = torch.nn.ModuleDict({"lstm": torch.nn.LSTM(40, 4), "linear": torch.nn.Linear(4, 8)})
     torch.save({"model_state": layers.state_dict()}, tmp_path / "encoder.pt")
     caller = [STORED / "basecaller-fast", tmp_path / "reads.slow5"]
@@ -100,10 +102,8 @@ def test_a_command_replaces_its_own_output_and_clears_its_partial_files(command,
     arguments, name = commands[command]
     out = tmp_path / name
     assert cli(command, *arguments, "--out", out)[0] == 0
-    ended = subprocess.Popen([sys.executable, "-c", ""])
-    ended.wait()
     partial = out / "model.json" if out.is_dir() else out
-    partial = partial.with_name(f".{partial.name}.{ended.pid}.partial")
+    partial = partial.with_name(f".{partial.name}.{'0' * 32}.partial")
     partial.write_text("half")
     assert cli(command, *arguments, "--out", out)[0] == 0 and not partial.exists()
 
@@ -143,7 +143,12 @@ wavesmith.export_model(sys.argv[1], out=sys.argv[2])
 def test_a_killed_export_can_be_run_again(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED_EXPORT, STORED / "speaker-fast", tmp_path]).returncode == 9
     wavesmith.export_model(STORED / "speaker-fast", out=tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["evaluation.safetensors", "model.json", "model.onnx"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        LEDGER,
+        "evaluation.safetensors",
+        "model.json",
+        "model.onnx",
+    ]
 
 
 def test_a_trained_import_is_not_an_import_and_keeps_its_origin(commands, cli, voices, tmp_path):

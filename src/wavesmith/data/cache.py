@@ -17,12 +17,11 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from wavesmith.audio.decode import SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.console import note, tracked, warn
 from wavesmith.data.cache_size import check_room
+from wavesmith.data.cache_users import acquired, cache_root, keep_for
 from wavesmith.data.recording import open_track, path_of
 from wavesmith.data.workers import decoding_pool, is_worth_a_pool
 from wavesmith.digests import digest, new_hasher
@@ -31,8 +30,8 @@ from wavesmith.files import atomic_write, read_json, remove_abandoned_partials, 
 
 CACHE_VERSION = 4
 SOURCE_NOTE = "source.txt"
-"""The process that last used a cache folder, and on a second line the data that it was made from."""
-SHARD_FILE = re.compile(r"[0-9a-f]{32}\.(samples|json)")
+"""Its last line names the data that a cache folder was made from."""
+_SHARD_FILE = re.compile(r"[0-9a-f]{32}\.(samples|json)")
 _SAMPLE_BYTES = np.dtype(SAMPLE_TYPE).itemsize
 _MOST_FILES_A_SHARD = 2000
 _ATTEMPTS = 3
@@ -60,10 +59,6 @@ class CachedFile(NamedTuple):
     """What seeking in the source file needs: see AudioFile."""
 
 
-def cache_root() -> Path:
-    return Path(os.environ.get("WAVESMITH_CACHE") or user_cache_path("wavesmith"))
-
-
 class AudioCache:
     keeps_samples = True
     version = CACHE_VERSION
@@ -74,14 +69,17 @@ class AudioCache:
         self.rate = rate
         self.folder = folder or cache_root() / f"{kind}-{self.version}" / digest(key)
         self._source = None if folder else source.resolve()
-        self._mapped = lru_cache(maxsize=128)(self._map)  # each map holds a file descriptor
+        self._mapped = lru_cache(maxsize=128)(partial(_map, self.folder))  # each map holds a file descriptor
+        self._is_kept = folder is not None
+        if source.resolve().parent == (cache_root() / "arrays").resolve():
+            keep_for(self, source.resolve())
 
     def update(self, tracks: Sequence[str]) -> dict[str, CachedFile]:
         """Decode the tracks that are new or changed, and describe them all."""
         stamps = {track: stamp_of(track) for track in tracks}
         with self._locked():
             if self._source:
-                write_bytes(self.folder / SOURCE_NOTE, os.fsencode(f"{os.getpid()}\n{self._source}"))
+                write_bytes(self.folder / SOURCE_NOTE, os.fsencode(self._source))
             stored = list(self._stored())
             files = {track: file for track, file in stored if stamps.get(track) == file.stamp}
             live = {file.shard for file in files.values()}
@@ -122,9 +120,6 @@ class AudioCache:
         places = zip(files, accumulate(lengths, initial=0), lengths, strict=False)
         return [file._replace(shard=shard, offset=offset, length=length) for file, offset, length in places]
 
-    def _map(self, shard: str) -> np.ndarray:
-        return np.memmap(_shard_path(self.folder, shard), SAMPLE_TYPE, mode="r").view(np.ndarray)
-
     def _stored(self) -> Iterator[tuple[str, CachedFile]]:
         for index in sorted(self.folder.glob("*.json")):
             try:
@@ -137,12 +132,10 @@ class AudioCache:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / ".lock")
-            lock.acquire()
-        except OSError as error:
-            raise WavesmithError(f"{self.folder}: cannot be written: {error.strerror}. Set WAVESMITH_CACHE.") from error
+        if not self._is_kept:
+            keep_for(self, self.folder)
+            self._is_kept = True
+        lock = acquired(self.folder / ".lock")
         try:
             remove_abandoned_partials(self.folder.rglob(".*"))
             yield
@@ -151,7 +144,7 @@ class AudioCache:
 
     def _remove_shards_except(self, live: set[str]) -> None:
         for path in self.folder.iterdir():
-            if SHARD_FILE.fullmatch(path.name) and path.stem not in live:
+            if _SHARD_FILE.fullmatch(path.name) and path.stem not in live:
                 path.unlink()
 
     def _decode(self, sizes: dict[str, int]) -> dict[str, CachedFile]:
@@ -177,6 +170,10 @@ class AudioCache:
             f"Decoding workers keep dying, at {paths[0]} or a file soon after it. Memory may be short. "
             "What was decoded is kept."
         )
+
+
+def _map(folder: Path, shard: str) -> np.ndarray:
+    return np.memmap(_shard_path(folder, shard), SAMPLE_TYPE, mode="r").view(np.ndarray)
 
 
 @lru_cache(maxsize=4096)  # joining the path would double the cost of reading a crop

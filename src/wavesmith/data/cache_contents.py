@@ -5,11 +5,12 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wavesmith.data.cache import SOURCE_NOTE, cache_root
-from wavesmith.files import may_be_running
+from wavesmith.data.cache import SOURCE_NOTE
+from wavesmith.data.cache_users import cache_root, is_in_use
 
 # The cache may be a folder that holds other things too.
 _ENTRY = re.compile(r"((audio|lengths|features)-[0-9]+|arrays)/[0-9a-f]{16}")
@@ -38,8 +39,14 @@ def cache_entries() -> Iterator[CacheEntry]:
         if not (_ENTRY.fullmatch(f"{folder.parent.name}/{folder.name}") and folder.is_dir()):
             continue
         note = folder / SOURCE_NOTE
-        user, _, source = os.fsdecode(note.read_bytes() if note.is_file() else b"").partition("\n")
-        is_in_use = user.isdecimal() and int(user) != os.getpid() and may_be_running(int(user))
-        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        source = os.fsdecode(note.read_bytes() if note.is_file() else b"").rpartition("\n")[2]
         days = max(0.0, time.time() - folder.stat().st_mtime) / _DAY_SECONDS
-        yield CacheEntry(folder, source or None, size, days, is_in_use)
+        yield CacheEntry(folder, source or None, _size(folder), days, is_in_use(folder))
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # A running command has just renamed it.
+            size += path.stat().st_size if path.is_file() else 0
+    return size

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.data.cache import SOURCE_NOTE, cache_root
+from wavesmith.data.cache import SOURCE_NOTE
+from wavesmith.data.cache_users import cache_root, keep_for
 from wavesmith.digests import digest
 from wavesmith.files import atomic_write, remove_abandoned_partials, write_bytes
 
@@ -22,6 +23,7 @@ class FeatureCache:
     def __init__(self, source: Path, recipe: str) -> None:
         self.source = source.resolve()
         self.folder = cache_root() / f"features-{_VERSION}" / digest(os.fsencode(f"{self.source}\n{recipe}"))
+        keep_for(self, self.folder)
 
     def read(self, keys: Sequence[str]) -> dict[str, np.ndarray]:
         """Those that it has. A damaged shard counts as missing."""
@@ -43,4 +45,4 @@ class FeatureCache:
             np.savez(file, keys=np.array(keys), vectors=vectors)
 
     def _note_use(self) -> None:
-        write_bytes(self.folder / SOURCE_NOTE, os.fsencode(f"{os.getpid()}\n{self.source}"))
+        write_bytes(self.folder / SOURCE_NOTE, os.fsencode(self.source))

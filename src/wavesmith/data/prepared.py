@@ -11,13 +11,14 @@ from wavesmith.audio.arrays import as_array
 from wavesmith.audio.clips import open_audio
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
 from wavesmith.data.accents import with_one_spelling
-from wavesmith.data.cache import SHARD_FILE, AudioCache, CachedFile, cache_root
+from wavesmith.data.cache import AudioCache, CachedFile
+from wavesmith.data.cache_users import cache_root
 from wavesmith.data.recording import Listing, Problem, Recording
 from wavesmith.digests import digest
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.files import atomic_write, read_json, remove_abandoned_partials, write_json
 from wavesmith.migrations import CORPUS_MIGRATIONS, FORMAT, migrated
-from wavesmith.outputs import OutputKind, claim_folder
+from wavesmith.output_folders import claim_folder, refuse_inside
 
 _INDEX = "wavesmith-corpus.json"
 _FILE_COLUMNS = CachedFile._fields[: CachedFile._fields.index("origin")]
@@ -38,25 +39,19 @@ def shard_store(source: Path, out: Path, rate: int) -> AudioCache:
     """Where `prepare` decodes to. What an earlier attempt finished there is kept."""
     if is_prepared(source):
         raise WavesmithError(f"{source}: is already prepared.")
-    claim_folder(out, OutputKind("a prepared corpus", _is_whole_or_begun), [source])
+    refuse_inside(out, [source])
+    note = out / _SHARDS / _RATE_NOTE
+    # The note is written first and the index last, so the note alone marks an attempt that was cut short.
+    if not note.is_file():
+        claim_folder(out, _INDEX)
     if is_prepared(out) and read_json(out / _INDEX).get("source") != str(source.resolve()):
         raise WavesmithError(f"{out}: holds another corpus. Choose a new or empty folder for --out.")
     remove_abandoned_partials(out.glob(".*"))
-    note = out / _SHARDS / _RATE_NOTE
     begun_at = read_json(note) if note.is_file() else SAMPLE_RATE
     if begun_at != rate and any(note.parent.glob("*.json")):
         raise WavesmithError(f"{out}: was prepared at {begun_at:,} Hz. Choose a new or empty folder for --out.")
     write_json(note, rate)
     return AudioCache(source, rate, out / _SHARDS)
-
-
-def _is_whole_or_begun(folder: Path) -> bool:
-    if is_prepared(folder):
-        return True
-    has_only_shards = [path.name for path in folder.glob("[!.]*")] == [_SHARDS]
-    return has_only_shards and all(
-        SHARD_FILE.fullmatch(path.name) or path.name[0] == "." for path in (folder / _SHARDS).iterdir()
-    )
 
 
 def write_index(out: Path, listing: Listing, files: Sequence[CachedFile], rate: int) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wavesmith.data.cache import AudioCache, cache_root
+from wavesmith.data.cache import AudioCache
+from wavesmith.data.cache_users import acquired, cache_root
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.data.recording import Listing, ReadOptions
-from wavesmith.errors import WavesmithError
 
 _HELD = ".held"
 
@@ -28,12 +28,7 @@ def scratch_corpus(
         return
     remove_abandoned_scratch()
     folder = cache_root() / "scratch" / uuid.uuid4().hex
-    lock = FileLock(folder / _HELD)
-    try:
-        folder.mkdir(parents=True)
-        lock.acquire()
-    except OSError as error:
-        raise WavesmithError(f"{folder}: cannot be written: {error.strerror}. Set WAVESMITH_CACHE.") from error
+    lock = acquired(folder / _HELD)
     try:
         yield load_corpus(source, options, cache=lambda path, rate: AudioCache(path, rate, folder / "audio"))
     finally:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,9 +12,10 @@ from filelock import FileLock, Timeout
 from wavesmith.console import note
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_errors_named, write_json
 from wavesmith.migrations import FORMAT, RUN_MIGRATIONS, migrated
-from wavesmith.outputs import OutputKind, claim_folder, holds_json
+from wavesmith.output_folders import claim_folder, has_identity
+from wavesmith.outputs import move_aside
 from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest
 from wavesmith.toml_writer import to_toml
 
@@ -25,9 +26,6 @@ _FREE_TABLES = ("tracking", "report")
 _REMEDY = "Repeat the first command to resume, choose another --out, or add --restart."
 
 S = TypeVar("S", bound=EngineSettings)
-
-
-RUN = OutputKind("a run", lambda folder: holds_json(folder / "run.json", "format", "task", "settings"))
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,14 @@ class RunFolder:
         return self.path / "model"
 
     @property
+    def cross_validation(self) -> Path:
+        return self.path / "cross_validation.json"
+
+    @property
+    def is_run(self) -> bool:
+        return has_identity(self.path, self.identity.name)
+
+    @property
     def has_work(self) -> bool:
         """A run that has saved nothing yet binds no settings."""
         return self.model.exists() or any(self.path.rglob("step-*"))
@@ -67,19 +73,20 @@ class RunFolder:
     def claimed(self, restart: bool) -> Iterator[None]:
         """Hold the folder against other commands. The lock dies with the process."""
         # With --restart nothing is replaced, so even a run whose description is damaged may be moved aside.
-        claim_folder(self.path, replace(RUN, is_own=lambda _: self.identity.is_file()) if restart else RUN)
+        if not (restart and self.identity.is_file()):
+            claim_folder(self.path, self.identity.name)
         lock = FileLock(self.path / _LOCK, blocking=False)
-        try:
+        with write_errors_named(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise WavesmithError(f"{self.path}: another command is training here. Wait for it, or stop it.") from None
-        except OSError as error:
-            raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
+            try:
+                lock.acquire()
+            except Timeout:
+                message = f"{self.path}: another command is training here. Wait for it, or stop it."
+                raise WavesmithError(message) from None
         try:
             if restart and self._entries():
                 self._move_aside()
-            remove_abandoned_partials(self.path.rglob(".*"), is_exclusive=True)
+            remove_abandoned_partials(self.path.rglob(".*"))
             yield
         finally:
             lock.release()
@@ -122,11 +129,17 @@ class RunFolder:
                     f"Restore that to resume. Or go on from its best model: --init {self.path} with another --out, "
                     "or start again with --restart."
                 )
+        if self.cross_validation.is_file() and self._stored_budget(settings) != settings.budget:
+            move_aside(self.cross_validation)
+            note("The run's cross-validation was for its earlier budget, and leaves the report. --folds renews it.")
         identity = {"format": FORMAT, **facts, "inputs": inputs, "settings": as_table(settings)}
         write_json(self.identity, identity)
         write_bytes(self.config, to_toml(settings).encode())
         if not self.has_work:
             write_json(self.path / _FILES, files, indent=None)
+
+    def _stored_budget(self, settings: EngineSettings) -> object:
+        return check(type(settings.budget), self.read_identity()["settings"].get("budget", {}), self.identity)
 
     def _differences(self, files: dict[str, str]) -> str:
         before = read_json(self.path / _FILES) if (self.path / _FILES).is_file() else files

@@ -112,7 +112,7 @@ def read_history(path: Path) -> History:
     if not folder.identity.is_file():
         raise WavesmithError(f"{path}: is not a run folder: it holds no {folder.identity.name}.")
     identity = folder.read_identity()
-    crossed = path / "cross_validation.json"
+    crossed = folder.cross_validation
     try:  # a run that is still going may be in the middle of a line
         records = (
             [json.loads(line) for line in read_text(folder.metrics).split("\n")[:-1]] if folder.metrics.exists() else []

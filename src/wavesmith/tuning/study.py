@@ -19,10 +19,11 @@ from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics, Monitor, Objective
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import Diverged, WavesmithError, some_of
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_csv, write_json
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json, write_rows
 from wavesmith.migrations import FORMAT, STUDY_MIGRATIONS, migrated
 from wavesmith.models.store import read_model
-from wavesmith.outputs import OutputKind, claim_folder, holds_json
+from wavesmith.output_folders import claim_folder
+from wavesmith.outputs import RunGuard
 from wavesmith.reports.study_page import study_page
 from wavesmith.settings import flatten
 from wavesmith.tuning.space import Range
@@ -36,12 +37,11 @@ _STAGES = 4
 _FIRST_JUDGED_STAGE = 2
 """A high learning rate looks bad until it has decayed."""
 _TRIALS_TO_JUDGE_BY = 3
-_STUDY = OutputKind("a study", lambda folder: holds_json(folder / _IDENTITY, "format", "task", "space"))
 
 
 def read_study(folder: Path) -> dict[str, Any] | None:
     """What the study in this folder was started with. None if there is none yet."""
-    claim_folder(folder, _STUDY)
+    claim_folder(folder, _IDENTITY)
     path = folder / _IDENTITY
     return migrated(read_json(path), STUDY_MIGRATIONS, path) if path.is_file() else None
 
@@ -203,10 +203,10 @@ class Study:
             best = rows[study.best_trial.number] if any(row["ending"] == "complete" for row in rows) else None
             if best:
                 replace(read_model(self._run_folder(best["trial"])), folder=self.folder / "model").write()
-                write_bytes(self.folder / "best.toml", self.as_config(study.best_trial.user_attrs["values"]).encode())
+                RunGuard().write(self.folder / "best.toml", self.as_config(study.best_trial.user_attrs["values"]))
             self._write_table(rows)
             page = study_page(self.folder.resolve().name, self.monitor, self.ranges, rows, best)
-            write_bytes(self.folder / "report.html", page.encode(errors="replace"))
+            RunGuard().write(self.folder / "report.html", page)
         return {"task": self.config["task"], "monitor": self.monitor.name, "best": best, "trials": rows}
 
     def _write_table(self, rows: list[dict[str, Any]]) -> None:
@@ -216,7 +216,8 @@ class Study:
             [*map(row.get, plain), *map(str, row["settings"].values()), *map(row["figures"].get, metrics)]
             for row in rows
         )
-        write_csv(self.folder / "trials.csv", [*plain, *self.ranges, *metrics], lines)
+        with RunGuard().writing(self.folder / "trials.csv") as file:
+            write_rows(file, [*plain, *self.ranges, *metrics], lines)
 
 
 class _PruningObserver(Observer):

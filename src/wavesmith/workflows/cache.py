@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from wavesmith.data.cache import cache_root
 from wavesmith.data.cache_contents import cache_entries
+from wavesmith.data.cache_users import cache_root, no_new_users
 from wavesmith.data.scratch import remove_abandoned_scratch
 from wavesmith.errors import WavesmithError
 
@@ -14,13 +14,14 @@ def manage_cache(prune: bool, older_than_days: float | None, arrays: bool) -> di
     remove_abandoned_scratch()
     kept = []
     freed = 0
-    for entry in cache_entries():
-        is_wanted = entry.is_in_use or entry.days_unused < (older_than_days or 0) or (entry.holds_arrays and not arrays)
-        if prune and not is_wanted:
-            entry.remove()
-            freed += entry.bytes
-        else:
-            kept.append(entry)
+    with no_new_users():
+        for entry in cache_entries():
+            is_recent = entry.days_unused < (older_than_days or 0)
+            if prune and not (entry.is_in_use or is_recent or (entry.holds_arrays and not arrays)):
+                entry.remove()
+                freed += entry.bytes
+            else:
+                kept.append(entry)
     entries = [
         {
             "folder": str(entry.folder),

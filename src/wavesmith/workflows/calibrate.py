@@ -15,10 +15,9 @@ from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, pro
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.metrics.calibration import fit_logistic
 from wavesmith.metrics.verification import error_rates
-from wavesmith.models.card import read_card
 from wavesmith.models.provenance import Provenance
-from wavesmith.models.store import CARD, SavedModel, read_model
-from wavesmith.outputs import OutputKind, writing_folder
+from wavesmith.models.store import SavedModel, read_model
+from wavesmith.output_folders import writing_folder
 from wavesmith.tasks.speaker.calibration import adaptation
 from wavesmith.tasks.speaker.calibration.fitting import fit_calibration
 from wavesmith.tasks.speaker.calibration.sample import Sample
@@ -32,7 +31,6 @@ from wavesmith.workflows.released import locate
 _MOST_CLIPS = 2000
 _MOST_SPEAKERS = 400
 _LEAST_NEW_SPEAKERS = 8
-_MARK = "calibrated_form"
 
 
 class CalibrationResult(TypedDict):
@@ -76,8 +74,7 @@ def calibrate(
         raise WavesmithError(f"{model}: is a {saved.card.task} model, and only speaker models can be calibrated.")
     if Path(out).resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
-    form = "exported" if saved.graph else "weights"
-    with writing_folder(out, _own_output(form), [data]) as folder:
+    with writing_folder(out, "calibrate", [data]) as folder:
         runtime = open_model(saved, device)._runtime
         options = replace(for_speakers(options_for_test(saved.card, label_column, group_column)), part="train")
         provenance = Provenance.of(saved)
@@ -95,20 +92,10 @@ def calibrate(
         fitted, figures = _fit(saved, sample, vectors, keep_backend)
         figures |= {"recordings": len(clips), "warnings": warnings}
         provenance = provenance.adding("validation", clips)
-        update = {"figures": figures | {_MARK: form}, "seen_speakers": provenance.speakers}
+        update = {"figures": figures, "seen_speakers": provenance.speakers}
         card = fitted.card.model_copy(update=update)
         replace(fitted, folder=folder, card=card, extras=fitted.extras | provenance.extras).write()
     return cast(CalibrationResult, {"task": "speaker", **figures, "problems": problem_entries(corpus)})
-
-
-def _own_output(form: str) -> OutputKind:
-    """An export of a calibrated model bears its mark too, in the other form."""
-
-    def is_own(folder: Path) -> bool:
-        card = read_card(folder / CARD)
-        return card.figures.get(_MARK) == form and bool(card.export) == (form == "exported")
-
-    return OutputKind(f"an output of calibrate for {'an exported' if form == 'exported' else 'such a'} model", is_own)
 
 
 def _new_speakers(corpus: Corpus, provenance: Provenance) -> Corpus:

@@ -13,7 +13,8 @@ from wavesmith.data.formats.raven import raven_text
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import write_bytes, write_csv
 from wavesmith.inference.inputs import listed_ids, run_inputs
-from wavesmith.outputs import OutputKind, claim_file, claim_folder, has_written_files, is_as_written, note_as_written
+from wavesmith.output_folders import refuse_inside
+from wavesmith.outputs import OutputKind, claim_file, is_as_written, note_as_written
 from wavesmith.text import amount_of
 from wavesmith.timed import Annotation
 
@@ -60,7 +61,7 @@ def _claim_label_files(folder: Path, inputs: Sequence[str], rate: int) -> dict[s
     """By id. They mirror the folders of the input."""
     if folder.is_file() or (folder.suffix and not folder.is_dir()):
         raise WavesmithError(f"--out {folder}: expected a .csv file, or a folder for label files.")
-    claim_folder(folder, OutputKind("a folder of detect's label files", has_written_files), inputs)
+    refuse_inside(folder, inputs)
     stems = {}
     for name in listed_ids(inputs, rate):
         path = PurePath(name)

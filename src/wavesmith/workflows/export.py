@@ -7,16 +7,14 @@ from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.export.exporter import export
-from wavesmith.models.card import read_card
-from wavesmith.models.store import CARD, SavedModel, read_model
+from wavesmith.models.store import SavedModel, read_model
 from wavesmith.nn.devices import torch_random_state_kept
-from wavesmith.outputs import OutputKind, writing_folder
+from wavesmith.output_folders import writing_folder
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.released import locate
 
 _FORMATS = ("onnx", "dorado", "bonito")
-_EXPORTED = OutputKind("an exported model", lambda folder: bool(read_card(folder / CARD).export))
 
 
 class ExportResult(TypedDict):
@@ -50,7 +48,7 @@ def export_model(model: Path, out: Path, int8: bool, data: Path | None, format: 
 
 
 def _as_onnx(saved: SavedModel, out: Path, int8: bool, data: Path | None) -> dict[str, Any]:
-    with writing_folder(out, _EXPORTED, [data]) as folder:
+    with writing_folder(out, "export", [data]) as folder:
         if saved.card.export and saved.card.export["int8"]:
             raise WavesmithError(f"{saved.folder}: is already int8. Export the model that it came from.")
         with find_task(saved.card.task).parity_check(saved, data or _default_data(saved, int8)) as parity:
@@ -70,7 +68,8 @@ def _for_tool(saved: SavedModel, out: Path, int8: bool, data: Path | None, tool:
     require_loadable(saved, tool)
     if saved.card.licence:
         note(f"Licence: {saved.card.licence}")
-    return export_basecaller(saved, out, tool, data or _default_data(saved, int8))
+    with writing_folder(out, "export", [data]) as folder:
+        return export_basecaller(saved, folder, tool, data or _default_data(saved, int8))
 
 
 def _default_data(saved: SavedModel, int8: bool) -> Path | None:

@@ -12,19 +12,15 @@ from wavesmith.importers import bonito, dorado
 from wavesmith.importers.source import Source
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
-from wavesmith.outputs import OutputKind, claim_folder, is_as_written, note_as_written
 from wavesmith.tasks.basecaller.interchange.folder import folder_files
 from wavesmith.tasks.basecaller.parity import parity_check
 from wavesmith.workflows.load import open_runtime
 
 _IMPORTERS = {"dorado": dorado.IMPORTER, "bonito": bonito.IMPORTER}
 _COMPARED_CHUNKS = 8
-# Its files look like those of the tool's own models, which must never be replaced.
-_UNCHANGED = OutputKind("an unchanged export", lambda folder: all(map(is_as_written, folder.glob("[!.]*"))))
 
 
-def export_basecaller(saved: SavedModel, out: Path, tool: str, data: Path | None) -> dict[str, Any]:
-    folder = claim_folder(out, _UNCHANGED, [data])
+def export_basecaller(saved: SavedModel, folder: Path, tool: str, data: Path | None) -> dict[str, Any]:
     runtime = cast(TorchRuntime, open_runtime(saved, "cpu"))
     files = folder_files(saved, runtime, tool, data)
     source = RecordingRuntime(runtime)
@@ -40,10 +36,7 @@ def export_basecaller(saved: SavedModel, out: Path, tool: str, data: Path | None
         raise WavesmithError(
             f"{saved.folder}: nothing was written, as the export's outputs are off by {error**0.5:.1%} of their spread."
         )
-    for earlier in folder.glob("[!.]*"):
-        earlier.unlink()
     for name, content in files.items():
-        note_as_written(folder / name, content)
         write_bytes(folder / name, content)
     comparison = {"metric": parity.metric, "inputs": source.count, "relative_error": error**0.5, "stages": stages}
     return {"int8": False, **comparison, "layers": {}}

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from wavesmith.apps.gallery.folder import GALLERY, GalleryFolder
+from wavesmith.apps.gallery.folder import GalleryFolder
 from wavesmith.apps.gallery.people import Enrolment, Gallery
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.files import spreadsheet_cell, write_csv
 from wavesmith.inference.inputs import Results
-from wavesmith.outputs import OutputKind, claim_file, claim_folder, first_bytes, writing_folder
+from wavesmith.output_folders import claim_folder
+from wavesmith.outputs import OutputKind, claim_file, first_bytes
 from wavesmith.released.hub import hub_model
 from wavesmith.text import amount_of
 from wavesmith.workflows.load import load
@@ -53,11 +54,10 @@ def enrol(
     label_column: str | None,
     group_column: str | None,
 ) -> Enrolment:
-    folder = GalleryFolder(claim_folder(out, GALLERY, [data]))
+    folder = GalleryFolder(claim_folder(out, "gallery.json", [data]))
     gallery = Gallery(folder, lambda: _speaker_model(model, device))
     place = str(model) if hub_model(model) else Path(model)
-    with writing_folder(out, GALLERY, [data]):
-        return gallery._enrol(data, name, label_column, group_column, place)
+    return gallery._enrol(data, name, label_column, group_column, place)
 
 
 def identify(

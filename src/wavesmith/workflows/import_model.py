@@ -10,10 +10,9 @@ from wavesmith.errors import WavesmithError
 from wavesmith.importers.registry import convert
 from wavesmith.importers.transformers_folder import readme_licence
 from wavesmith.inference.torch_runtime import load_weights, weights_of
-from wavesmith.models.card import read_card
-from wavesmith.models.store import CARD, SavedModel
+from wavesmith.models.store import SavedModel
 from wavesmith.nn.devices import torch_random_state_kept
-from wavesmith.outputs import OutputKind, writing_folder
+from wavesmith.output_folders import writing_folder
 from wavesmith.released.hub import HubModel, download, hub_model
 from wavesmith.workflows.network import fresh_network
 
@@ -26,14 +25,6 @@ class ImportResult(TypedDict):
     """The number that can be trained: 0 for an ONNX file."""
     licence: str | None
     """That of the weights, where it is known."""
-
-
-def _is_untouched_import(folder: Path) -> bool:
-    card = read_card(folder / CARD)
-    return bool(card.imported) and not card.figures and not card.export
-
-
-_IMPORTED = OutputKind("an imported model", _is_untouched_import)
 
 
 def import_model(source: Path, out: Path, config: Path | None) -> ImportResult:
@@ -60,7 +51,7 @@ def _fetch_and_convert(model: HubModel, config: Path | None) -> SavedModel:
 
 
 def _write(read: Callable[[], SavedModel], out: Path) -> ImportResult:
-    with torch_random_state_kept(), writing_folder(out, _IMPORTED) as folder:
+    with torch_random_state_kept(), writing_folder(out, "import") as folder:
         saved = read()
         network = fresh_network(saved)
         counters = {name: count for name, count in weights_of(network).items() if "num_batches" in name}

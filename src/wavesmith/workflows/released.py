@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from filelock import FileLock
 
-from wavesmith.data.cache import cache_root
+from wavesmith.data.cache_users import cache_root
 from wavesmith.models.store import CARD
 from wavesmith.released.catalogue import RELEASED
 from wavesmith.released.hub import HubModel, hub_model

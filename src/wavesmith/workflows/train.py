@@ -10,12 +10,12 @@ from wavesmith.console import silenced
 from wavesmith.engine.launch import launch_processes
 from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics
-from wavesmith.engine.run_folder import RUN, RunFolder
+from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.world import World
 from wavesmith.host import is_first_process
 from wavesmith.models.store import read_model
 from wavesmith.nn.devices import denormals_flushed, memory_explained, torch_random_state_kept
-from wavesmith.outputs import refuse_inside
+from wavesmith.output_folders import refuse_inside
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 from wavesmith.workflows.runs import train_job
@@ -37,7 +37,7 @@ def train(request: TrainRequest) -> Metrics:
 
 def _stored_basis(request: TrainRequest) -> Basis | None:
     folder = RunFolder(request.out)
-    if request.restart or not (RUN.recognises(request.out) and folder.has_work):
+    if request.restart or not (folder.is_run and folder.has_work):
         return None
     return Basis(**folder.read_identity()["basis"])
 

@@ -11,7 +11,7 @@ from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.settings import Budget, EngineSettings
 from wavesmith.errors import WavesmithError, require_extra
-from wavesmith.outputs import refuse_inside
+from wavesmith.output_folders import refuse_inside
 from wavesmith.settings import as_table, british_key, updated
 from wavesmith.tasks.registry import find_task
 from wavesmith.toml_writer import to_toml

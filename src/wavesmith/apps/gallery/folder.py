@@ -20,14 +20,12 @@ from wavesmith.apps.gallery.survey import Survey
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
-from wavesmith.outputs import OutputKind, holds_json
+from wavesmith.output_folders import marked_as_begun
 
 _DESCRIPTION = "gallery.json"
 _VOICES = "voices.safetensors"
 _LOCK = ".lock"
 _FORMAT = 1
-
-GALLERY = OutputKind("a gallery", lambda folder: holds_json(folder / _DESCRIPTION, "format", "model_fingerprint"))
 
 
 class Description(BaseModel):
@@ -122,8 +120,8 @@ class GalleryFolder:
             raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
         try:
             # What a killed writer left may hold people who are about to be removed.
-            for name in (_VOICES, _DESCRIPTION):
-                remove_abandoned_partials(self.path.glob(f".{name}.*"), is_exclusive=True)
-            yield
+            remove_abandoned_partials(self.path.rglob(".*"))
+            with marked_as_begun(self.path, _DESCRIPTION):
+                yield
         finally:
             lock.release()

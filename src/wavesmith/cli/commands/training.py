@@ -52,6 +52,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("runs", metavar="RUN", nargs="+", help="finished or not")
     parser.add_argument("--out", metavar="FILE.html", help="default: RUN/report.html, or comparison.html")
     parser.add_argument("--no-audio", dest="audio", action="store_false", help="leave your recordings out of the page")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that is yours, or that you changed")
 
     _add_task(add_command(commands, "config", config, "Print a task's settings as commented TOML."))
 
@@ -92,8 +93,8 @@ def tune(task: str, data: str, out: str, search: list[str], as_json: bool, **opt
         note(f"Next: wavesmith train {task} {shlex.quote(data)} --config {shlex.quote(f'{out}/best.toml')} --out RUN")
 
 
-def report(runs: list[str], out: str | None, audio: bool) -> None:
-    print(api.report(*runs, out=out, audio=audio))
+def report(runs: list[str], out: str | None, audio: bool, overwrite: bool) -> None:
+    print(api.report(*runs, out=out, audio=audio, overwrite=overwrite))
 
 
 def config(task: str, preset: str | None) -> None:

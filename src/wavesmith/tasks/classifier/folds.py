@@ -14,13 +14,13 @@ from wavesmith.files import write_json
 from wavesmith.inference.inputs import clips_of
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
-from wavesmith.outputs import claim_file
+from wavesmith.outputs import RunGuard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.model import probability_pipeline, thresholds_of
 from wavesmith.tasks.classifier.multi_label_recipe import all_labels
 from wavesmith.tasks.classifier.plot_data import plot_data
-from wavesmith.tasks.classifier.predictions import PREDICTIONS, prediction_rows, write_predictions
+from wavesmith.tasks.classifier.predictions import prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.verdict import may_blame_labels
 from wavesmith.tasks.common.training_spec import Fit, Job
@@ -40,7 +40,6 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
     labels = all_labels(corpus) if is_multi_label else corpus.ordered(cells.tolist())
     if any(len(set(cells[assigned != fold])) < 2 for fold in range(folds)):
         raise WavesmithError(f"{job.data}: without one of its {folds} folds, only one class is left. Add groups.")
-    predictions = job.world.from_main(lambda: claim_file(job.run / "predictions.csv", PREDICTIONS))
     probabilities = np.zeros((len(corpus), len(labels)))
     thresholds = np.ones_like(probabilities)
     warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
@@ -72,7 +71,7 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
         "left_out": left_out(corpus),
     }
     if job.world.is_main:
-        write_predictions(predictions, judged, assigned)
+        write_predictions(RunGuard(), job.run / "predictions.csv", judged, assigned)
         write_json(job.run / "cross_validation.json", for_storage(result) | {"details": plot_data(judged)}, indent=None)
     return result
 

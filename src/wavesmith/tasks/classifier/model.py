@@ -27,10 +27,10 @@ from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
-from wavesmith.outputs import claim_file
+from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown, confidences
 from wavesmith.tasks.classifier.plot_data import plot_data
-from wavesmith.tasks.classifier.predictions import PREDICTIONS, write_predictions
+from wavesmith.tasks.classifier.predictions import write_predictions
 from wavesmith.windows import Window, sliding_windows
 
 UNSURE = "unsure"
@@ -137,17 +137,21 @@ class ClassifierModel(LoadedModel):
         by: str | Sequence[str] = (),
         by_subject: bool = False,
         predictions: str | Path | None = None,
+        overwrite: bool = False,
         robustness: bool = False,
         noise: str | Path | None = None,
         rooms: str | Path | None = None,
     ) -> ClassifierEvaluation:
         """Accuracy beside chance, with 95% intervals; figures and curves for each class; and the confusion matrix.
 
-        `by` names columns whose values each get their own figures. `predictions` is a CSV file to write.
+        `by` names columns whose values each get their own figures. `predictions` is a CSV file to write, and
+        `overwrite` lets it replace a file that Wavesmith did not write, or that has been changed since.
         `robustness` adds figures by channel; `noise` and `rooms` are folders of your own sounds for it.
         """
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
-        table = claim_file(predictions, PREDICTIONS, [data]) if predictions else None
+        if overwrite and not predictions:
+            raise WavesmithError("--overwrite needs --predictions.")
+        table = Guard([data], overwrite).claim(predictions) if predictions else None
         card = self._saved.card
         by = [by] if isinstance(by, str) else by
         is_multi_label = self._thresholds is not None
@@ -167,7 +171,7 @@ class ClassifierModel(LoadedModel):
                 names = [name for name in _BY_CHANNEL if name in metrics]
                 metrics["robustness"] = channels.measure(corpus, lambda c: assess(c).plain_figures(), metrics, names)
         if table:
-            write_predictions(table, judged)
+            write_predictions(Guard([data, *(clip.path for clip in corpus.recordings)], overwrite), table, judged)
         warnings += Provenance.of(self._saved).leaks(corpus, "test")
         warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))
         warn(*warnings)

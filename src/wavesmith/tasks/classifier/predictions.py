@@ -5,14 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.data.sheet_columns import other_columns
-from wavesmith.files import write_csv
-from wavesmith.outputs import OutputKind, first_bytes
+from wavesmith.files import write_rows
+from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment
 
 _COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group")
-PREDICTIONS = OutputKind(
-    "a table of predictions", lambda path: first_bytes(path).startswith(",".join(_COLUMNS).encode())
-)
 
 
 def prediction_rows(judged: Assessment, folds: np.ndarray | None = None) -> list[dict[str, object]]:
@@ -28,7 +25,7 @@ def prediction_rows(judged: Assessment, folds: np.ndarray | None = None) -> list
     return rows
 
 
-def write_predictions(path: Path, judged: Assessment, folds: np.ndarray | None = None) -> None:
+def write_predictions(guard: Guard, path: Path, judged: Assessment, folds: np.ndarray | None = None) -> None:
     rows = prediction_rows(judged, folds)
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     columns |= {
@@ -36,4 +33,5 @@ def write_predictions(path: Path, judged: Assessment, folds: np.ndarray | None =
         for name, column in zip(judged.names, judged.probabilities.T, strict=True)
     }
     columns |= other_columns([recording.cells for recording in judged.corpus.recordings], columns)
-    write_csv(path, columns, zip(*columns.values(), strict=True))
+    with guard.writing(path) as file:
+        write_rows(file, columns, zip(*columns.values(), strict=True))

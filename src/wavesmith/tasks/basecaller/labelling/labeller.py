@@ -10,7 +10,6 @@ import numpy as np
 
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_bytes
-from wavesmith.outputs import OutputKind
 from wavesmith.settings import updated
 from wavesmith.tasks.basecaller.chunks.folder import SIGNAL_SETTINGS, ChunkWriter
 from wavesmith.tasks.basecaller.labelling.move_tables import Alignment, MovedCall, flipped
@@ -22,10 +21,6 @@ from wavesmith.tasks.basecaller.sequences.local_alignment import accuracy
 from wavesmith.tasks.basecaller.sequences.reference import DELETION, INSERTION, Reference
 from wavesmith.toml_writer import to_toml
 
-TRAINING_FOLDER = OutputKind(
-    "a training folder that was left unfinished",
-    lambda folder: not any(path.is_file() for path in folder.rglob("[!.]*")),
-)
 FILTERS = ("unaligned", "low_identity", "long_indel", "odd_length", "unknown_base", "spike")
 _LONGEST_INDEL_BASES = 12
 _READS_FOR_ONE_IN_VALIDATION = 12

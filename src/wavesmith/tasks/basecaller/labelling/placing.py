@@ -10,10 +10,10 @@ import numpy as np
 
 from wavesmith.console import counted, warn
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.outputs import writing_folder
+from wavesmith.output_folders import writing_folder
 from wavesmith.tasks.basecaller.calling.caller import Caller
 from wavesmith.tasks.basecaller.calling.result import CalledRead
-from wavesmith.tasks.basecaller.labelling.labeller import TRAINING_FOLDER, Labeller, PlacedRead, align_call
+from wavesmith.tasks.basecaller.labelling.labeller import Labeller, PlacedRead, align_call
 from wavesmith.tasks.basecaller.labelling.move_tables import MovedCall, MoveTables
 from wavesmith.tasks.basecaller.reads.files import find_read_files, stream_reads
 from wavesmith.tasks.basecaller.reads.scaling import find_scaling
@@ -37,7 +37,7 @@ def label_with_model(
         call = MovedCall(sequence, None, align_call(sequence, genome), times, len(called.read.raw))
         return PlacedRead(called.read, called.scaling, call, called.is_reversed)
 
-    with writing_folder(out, TRAINING_FOLDER) as folder:
+    with writing_folder(out, "label") as folder:
         calls = counted(caller.call(caller.open(sources)), "Reads")
         counts = labeller.write(map(placed, calls), folder)
     return {"reads": caller.counts["reads"], **counts, "warnings": caller.warnings}
@@ -78,7 +78,7 @@ def label_from_moves(
                 f"{calls}: its records {_SKIPPED['moves_that_disagree']}. Were they trimmed after they were called?"
             )
 
-    with MoveTables(calls, use_alignments=not genome) as tables, writing_folder(out, TRAINING_FOLDER) as folder:
+    with MoveTables(calls, use_alignments=not genome) as tables, writing_folder(out, "label") as folder:
         counts = labeller.write(placed_reads(tables), folder)
     skipped = tables.skipped + Counter(no_signal=sum(map(len, tables.offsets.values())))
     warnings = [f"Records that {_SKIPPED[cause]} are left out: {count:,}." for cause, count in skipped.items()]
