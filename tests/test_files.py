@@ -1,6 +1,8 @@
 """Atomic writes, and the locks that tell a live writer or user from a dead one."""
 
+import errno
 import json
+import os
 import subprocess
 import sys
 
@@ -65,3 +67,12 @@ def test_pruning_spares_what_any_live_process_uses(cli, tmp_path, monkeypatch, w
         assert left_by_pruning() == [True]
         reader.kill()
     assert left_by_pruning() == []
+
+
+def test_a_full_disk_is_an_error_wherever_it_is_met(cli, monkeypatch):
+    def fill():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(wavesmith.api, "released_models", fill)
+    code, _, error = cli("models")
+    assert code == 2 and "No space left" in error

@@ -34,6 +34,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
+M = TypeVar("M", bound=BaseModel)
 S = TypeVar("S", bound=Section)
 
 
@@ -100,6 +101,16 @@ def merge(base: Table, layer: Table) -> Table:
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value) if both_tables else value
     return merged
+
+
+def validated(kind: type[M], stored: object, source: object) -> M:
+    """A record that Wavesmith stored, so that any fault in it is damage."""
+    try:
+        return kind.model_validate(stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "its content"
+        raise WavesmithError(f"{source}: is damaged: {where}: {fault['msg']}.") from None
 
 
 def check(kind: type[S], table: Table, source: object) -> S:

@@ -74,7 +74,7 @@ def test_a_cache_that_cannot_be_written_is_no_fault_of_a_recording(cache, voices
 def test_the_cache_is_shown_and_pruned(cache, voices, cli):
     wavesmith.inspect(voices)
     arrays = wavesmith.from_arrays([sweeps()])
-    (cache / "audio-3/mine").mkdir()
+    (cache / "audio-3/mine").mkdir(parents=True)
     entries = json.loads(cli("cache", "--json")[1])["entries"]
     assert [entry["source"] for entry in entries] == ["from_arrays", str(voices)] and entries[1]["bytes"] > 2e6
     assert json.loads(cli("cache", "--prune", "--older-than=1", "--json")[1])["freed_bytes"] == 0

@@ -57,10 +57,6 @@ class AugmentSettings(Section):
     band_shift: NonNegativeFloat = 0.0
     """The most bands by which the spectrum moves up or down."""
 
-    @property
-    def alters_waveforms(self) -> bool:
-        return any((self.copies, self.noise, self.reverb, self.telephone, self.bandpass, self.codec))
-
     def unused(self, features: FrontEndSettings) -> dict[str, str]:
         """The keys that can have no effect, and why."""
         unused: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """The command line's entry. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import errno
 import io
 import runpy
 import signal
@@ -24,13 +25,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except OSError as error:
-        if error.filename is None:
-            raise
-        print(f"Error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        print(f"Error: {_system_fault(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     return 0
+
+
+def _system_fault(error: OSError) -> str:
+    """A write to an open file fails without a name, so a full disk is told by its number."""
+    if error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error.strerror}. Free some space for the output and for temporary files, and run the command again."
+    raise error
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -18,7 +18,7 @@ from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.state import Plan, RunState
 from wavesmith.engine.step_metrics import StepMetrics
-from wavesmith.errors import WavesmithError
+from wavesmith.files import write_errors_named
 from wavesmith.metrics.counts import stored_counts
 
 _PLAIN_LINE_SECONDS = 15
@@ -87,12 +87,9 @@ class Recorder:
         state = self.state
         record = {"kind": kind, "step": state.step, "seconds": state.seconds, "signal_seconds": state.signal_seconds}
         record |= {"epoch": self.plan.epoch(state), **fields}
-        try:
-            with self.path.open("ab") as file:
-                file.write(json.dumps(record).encode() + b"\n")
-                state.metrics_bytes = file.tell()
-        except OSError as error:
-            raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
+        with write_errors_named(self.path), self.path.open("ab") as file:
+            file.write(json.dumps(record).encode() + b"\n")
+            state.metrics_bytes = file.tell()
         for observer in self.observers:
             observer.record(record)
 

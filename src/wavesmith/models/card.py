@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from wavesmith.audio.bandwidth import least_rate_by_rule
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json
 from wavesmith.migrations import FORMAT, MODEL_MIGRATIONS, migrated
-from wavesmith.settings import Section, check
+from wavesmith.settings import Section, check, validated
 
 S = TypeVar("S", bound=Section)
 
@@ -55,8 +55,4 @@ class Card(BaseModel):
 
 
 def read_card(path: Path) -> Card:
-    try:
-        return Card.model_validate(migrated(read_json(path), MODEL_MIGRATIONS, path))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise WavesmithError(f"{path}: is not a model description: {fault['loc']}: {fault['msg']}.") from None
+    return validated(Card, migrated(read_json(path), MODEL_MIGRATIONS, path), path)

@@ -14,7 +14,6 @@ from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.metrics.calibration import fit_logistic
-from wavesmith.metrics.verification import error_rates
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.output_folders import writing_folder
@@ -143,7 +142,7 @@ def _fit(
     is_whole = sample.is_whole[chosen.trials]
     whole = (chosen.scores[is_whole], sample.is_target[chosen.trials][is_whole])
     slope, offset, _ = fit_logistic(*whole)
-    thresholds = {"slope": slope, "offset": offset, "eer": error_rates(*whole).threshold}
+    thresholds = {"slope": slope, "offset": offset}
     card = saved.card.model_copy(update={"thresholds": thresholds, "calibration": calibration.model_dump()})
     figures |= {
         "shrinkage": chosen.shrinkage,

@@ -246,4 +246,4 @@ def test_mistakes_are_explained(cli, calibrated, new_voices, tmp_path):
     assert not (tmp_path / "out").exists()
     card = shutil.copytree(calibrated, tmp_path / "damaged") / "model.json"
     card.write_text(card.read_text().replace('"odds"', '"odd"'))
-    assert "is damaged: its calibration" in cli("verify", card.parent, new_voices / A, new_voices / B)[2]
+    assert "The calibration in" in cli("verify", card.parent, new_voices / A, new_voices / B)[2]

@@ -13,14 +13,15 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from wavesmith.apps.gallery.survey import Survey
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.errors import WavesmithError
-from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_json
+from wavesmith.files import read_json, remove_abandoned_partials, write_bytes, write_errors_named, write_json
 from wavesmith.output_folders import marked_as_begun
+from wavesmith.settings import validated
 
 _DESCRIPTION = "gallery.json"
 _VOICES = "voices.safetensors"
@@ -59,11 +60,7 @@ class GalleryFolder:
         content = read_json(file)
         if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > _FORMAT:
             raise WavesmithError(f"{file}: was made by a newer Wavesmith. Upgrade to open it.")
-        try:
-            return Description.model_validate(content)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise WavesmithError(f"{file}: is damaged: {fault['loc']}: {fault['msg']}.") from None
+        return validated(Description, content, file)
 
     def describe(self, model: str | Path, fingerprint: str) -> None:
         """`model` is a folder, or the name of a released model."""
@@ -114,10 +111,8 @@ class GalleryFolder:
     def locked(self) -> Iterator[None]:
         """Writers take turns. Readers need no lock. The lock dies with the process."""
         lock = FileLock(self.path / _LOCK)
-        try:
+        with write_errors_named(self.path):
             lock.acquire()
-        except OSError as error:
-            raise WavesmithError(f"{self.path}: cannot be written: {error.strerror}.") from error
         try:
             # What a killed writer left may hold people who are about to be removed.
             remove_abandoned_partials(self.path.rglob(".*"))

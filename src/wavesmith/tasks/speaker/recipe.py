@@ -84,7 +84,8 @@ class SpeakerRecipe(ClipRecipe[SpeakerSettings]):
         scores = cosine_scores(embeddings, self.trials.pairs)
         metrics = trial_metrics(scores, self.trials, clips)
         slope, offset, cllr = fit_logistic(scores, self.trials.is_target)
-        thresholds = {"slope": slope, "offset": offset, "eer": metrics.pop("eer_threshold")}
+        thresholds = {"slope": slope, "offset": offset}
+        del metrics["eer_threshold"]
         metrics["details"] = plot_data(scores, self.trials.is_target, embeddings[shown], names)
         if self.calibration_sample:
             metrics["calibration"] = self._calibrate(self.calibration_sample, embeddings).model_dump()

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, PositiveFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, PositiveFloat
 
 from wavesmith.errors import WavesmithError
 from wavesmith.metrics.false_accepts import ScoreTail
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.settings import validated
 from wavesmith.tasks.speaker.calibration.conditions import Conditions, Departure
 
 LONGEST_CROP_SECONDS = 4.0
@@ -47,12 +48,9 @@ class Calibration(BaseModel):
 
     @classmethod
     def of(cls, saved: SavedModel) -> "Calibration | None":
-        try:
-            return None if saved.card.calibration is None else cls.model_validate(saved.card.calibration)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = f"{saved.folder / CARD}: is damaged: its calibration"
-            raise WavesmithError(f"{where}: {fault['loc']}: {fault['msg']}.") from None
+        if saved.card.calibration is None:
+            return None
+        return validated(cls, saved.card.calibration, f"The calibration in {saved.folder / CARD}")
 
     def check_rate(self, false_accept: float) -> None:
         if false_accept < self.least_false_accept:
