@@ -104,3 +104,17 @@ def test_auto_refuses_what_it_would_ignore(home, tmp_path):
 def test_only_auto_takes_several_models_to_start_from(home, tmp_path):
     with pytest.raises(WavesmithError, match="starts from one model"):
         wavesmith.train("classifier", home / "train", out=tmp_path, init=[home / "first", home / "second"])
+
+
+def test_a_head_for_several_labels_is_fitted_at_step_0_and_kept_by_a_later_run(home, tmp_path):
+    for part in ("train", "valid"):
+        clips = sorted((home / part).rglob("*.wav"))
+        words = sorted({clip.parts[-3] for clip in clips})
+        rows = [f"{clip},{clip.parts[-3]};{'early' if clip.parts[-3] in words[:2] else 'late'}" for clip in clips]
+        (tmp_path / f"{part}.csv").write_text("\n".join(["path,label", *rows]))
+    options = {"valid": tmp_path / "valid.csv", "steps": 0, "settings": {"output.multi_label": True}}
+    first = wavesmith.train("classifier", tmp_path / "train.csv", out=tmp_path / "a", init=home / "first", **options)
+    shares = np.array([1 / len(words)] * len(words) + [2 / len(words), 1 - 2 / len(words)])
+    assert first["loss"] < -(shares * np.log(shares) + (1 - shares) * np.log(1 - shares)).mean()  # that of guessing
+    again = wavesmith.train("classifier", tmp_path / "valid.csv", out=tmp_path / "b", init=tmp_path / "a", **options)
+    assert again["loss"] == pytest.approx(first["loss"], rel=1e-3)

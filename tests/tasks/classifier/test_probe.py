@@ -19,13 +19,13 @@ def test_the_probe_is_scikit_learns_ridge_out_of_fold_too(clips, size):
     probe = fit_probe([vectors, copy], classes, counts, folds, np.zeros(size, int), 0.4)
 
     def ridge(rows):
-        features = (np.concatenate([vectors[rows], copy[rows]]) - probe.mean) * probe.scale
+        features = (np.concatenate([vectors[rows], copy[rows]]) - probe.head.mean) * probe.head.scale
         fitted = Ridge(0.4 * size).fit(features, np.eye(3)[np.tile(classes[rows], 2)], np.tile(counts[rows] / 2, 2))
-        return fitted.predict((vectors - probe.mean) * probe.scale)
+        return fitted.predict((vectors - probe.head.mean) * probe.head.scale)
 
     whole = ridge(folds >= 0)
-    gain = (probe.logits(vectors) * whole).sum() / (whole * whole).sum()
-    np.testing.assert_allclose(probe.logits(vectors) / gain, whole, atol=2e-3)
+    gain = (probe.head.logits(vectors) * whole).sum() / (whole * whole).sum()
+    np.testing.assert_allclose(probe.head.logits(vectors) / gain, whole, atol=2e-3)
     for fold in range(5):
         inside = folds == fold
         np.testing.assert_allclose(probe.crossed_logits[inside] / gain, ridge(~inside)[inside], atol=2e-3)

@@ -59,7 +59,7 @@ class FrozenCandidate(Candidate):
 
     def logits(self, corpus: Corpus) -> np.ndarray:
         assert self.probe is not None
-        return self.probe.logits(self.encoder.vectors(corpus))
+        return self.probe.head.logits(self.encoder.vectors(corpus))
 
     def refit(self, data: ProbeData, more: ProbeData) -> None:
         """To further clips too, which get a fold of their own and no augmented copies."""

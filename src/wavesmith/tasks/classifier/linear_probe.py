@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from wavesmith.metrics.calibration import fit_blend
+from wavesmith.metrics.linear_head import LinearHead
 
 _USUAL_GAIN = 8.0
 """From a regression's outputs, which lie between 0 and 1, to logits."""
@@ -16,18 +17,10 @@ _INTERCEPT = 100.0
 
 
 class LinearProbe(NamedTuple):
-    """Its logits are `((vectors - mean) * scale) @ weight.T + bias`."""
-
-    mean: np.ndarray
-    scale: np.ndarray
-    weight: np.ndarray
-    bias: np.ndarray
+    head: LinearHead
     block_weights: np.ndarray
     crossed_logits: np.ndarray
     """For each clip, from regressions that never saw its fold."""
-
-    def logits(self, vectors: np.ndarray) -> np.ndarray:
-        return ((vectors - self.mean) * self.scale) @ self.weight.T + self.bias
 
 
 def fit_probe(
@@ -67,7 +60,7 @@ def fit_probe(
     for chosen, share, solved in zip(columns, mix, solutions, strict=True):
         weight[:, chosen] = share * solved[:-1].T
     bias = _INTERCEPT * mix @ np.array([solved[-1] for solved in solutions])
-    return LinearProbe(mean, scale, weight, bias.astype(np.float32), mix / mix.sum(), mix @ by_block)
+    return LinearProbe(LinearHead(mean, scale, weight, bias.astype(np.float32)), mix / mix.sum(), mix @ by_block)
 
 
 def _ridge_by_fold(x: Tensor, y: Tensor, folds: Tensor, penalty: float) -> tuple[Tensor, dict[int, Tensor]]:

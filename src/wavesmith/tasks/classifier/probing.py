@@ -8,6 +8,7 @@ import torch
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import number_labels
 from wavesmith.data.splits import assign_folds, group_ids
+from wavesmith.metrics.linear_head import LinearHead
 from wavesmith.nn.encoders.transformer import TransformerSettings
 from wavesmith.settings import AUTO
 from wavesmith.tasks.classifier.linear_probe import LinearProbe, fit_probe
@@ -78,13 +79,12 @@ def fit_head(
     probe = fit_probe(
         copies, data.classes, data.counts(settings.loss.balance), data.folds, blocks, settings.probe.penalty
     )
-    set_head(network, probe)
+    set_head(network, probe.head)
     return probe
 
 
-def set_head(network: MemberNetwork, probe: LinearProbe) -> None:
-    arrays = {"mean": probe.mean, "scale": probe.scale, "weight": probe.weight, "bias": probe.bias}
-    network.head.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+def set_head(network: MemberNetwork, head: LinearHead) -> None:
+    network.head.load_state_dict({name: torch.from_numpy(array) for name, array in head._asdict().items()})
 
 
 def _block_of_each_feature(settings: ClassifierSettings, size: int) -> np.ndarray:

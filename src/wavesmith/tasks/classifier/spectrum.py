@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wavesmith.metrics.linear_head import logistic_head
 from wavesmith.nn.frontends.mel import LogMel, MelSettings
 from wavesmith.nn.padding import frame_mask
 from wavesmith.nn.pooling import statistics_pooling
@@ -32,17 +33,7 @@ class SpectrumModel(nn.Module):
 
     def fit(self, descriptions: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> None:
         """Every class must be among the labels."""
-        from sklearn.linear_model import LogisticRegression
-
-        mean = descriptions.mean(0, dtype=float)
-        scale = descriptions.std(0, dtype=float) + 1e-3
-        fitted = LogisticRegression(max_iter=2000, tol=1e-3).fit(
-            (descriptions - mean) / scale, labels, class_weights[labels]
-        )
-        weight = fitted.coef_.T / scale[:, None]
-        bias = fitted.intercept_
-        if len(self.bias) == 2:  # scikit-learn gives two classes one logit
-            weight = weight * [-0.5, 0.5]
-            bias = bias * [-0.5, 0.5]
+        head = logistic_head(descriptions.astype(float), labels, class_weights[labels], least_deviation=1e-3)
+        weight = (head.weight * head.scale).T
         self.weight.copy_(torch.from_numpy(weight))
-        self.bias.copy_(torch.from_numpy(bias - mean @ weight))
+        self.bias.copy_(torch.from_numpy(head.bias - head.mean @ weight))

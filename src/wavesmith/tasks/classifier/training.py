@@ -19,7 +19,6 @@ from wavesmith.tasks.classifier.assessment import check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
 from wavesmith.tasks.classifier.multi_label_recipe import MultiLabelRecipe
-from wavesmith.tasks.classifier.probe_recipe import ProbeRecipe
 from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.sizing import choose_width, with_budget
@@ -65,8 +64,7 @@ def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     training, validation, notes, _ = load_data(job)
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, sizes(settings, training, job.world))
-    recipe: type[ClassifierRecipe] = ProbeRecipe if settings.output.head == "probe" else ClassifierRecipe
-    recipe = MultiLabelRecipe if settings.output.multi_label else recipe
+    recipe = MultiLabelRecipe if settings.output.multi_label else ClassifierRecipe
     return recipe(replace(job, settings=settings), training, validation, notes).setup()
 
 
