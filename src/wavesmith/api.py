@@ -2,29 +2,46 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from wavesmith import plugins
+from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
+from wavesmith.operations.declared import (
+    CLASSIFY,
+    DETECT,
+    DIARIZE,
+    EMBED,
+    FEATURES,
+    IDENTIFY,
+    ClassifyCommand,
+    DetectCommand,
+    DiarizeCommand,
+    EmbedCommand,
+    FeaturesCommand,
+    IdentifyCommand,
+    Operation,
+)
 from wavesmith.tasks.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from wavesmith.apps.diarization.model import SpeakerModel
     from wavesmith.apps.diarization.results import Diarization
     from wavesmith.apps.gallery.people import Enrolment, Gallery
     from wavesmith.audio.clips import Audio
     from wavesmith.data.summary import CorpusSummary
-    from wavesmith.inference.inputs import Results
+    from wavesmith.inference.audio_work import Results
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.detector.model import DetectorModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
-    from wavesmith.tasks.speaker.model import SpeakerModel
     from wavesmith.workflows.calibrate import CalibrationResult
     from wavesmith.workflows.export import ExportResult
     from wavesmith.workflows.import_model import ImportResult
+    from wavesmith.workflows.operate import Summary
     from wavesmith.workflows.released import ModelList
     from wavesmith.workflows.tune import StudyResult
 
@@ -216,39 +233,83 @@ def enrol(
 enroll = enrol
 
 
-@host_state_kept()
-def identify(
-    gallery: AnyPath,
-    *inputs: AnyPath,
-    out: AnyPath,
-    false_accept: float | None = None,
-    threshold: float | None = None,
-    segments: bool = False,
-    model: AnyPath | None = None,
-    verbatim: bool = False,
-    device: str = "auto",
-) -> "Results[Any]":
-    """Write a gallery's `identify_all`, or its `segments_all`, to the CSV file `out`. `model` is for one that moved.
+def embed(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[EmbedCommand]) -> "Summary":
+    """Write a voice embedding for each recording to the .npz file `out`.
+
+    >>> wavesmith.embed("campplus", "calls", out="voices.npz")
+    """
+    return operate(EMBED, model, inputs, out, options)
+
+
+def classify(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[ClassifyCommand]) -> "Summary":
+    """Write a label for each recording, or for each window, to the CSV file `out`.
+
+    >>> wavesmith.classify("run", "archive", out="labels.csv", window=1.0)
+    """
+    return operate(CLASSIFY, model, inputs, out, options)
+
+
+def detect(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[DetectCommand]) -> "Summary":
+    """Write the events in each recording to `out`: a CSV file, or a folder of label files.
+
+    >>> wavesmith.detect("run", "archive", out="events.csv")["rows"]
+    """
+    return operate(DETECT, model, inputs, out, options)
+
+
+def features(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[FeaturesCommand]) -> "Summary":
+    """Write an encoder's frames for each recording to the .npz file `out`.
+
+    >>> wavesmith.features("whisper-tiny", "clips", out="frames.npz")
+    """
+    return operate(FEATURES, model, inputs, out, options)
+
+
+def identify(gallery: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[IdentifyCommand]) -> "Results[Any]":
+    """Write a gallery's `identify_all`, or its `segments_all`, to the CSV file `out`. Returns those results too.
 
     >>> wavesmith.identify("gallery", "calls", out="names.csv", false_accept=0.01)
     """
-    from wavesmith.workflows import galleries
-
-    opened = galleries.open_gallery(gallery, device, model)
-    return galleries.identify(opened, inputs, out, segments, verbatim, false_accept=false_accept, threshold=threshold)
+    return _collected(IDENTIFY, gallery, inputs, out, options)
 
 
-@host_state_kept()
 def diarize(
-    model: AnyPath, *inputs: AnyPath, out: AnyPath, device: str = "auto", verbatim: bool = False, **options: Any
+    model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[DiarizeCommand]
 ) -> "Results[Diarization]":
-    """Write who speaks when to `out`, an .rttm, .csv or .html file. The options are those of a model's `diarize`.
+    """Write who speaks when to `out`, an .rttm, .csv or .html file. Returns those results too.
 
     >>> wavesmith.diarize("campplus", "meetings", out="turns.rttm", segmentation="segmentation-3.0")
     """
-    from wavesmith.workflows import diarize as workflow
+    return _collected(DIARIZE, model, inputs, out, options)
 
-    return workflow.diarize(model, inputs, out, device, verbatim, options)
+
+def operate(
+    operation: Operation,
+    model: AnyPath,
+    inputs: Sequence[AnyPath],
+    out: AnyPath,
+    options: Mapping[str, Any],
+    visit: Callable[[str, Any], None] | None = None,
+) -> "Summary":
+    """`visit` is given each recording's id and result, once the output is written."""
+    try:
+        with host_state_kept():
+            from wavesmith.workflows import operate as workflow
+
+            return workflow.operate(operation, model, inputs, out, options, visit)
+    except KeyboardInterrupt:
+        note("Stopped. Finished work is kept: run the same command again to resume.")
+        raise
+
+
+def _collected(
+    operation: Operation, model: AnyPath, inputs: Sequence[AnyPath], out: AnyPath, options: Mapping[str, Any]
+) -> "Results[Any]":
+    results: dict[str, Any] = {}
+    summary = operate(operation, model, inputs, out, options, results.__setitem__)
+    from wavesmith.workflows.operate import as_results
+
+    return as_results(results, summary)
 
 
 @host_state_kept()

@@ -4,9 +4,19 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from itertools import islice
 
+from wavesmith.notices import in_callers_words
+
 
 class WavesmithError(Exception):
     """A mistake in the input or the settings. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return in_callers_words(self.message)
+
+    @property
+    def message(self) -> str:
+        """With the flags of the command line."""
+        return super().__str__()
 
 
 class AudioError(WavesmithError):
@@ -18,7 +28,8 @@ class AudioError(WavesmithError):
         self.kind = kind
         self.cause = cause
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"{self.source}: {self.cause}"
 
 

@@ -48,6 +48,13 @@ def exit_with_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def usable_cores() -> int:
+    """Within any limit of a container or a batch system."""
+    with host_state_kept():
+        import loky
+    return int(loky.cpu_count())
+
+
 def is_first_process() -> bool:
     """False in all but one of the processes that torchrun starts."""
     return int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ.get("RANK", "0") == "0"

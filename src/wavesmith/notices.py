@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 _USES_FLAGS = ContextVar("uses_flags", default=False)
 # A whole command stays as it is, since any caller can run it. So does a flag-like part of a file's name.
@@ -16,9 +16,9 @@ _KEYWORDS = {"set": "settings", "search": "space", "no-trim": "trim=False", "no-
 
 
 @contextmanager
-def flags_named() -> Iterator[None]:
+def flags_named(is_named: bool = True) -> Iterator[None]:
     """Within this, messages keep their flags."""
-    token = _USES_FLAGS.set(True)
+    token = _USES_FLAGS.set(is_named)
     try:
         yield
     finally:
@@ -50,6 +50,14 @@ class Notice(str):
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.kind, self.written)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
+        """A stored result keeps the kinds of its warnings."""
+        from pydantic_core import core_schema
+
+        as_pair = core_schema.plain_serializer_function_ser_schema(lambda notice: [notice.kind, notice.written])
+        return core_schema.no_info_plain_validator_function(lambda pair: cls(*pair), serialization=as_pair)
 
 
 def as_notice(warning: str, kind: str) -> Notice:

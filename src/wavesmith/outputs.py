@@ -52,7 +52,8 @@ class OutputRefused(WavesmithError):
         self.path = path
         self.reason = reason
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"{self.path}: {_REFUSALS[self.reason]}"
 
 

@@ -28,19 +28,30 @@ def as_array(values: Any) -> np.ndarray:
 
 def from_array(values: Any, sample_rate: float, rate: int = SAMPLE_RATE, least_rate: int = 0) -> np.ndarray:
     """Bring float or signed integer samples, (samples,) or (samples, channels), to the standard form at `rate`."""
-    samples = _checked(as_array(values))
+    samples = as_samples(values)
     if sample_rate != round(sample_rate):
         raise AudioError(ARRAY, "limit", f"its sample rate, {sample_rate}, is not a whole number of Hz")
     channels = samples.reshape(len(samples), -1).T
     check_limits(ARRAY, round(sample_rate), len(channels), len(samples) / max(sample_rate, 1))
     check_band(ARRAY, round(sample_rate), least_rate)
-    mono = channels.mean(axis=0, dtype=np.float32, keepdims=True)
-    if len(channels) > 1 and np.ptp(mono) < _CANCELLED_PEAK * np.ptp(channels[0].astype(np.float32)) / len(channels):
-        raise AudioError(ARRAY, "broken", "its channels cancel when they are mixed. Give one of them")
-    full_scale = np.iinfo(samples.dtype).max + 1.0 if samples.dtype.kind == "i" else 1.0
-    frame = av.AudioFrame.from_ndarray(mono / np.float32(full_scale), format="fltp", layout="mono")
-    frame.sample_rate = round(sample_rate)
+    frame = as_frame(samples, round(sample_rate))
+    if len(channels) > 1:
+        mixed_range = float(np.ptp(frame.to_ndarray())) * _full_scale(samples)
+        if mixed_range < _CANCELLED_PEAK * np.ptp(channels[0].astype(np.float32)) / len(channels):
+            raise AudioError(ARRAY, "broken", "its channels cancel when they are mixed. Give one of them")
     return np.concatenate([np.empty(0, SAMPLE_TYPE), *to_standard_form([frame], ARRAY, rate=rate)])
+
+
+def as_frame(samples: np.ndarray, sample_rate: int) -> av.AudioFrame:
+    """The mean of the channels, for a resampler."""
+    mono = samples.reshape(len(samples), -1).T.mean(axis=0, dtype=np.float32, keepdims=True)
+    frame = av.AudioFrame.from_ndarray(mono / _full_scale(samples), format="fltp", layout="mono")
+    frame.sample_rate = sample_rate
+    return frame
+
+
+def _full_scale(samples: np.ndarray) -> np.float32:
+    return np.float32(np.iinfo(samples.dtype).max + 1.0 if samples.dtype.kind == "i" else 1.0)
 
 
 def at_16_khz(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -48,7 +59,9 @@ def at_16_khz(samples: np.ndarray, rate: int) -> np.ndarray:
     return samples if rate == SAMPLE_RATE else from_array(samples, rate)
 
 
-def _checked(samples: np.ndarray) -> np.ndarray:
+def as_samples(values: Any) -> np.ndarray:
+    """(samples,) or (samples, channels)."""
+    samples = as_array(values)
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
         found = f"{samples.dtype} of shape {samples.shape}"
         cause = f"expected floats or signed integers of shape (samples,) or (samples, channels), not {found}"

@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 
 from wavesmith import api
 from wavesmith.errors import WavesmithError
+from wavesmith.options import options_of
 from wavesmith.tasks.registry import find_task
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 DATA = "a folder of recordings, a manifest or a Kaldi data folder"
 MODEL = "a run, model or exported folder; or a released model's NAME, or hf:OWNER/REPO"
+GALLERY = "a folder that `enrol` made"
 INPUT = "a file, a folder or a manifest"
 READS = "POD5, FAST5, SLOW5 or BLOW5 files, or their folder"
 
@@ -36,6 +38,19 @@ def add_command(
     if json:
         parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     return parser
+
+
+def add_options(parser: argparse._ActionsContainer, declared: type) -> None:
+    """A flag for each option of a TypedDict. One that is not given is None."""
+    for option in options_of(declared).values():
+        meaning = option.flag.meaning.replace("%", "%%")
+        if option.kind is bool:
+            parser.add_argument(option.spelling, action="store_const", const=True, help=meaning)
+        else:
+            choices = option.choices or None
+            parser.add_argument(
+                option.spelling, type=option.kind, choices=choices, metavar=option.flag.metavar, help=meaning
+            )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -3,24 +3,34 @@
 import argparse
 import errno
 import io
+import os
 import runpy
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wavesmith.cli.commands import audio, data, diarization, labelling, models, nanopore, serving, training, voices
+from wavesmith.cli.commands import audio, data, labelling, models, nanopore, operations, serving, training, voices
+from wavesmith.cli.interrupts import interrupts_honoured
 from wavesmith.errors import Interrupted, WavesmithError
+from wavesmith.notices import flags_named
+
+_EXIT_OF_BROKEN_PIPE = 141
 
 
+@flags_named()
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(build_parser().parse_args(arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     try:
-        for plugin in options.pop("plugin"):
-            _run_plugin(plugin)
-        options.pop("handler")(**options)
+        with interrupts_honoured():
+            options = vars(build_parser().parse_args(arguments))
+            for plugin in options.pop("plugin"):
+                _run_plugin(plugin)
+            options.pop("handler")(**options)
+    except BrokenPipeError:  # As after `| head`. Python flushes again as it exits, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _EXIT_OF_BROKEN_PIPE
     except WavesmithError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
@@ -52,7 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for group in (training, data, audio, voices, diarization, nanopore, labelling, models, serving):
+    for group in (training, data, operations, audio, voices, nanopore, labelling, models, serving):
         group.add_commands(commands)
     return parser
 

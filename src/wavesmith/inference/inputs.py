@@ -1,52 +1,80 @@
-"""The INPUT... of a command: files, folders and manifests."""
+"""The INPUT... of an audio operation: files, folders and manifests as items of work, and those items as clips."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby, zip_longest
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from wavesmith.audio.clips import Clip
-from wavesmith.audio.decode import SAMPLE_TYPE
+from wavesmith.audio.clips import Blocks, Clip, file_clip
+from wavesmith.audio.decode import AUDIO_SUFFIXES, MIN_SECONDS, SAMPLE_TYPE, AudioFile, is_silent
 from wavesmith.audio.synthetic import Voice
-from wavesmith.console import tracked, warn
-from wavesmith.data.corpus import Corpus, describe_problems, scan_corpus
-from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES
-from wavesmith.data.prepared import is_prepared, prepared_rate, read_index
-from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
+from wavesmith.audio.tape import Tape
+from wavesmith.console import tracked
+from wavesmith.data.cache import AudioCache, CachedFile, stamp_of
+from wavesmith.data.corpus import Corpus, segment_slice, too_short
+from wavesmith.data.prepared import is_prepared, read_index
+from wavesmith.data.recording import Problem, ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
-from wavesmith.data.uncached import read_clips
-from wavesmith.errors import AudioError, WavesmithError, some_of
-from wavesmith.inference.pipeline import Pipeline
+from wavesmith.errors import AudioError, WavesmithError
+from wavesmith.inference.lanes import stoppable
+from wavesmith.inference.work import Findings, Item
+from wavesmith.notices import as_notice
+from wavesmith.walk import walk_files
 
-T = TypeVar("T")
-
-
-class Results(dict[str, T]):
-    """A result for each usable recording, by id."""
-
-    problems: list[Problem]
-    """The recordings that were left out, each with its `id`, `kind` and `cause`."""
-    warnings: list[str]
-
-
-def listed_ids(inputs: Sequence[str | Path], rate: int) -> list[str]:
-    """Nothing is decoded."""
-    return _open_inputs(inputs, [], [], rate)[0]
+_JOB_SECONDS = 120
+_MOST_ITEMS_A_JOB = 100
+# A file's size stands for its length, since opening every file would double the time of a rerun.
+_LOSSLESS_BYTES_A_SECOND = 24_000
+_LOSSY_BYTES_A_SECOND = 3_000
+_LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".sph", ".wv", ".au")
 
 
-def manifest_cells(inputs: Sequence[str | Path]) -> dict[str, tuple[tuple[str, str], ...]]:
-    """By id, the rows of those inputs that are manifests, or were prepared from one."""
-    recordings = []
-    for source in map(Path, inputs):
-        if is_prepared(source):
-            recordings += read_index(source, prepared_rate(source))[0].recordings
-        elif source.suffix.lower() in MANIFEST_SUFFIXES:
-            recordings += list_recordings(source, ReadOptions(keep_cells=True)).recordings
-    return {recording.id: recording.cells for recording in recordings if recording.cells}
+def list_items(
+    inputs: Sequence[str | Path], findings: Findings, rate: int, channel: int | None = None, keep_cells: bool = False
+) -> Iterator[Item]:
+    """Nothing is decoded, and a folder is not held in memory. `channel` is read of every recording."""
+    for source in inputs:
+        if not isinstance(source, str | os.PathLike):
+            raise WavesmithError(
+                f"Expected a path, not {type(source).__name__}. Turn samples or bytes into DATA with from_arrays."
+            )
+        if not Path(source).exists():
+            raise WavesmithError(f"{source}: no such file or folder.")
+    for source in inputs:
+        for recording, packed in _listed(source, findings, rate, keep_cells):
+            if channel is not None:
+                if packed or recording.channel not in (None, channel):
+                    raise WavesmithError(f"--channel: {source} has already settled which channel is read.")
+                recording = recording._replace(channel=channel)
+            stamp = packed.digest if packed else stamp_of(recording.path)
+            if stamp == "0":
+                findings.problems.append(Problem(recording.id, "missing", "no such file"))
+            else:
+                yield _item(recording, packed, stamp)
+
+
+def recording_of(item: Item) -> Recording:
+    return Recording(*item.content[0])
+
+
+def read_clips(items: Iterable[Item], rate: int, least_rate: int, takes_silence: bool) -> Iterator[Clip]:
+    """One for each item. A clip is decoded as it is read, and raises an AudioError then if it is of no use."""
+    for path, members in groupby(items, lambda item: item.group):
+        file = AudioFile(Path(path), rate=rate, least_rate=least_rate)
+        decoded = cache(partial(_decoded, file))
+        for item in members:
+            recording = recording_of(item)
+            if item.content[1]:
+                clip = _packed_clip(recording, CachedFile(*item.content[1]), rate)
+            elif recording.is_segment:
+                clip = _segment_clip(recording, file, decoded)
+            else:
+                clip = file_clip(recording.id, replace(file, channel=recording.channel))
+            yield replace(clip, blocks=Blocks(partial(_usable, clip.blocks, recording, rate, takes_silence)))
 
 
 def clips_of(corpus: Corpus, rows: Sequence[int] | None = None) -> Iterator[Clip]:
@@ -59,60 +87,100 @@ def synthetic_clips() -> list[Clip]:
     return [Clip("synthetic", [Voice.draw(random).speak(s, random).astype(SAMPLE_TYPE)]) for s in (0.4, 1, 2.3, 3, 7)]
 
 
-def run_inputs(inputs: Sequence[str | Path], pipeline: Pipeline[T]) -> Results[T]:
-    """Nothing is cached. Unusable recordings are reported, and the rest go on."""
-    problems: list[Problem] = []
-    warnings: list[str] = []
-    ids, clips = _open_inputs(inputs, problems, warnings, pipeline.rate)
-    found = {}
-    for clip, result in pipeline.attempt(tracked(clips, "Recordings", len(ids))):
-        warnings += clip.warnings
-        if isinstance(result, AudioError):
-            problems.append(Problem(clip.name, result.kind, result.cause))
+def _listed(
+    source: str | Path, findings: Findings, rate: int, keep_cells: bool
+) -> Iterator[tuple[Recording, CachedFile | None]]:
+    """Each recording, with the place of its samples if it is in a prepared corpus."""
+    folder = Path(source)
+    files: Sequence[CachedFile] = ()
+    try:
+        if is_prepared(folder):
+            listing, files = read_index(folder, rate)
+        elif folder.is_dir() and not (folder / "wav.scp").is_file():
+            yield from ((recording, None) for recording in _in_folder(folder, findings.problems))
+            return
         else:
-            found[clip.name] = result
-    warn(*warnings)
-    if not found:
-        raise WavesmithError(f"No recording can be used. {describe_problems(problems)}")
-    if problems:
-        warn(describe_problems(problems, most=len(problems)))
-    results = Results({name: found[name] for name in ids if name in found})
-    results.problems = problems
-    results.warnings = warnings
-    return results
+            listing = list_recordings(source, ReadOptions(plain_folders=True, keep_cells=keep_cells))
+    except WavesmithError as error:  # A shell pattern may take a README.txt along.
+        findings.problems.append(Problem(str(source), "broken", str(error).removeprefix(f"{source}: ")))
+        return
+    findings.problems += listing.problems
+    findings.notices += [as_notice(warning, "listing") for warning in listing.warnings]
+    yield from zip_longest(listing.recordings, files)
 
 
-def _open_inputs(
-    inputs: Sequence[str | Path], problems: list[Problem], warnings: list[str], rate: int
-) -> tuple[list[str], Iterable[Clip]]:
-    """The ids in their order, and the clips in any."""
-    for source in inputs:
-        if not isinstance(source, str | os.PathLike):
-            raise WavesmithError(
-                f"Expected a path, not {type(source).__name__}. Unpack a list of paths with *, "
-                "and turn samples or bytes into DATA with from_arrays."
-            )
-        if not Path(source).exists():
-            raise WavesmithError(f"{source}: no such file or folder.")
-    recordings: list[Recording] = []
-    ids: list[str] = []
-    prepared = []
-    for source in inputs:
-        try:
-            if is_prepared(Path(source)):
-                listed: Corpus | Listing = scan_corpus(source, ReadOptions(sample_rate=rate))
-            else:
-                listed = list_recordings(source, ReadOptions(plain_folders=True))
-        except WavesmithError as error:  # such as a README.txt that a shell pattern took along
-            problems.append(Problem(str(source), "broken", str(error).removeprefix(f"{source}: ")))
-            continue
-        if isinstance(listed, Corpus):
-            prepared.append(clips_of(listed, range(len(listed))))
-        else:
-            recordings += listed.recordings
-        ids += [recording.id for recording in listed.recordings]
-        problems += listed.problems
-        warnings += listed.warnings
-    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-        raise WavesmithError(f"Two inputs hold the id {some_of(repeated)}. Give their parent folder, or one at a time.")
-    return ids, chain(*prepared, read_clips(recordings, problems, warnings, rate))
+def _in_folder(folder: Path, problems: list[Problem]) -> Iterator[Recording]:
+    is_empty = True
+    for path, name in walk_files(
+        folder.resolve(), AUDIO_SUFFIXES, lambda name, cause: problems.append(Problem(name, "missing", cause))
+    ):
+        is_empty = False
+        yield Recording(name, path)
+    if is_empty:
+        raise WavesmithError("holds no recordings. Give a folder of audio files, or a manifest.")
+
+
+def _item(recording: Recording, packed: CachedFile | None, stamp: str) -> Item:
+    if packed:
+        seconds = packed.length / 16_000
+    elif recording.end is not None and not recording.in_samples:
+        seconds = recording.end - recording.start
+    else:
+        is_lossless = recording.path.lower().endswith(_LOSSLESS)
+        seconds = int(stamp.partition(":")[0]) / (_LOSSLESS_BYTES_A_SECOND if is_lossless else _LOSSY_BYTES_A_SECOND)
+    place = f"{recording.path} {recording.start} {recording.end} {recording.in_samples} {recording.channel}"
+    cost = max(seconds / _JOB_SECONDS, 1 / _MOST_ITEMS_A_JOB)
+    return Item(recording.id, f"{stamp} {place}", recording.path, cost, (recording, packed))
+
+
+_Decoded = Callable[[int | None], tuple[Tape, AudioFile] | AudioError]
+
+
+def _decoded(file: AudioFile, channel: int | None) -> tuple[Tape, AudioFile] | AudioError:
+    """The error is returned, so that it too is cached for the file's other segments."""
+    track = replace(file, channel=channel)
+    try:
+        tape = Tape.of(stoppable(track))
+    except AudioError as error:
+        return error
+    file.warning = track.warning
+    return tape, track
+
+
+def _segment_clip(recording: Recording, file: AudioFile, decoded: _Decoded) -> Clip:
+    def read() -> Tape:
+        whole = decoded(recording.channel)
+        if isinstance(whole, AudioError):
+            raise whole
+        tape, track = whole
+        return tape.part(segment_slice(recording, tape.length, track.source_rate, file.rate))
+
+    def split() -> list[Clip]:
+        channels = range(file.header().channels if recording.channel is None else 0)
+        return [_segment_clip(recording._replace(channel=channel), file, decoded) for channel in channels]
+
+    start = recording.start / (max(file.header().rate, 1) if recording.in_samples else 1)
+    return Clip(
+        recording.id, Blocks(read), rate=file.rate, start=start, channel=recording.channel, file=file, split=split
+    )
+
+
+def _packed_clip(recording: Recording, packed: CachedFile, rate: int) -> Clip:
+    def read() -> list[np.ndarray]:
+        return [AudioCache(Path(packed.shard), rate).samples(packed)]
+
+    start = recording.start / (packed.source_rate if recording.in_samples else 1)
+    return Clip(recording.id, Blocks(read), is_accepted=True, rate=rate, start=start, channel=recording.channel)
+
+
+def _usable(blocks: Iterable[np.ndarray], recording: Recording, rate: int, takes_silence: bool) -> Iterator[np.ndarray]:
+    length = 0
+    has_sound = False
+    for block in stoppable(blocks):
+        length += len(block)
+        has_sound = has_sound or not is_silent(block)
+        yield block
+    if length < MIN_SECONDS * rate:
+        raise too_short(recording, MIN_SECONDS)
+    if not (has_sound or takes_silence):
+        raise AudioError(recording.id, "silent", "is silent")

@@ -1,5 +1,6 @@
 """Running a network over recordings of any length: cut into windows, batch across recordings, reduce."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,42 +9,32 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio, Clip, open_audio
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
+from wavesmith.audio.clips import Clip
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, is_silent
 from wavesmith.console import warn
 from wavesmith.errors import AudioError
+from wavesmith.inference.batches import outputs_of
 from wavesmith.inference.runtime import Runtime
 from wavesmith.windows import Window, sliding_windows
 
 T = TypeVar("T")
+U = TypeVar("U")
 Outputs = Iterator[tuple[Window, np.ndarray]]
 """A clip's windows in order, each with the network's output, which is empty for one that was skipped."""
-_Entry = tuple[Clip, Window | AudioError]
+_Key = tuple[Clip, AudioError | None]
+_NO_WINDOW = Window(0, np.empty(0), is_skipped=True)
 
-_BATCHES_SORTED_TOGETHER = 16
 
+class Method(ABC, Generic[T]):
+    """How a model gets from clips to their results."""
 
-@dataclass(frozen=True)
-class Pipeline(Generic[T]):
     runtime: Runtime
-    cut: Callable[[Clip], Iterable[Window]]
-    """Gives at least one window, or raises an AudioError."""
-    reduce: Callable[[Clip, Outputs], T]
-    rate: int = SAMPLE_RATE
+    rate: int
     """Of the clips that it takes."""
 
-    def run_one(self, audio: Audio, sample_rate: int) -> T:
-        """`sample_rate` is that of bare samples."""
-        return self.run([open_audio(audio, sample_rate, self.rate)])[0]
-
+    @abstractmethod
     def attempt(self, clips: Iterable[Clip]) -> Iterator[tuple[Clip, T | AudioError]]:
-        """Each clip's result, or what is wrong with it. One clip's fault never ends the others' work."""
-        for clip, entries in groupby(self._outputs(clips), lambda entry: entry[0]):
-            try:
-                result: T | AudioError = self.reduce(clip, _until_error(entries))
-            except AudioError as error:
-                result = error
-            yield clip, result
+        """Each clip's result, or what is wrong with it, in order. One clip's fault never ends the others' work."""
 
     def run(self, clips: Iterable[Clip]) -> list[T]:
         results = []
@@ -54,58 +45,44 @@ class Pipeline(Generic[T]):
             results.append(result)
         return results
 
-    def _outputs(self, clips: Iterable[Clip]) -> Iterator[tuple[Clip, Window | AudioError, np.ndarray]]:
-        for pool in _pools(self._windows(clips), _BATCHES_SORTED_TOGETHER * self.runtime.batch_samples):
-            pieces = {
-                place: window.samples
-                for place, (_, window) in enumerate(pool)
-                if isinstance(window, Window) and not window.is_skipped
-            }
-            outputs = _in_batches(self.runtime, pieces)
-            for place, (clip, window) in enumerate(pool):
-                yield clip, window, outputs.pop(place, np.empty(0))
 
-    def _windows(self, clips: Iterable[Clip]) -> Iterator[_Entry]:
+@dataclass
+class Pipeline(Method[T]):
+    runtime: Runtime
+    cut: Callable[[Clip], Iterable[Window]]
+    """Gives at least one window, or raises an AudioError."""
+    reduce: Callable[[Clip, Outputs], T]
+    rate: int = SAMPLE_RATE
+
+    def attempt(self, clips: Iterable[Clip]) -> Iterator[tuple[Clip, T | AudioError]]:
+        for clip, entries in groupby(outputs_of(self.runtime, self._windows(clips)), lambda entry: entry[0][0]):
+            try:
+                result: T | AudioError = self.reduce(clip, _until_error(entries))
+            except AudioError as error:
+                result = error
+            yield clip, result
+
+    def follow(self, clip: Clip) -> T:
+        """For a clip that is still being recorded, and a `reduce` that yields: each window is run once it is cut."""
+        return self.reduce(clip, _until_error(outputs_of(self.runtime, self._windows([clip]), is_live=True)))
+
+    def then(self, finish: Callable[[Clip, T], U]) -> "Pipeline[U]":
+        return Pipeline(self.runtime, self.cut, lambda clip, heard: finish(clip, self.reduce(clip, heard)), self.rate)
+
+    def _windows(self, clips: Iterable[Clip]) -> Iterator[tuple[_Key, Window]]:
         for clip in clips:
             try:
                 for window in self.cut(clip):
-                    yield clip, window
+                    yield (clip, None), window
             except AudioError as error:
-                yield clip, error
+                yield (clip, error), _NO_WINDOW
 
 
-def _until_error(entries: Iterable[tuple[Clip, Window | AudioError, np.ndarray]]) -> Outputs:
-    for _, window, output in entries:
-        if isinstance(window, AudioError):
-            raise window
+def _until_error(entries: Iterable[tuple[_Key, Window, np.ndarray]]) -> Outputs:
+    for (_, error), window, output in entries:
+        if error:
+            raise error
         yield window, output
-
-
-def _pools(entries: Iterable[_Entry], samples: int) -> Iterator[list[_Entry]]:
-    pool = []
-    held = 0
-    for clip, window in entries:
-        pool.append((clip, window))
-        held += len(window.samples) if isinstance(window, Window) else 0
-        if held >= samples:
-            yield pool
-            pool = []
-            held = 0
-    yield pool
-
-
-def _in_batches(runtime: Runtime, pieces: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
-    """Pieces of like length share a batch."""
-    order = sorted(pieces, key=lambda key: -len(pieces[key]))
-    outputs: dict[int, np.ndarray] = {}
-    while len(outputs) < len(order):
-        longest = len(pieces[order[len(outputs)]])
-        keys = order[len(outputs) : len(outputs) + max(1, runtime.batch_samples // longest)]
-        waveforms = np.zeros((len(keys), longest), SAMPLE_TYPE)
-        for row, key in zip(waveforms, keys, strict=True):
-            row[: len(pieces[key])] = pieces[key]
-        outputs.update(zip(keys, runtime(waveforms, np.array([len(pieces[key]) for key in keys])), strict=True))
-    return outputs
 
 
 def sounding_windows(clip: Clip, seconds: float) -> Iterator[Window]:

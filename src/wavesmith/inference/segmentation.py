@@ -35,12 +35,11 @@ class SegmentationModel(LoadedModel):
             f"Run: wavesmith evaluate SPEAKER_MODEL {data} --segmentation {self._saved.folder}"
         )
 
-    def _activity(self, chunks: np.ndarray, frame_samples: int) -> tuple[np.ndarray, np.ndarray]:
-        """For (batch, samples), two probabilities in frames of that size, each (batch, frames, ...):
-        that each voice speaks, and that at least one and at least two do."""
-        outputs = self._runtime(chunks, np.full(len(chunks), chunks.shape[1]))
-        centres = (np.arange(chunks.shape[1] // frame_samples) + 0.5) * frame_samples
+    def _activity(self, output: np.ndarray, frames: int, frame_samples: int) -> tuple[np.ndarray, np.ndarray]:
+        """From a chunk's output, for each frame of that size: the probability that each voice speaks, and those of at
+        least one voice and of at least two."""
+        centres = (np.arange(frames) + 0.5) * frame_samples
         nearest = ((centres - self._numbers["first_centre_samples"]) / self._numbers["frame_samples"]).round()
-        probabilities = np.exp(outputs[:, nearest.astype(int).clip(0, outputs.shape[1] - 1)])
+        probabilities = np.exp(output[nearest.astype(int).clip(0, len(output) - 1)])
         at_least = self._classes.sum(1, keepdims=True) >= np.array([1, 2])
         return probabilities @ self._classes, probabilities @ at_least.astype(np.float32)

@@ -1,6 +1,11 @@
 """The JSON that the server answers with."""
 
+from dataclasses import asdict
+from typing import Any
+
 from pydantic import BaseModel
+
+from wavesmith.apps.diarization.results import Speaker
 
 
 class Failure(BaseModel):
@@ -18,10 +23,23 @@ class Health(BaseModel):
 
 class Answer(BaseModel):
     warnings: list[str]
+    warning_kinds: list[str]
+    """One word for each warning, by which a program can tell them apart."""
+
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        """From what the model's method returned."""
+        return asdict(result)
 
 
 class Embedding(Answer):
+    """The recording's unit vector. The dot product of two is their score."""
+
     embedding: list[float]
+
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        return {"embedding": result.tolist()}
 
 
 class Verdict(Answer):
@@ -33,6 +51,8 @@ class Verdict(Answer):
 
 
 class Match(Answer):
+    """Who of the gallery speaks. The name is null for someone unknown."""
+
     name: str | None
     score: float
 
@@ -43,34 +63,33 @@ class Enrolment(Answer):
     clips: int
 
 
-class Turn(BaseModel):
+class Turn(BaseModel, from_attributes=True):
     start: float
     end: float
     speaker: str
 
 
-class Speaker(BaseModel):
-    label: str
-    seconds: float
-    share: float
-    name: str | None
-    score: float | None
-    channel: int | None
-
-
 class Diarization(Answer):
+    """Who speaks when. The gallery's people, if there is one, get their names."""
+
     turns: list[Turn]
     speakers: list[Speaker]
 
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        return {"turns": result.turns, "speakers": result.speakers}
+
 
 class Prediction(Answer):
+    """The recording's label, and each class's probability."""
+
     label: str
     confidence: float
     probabilities: dict[str, float]
     labels: list[str]
 
 
-class Event(BaseModel):
+class Event(BaseModel, from_attributes=True):
     start: float
     end: float
     label: str
@@ -78,13 +97,35 @@ class Event(BaseModel):
 
 
 class Detection(Answer):
+    """The events in the recording."""
+
     events: list[Event]
+
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        return {"events": result}
 
 
 class Features(Answer):
+    """A vector for each frame."""
+
     features: list[list[float]]
     frame_seconds: float
+
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        return {"features": result.tolist(), "frame_seconds": model.frame_seconds}
 
 
 class Outputs(Answer):
     outputs: list[float]
+
+
+BY_OPERATION: dict[str, type[Answer]] = {
+    "embed": Embedding,
+    "classify": Prediction,
+    "detect": Detection,
+    "identify": Match,
+    "diarize": Diarization,
+    "features": Features,
+}

@@ -1,37 +1,30 @@
-"""An uploaded file as samples."""
+"""An uploaded file as a clip."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from fastapi import UploadFile
 
+from wavesmith.audio.clips import Clip, file_clip
 from wavesmith.audio.decode import AudioFile
 from wavesmith.errors import AudioError
+from wavesmith.models.card import Card
 
 _LONGEST_NAME = 200
 
 
-class Upload(NamedTuple):
-    name: str
-    """Only ever shown."""
-    content: bytes
-    samples: np.ndarray
-    warnings: list[str]
-
-
-def read_upload(file: UploadFile, rate: int, most_seconds: float) -> Upload:
-    """Decoding stops at the limit, whatever the header says."""
+def read_upload(file: UploadFile, card: Card, most_seconds: float) -> Clip:
+    """Its one block holds all its samples. Decoding stops at the limit, whatever the header says."""
     name = (file.filename or "file")[:_LONGEST_NAME].encode(errors="replace").decode()
-    content = file.file.read()
-    audio = AudioFile(content, rate=rate)
+    clip = file_clip(name, AudioFile(file.file.read(), rate=card.sample_rate, least_rate=card.least_rate))
     blocks = []
     length = 0
     try:
-        for block in audio:
+        for block in clip.blocks:
             blocks.append(block)
             length += len(block)
-            if length > most_seconds * rate:
+            if length > most_seconds * clip.rate:
                 raise AudioError(name, "limit", f"passes the limit of {most_seconds:g} s")
     except AudioError as error:
         raise AudioError(name, error.kind, error.cause) from None
-    return Upload(name, content, np.concatenate(blocks), [f"{name}: {audio.warning}."] if audio.warning else [])
+    return replace(clip, blocks=[np.concatenate(blocks)])

@@ -1,32 +1,40 @@
 """Opening a saved model for use. An exported one never imports torch, and none imports the code that trains."""
 
+from functools import partial
 from pathlib import Path
 
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.loaded_model import LoadedModel
-from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.runtime import LazyRuntime, Runtime, opened
 from wavesmith.models.store import GRAPH, SavedModel, read_model
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.released import locate
 
 
-def load(path: str | Path, task: str | None, device: str) -> LoadedModel:
+def load(path: str | Path, task: str | None, device: str, is_lazy: bool = False) -> LoadedModel:
+    """With `is_lazy`, its network is loaded only when it is first needed."""
+    if is_gallery(path):
+        raise WavesmithError(f"{path}: is a gallery, not a {task or 'plain'} model. Name a model.")
     saved = read_model(locate(path))
     if task not in (None, saved.card.task):
         raise WavesmithError(f"{path}: is a {saved.card.task} model, not a {task} model.")
-    return open_model(saved, device)
+    return open_model(saved, device, is_lazy)
 
 
 def is_gallery(path: str | Path) -> bool:
     return (Path(path) / "gallery.json").is_file()
 
 
-def open_model(saved: SavedModel, device: str) -> LoadedModel:
-    runtime = open_runtime(saved, device)
+def open_model(saved: SavedModel, device: str, is_lazy: bool = False) -> LoadedModel:
+    runtime: Runtime = LazyRuntime(partial(open_runtime, saved, device))
+    if not is_lazy:
+        opened(runtime)
+    if not find_task(saved.card.task).reads_audio:
+        runtime = opened(runtime)
     if saved.card.task == "speaker":
-        from wavesmith.apps.diarization.model import DiarizingModel
+        from wavesmith.apps.diarization.model import SpeakerModel
 
-        return DiarizingModel(saved, runtime)
+        return SpeakerModel(saved, runtime)
     return find_task(saved.card.task).model(saved, runtime)
 
 

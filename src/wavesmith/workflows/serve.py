@@ -10,6 +10,7 @@ from typing import Any
 
 from wavesmith.console import note, silenced
 from wavesmith.errors import WavesmithError, require_extra
+from wavesmith.notices import flags_named
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import is_gallery, load
 
@@ -55,7 +56,7 @@ def serve(
         note(f"Serving {model}: {', '.join(operation.__name__ for operation in operations.offered())}. Ctrl-C stops.")
         print(f"http://{name}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", server_header=False)
-        with silenced(True), suppress(KeyboardInterrupt):  # warnings go into the answers
+        with silenced(True), flags_named(False), suppress(KeyboardInterrupt):  # warnings go into the answers
             uvicorn.Server(config).run([listener])
 
 

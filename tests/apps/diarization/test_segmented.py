@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from wavesmith.apps.diarization.sources import opened
 
 import wavesmith
 from conversations import write_pyannote_checkpoint
 from wavesmith.apps.diarization.diarizer import Diarizer
-from wavesmith.apps.diarization.sources import opened
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.inference.segmentation import powerset
 from wavesmith.metrics.diarization import diarization_errors

@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.apps.diarization.frames import FRAME_SAMPLES, bridged
-from wavesmith.apps.diarization.tape import Tape
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, bridged, frames_of
+from wavesmith.audio.clips import Clip
+from wavesmith.audio.tape import Tape
+from wavesmith.inference.lanes import stoppable
 
+MOST_CHANNELS_EXAMINED = 8
+"""Each is decoded by itself. More are usually one array of microphones."""
 _SMOOTHING_FRAMES = 15
 _FLOOR_POWER = 1e-12
 _LOUD_OVER_NOISE_DB = 10
@@ -28,9 +32,19 @@ class Track(NamedTuple):
     """For each frame, whether it is more than the crosstalk of other channels."""
 
 
+def taped_channels(clip: Clip, most: int) -> list[Tape]:
+    """One for each channel, if it has from two to `most` of them. Otherwise one for their mix."""
+    channels = clip.split() if most > 1 else []
+    if not 1 < len(channels) <= most:
+        return [Tape.of(clip.blocks)]
+    tapes = [Tape.of(stoppable(channel.blocks)) for channel in channels]
+    clip.notices.extend(channels[0].warnings)
+    return tapes
+
+
 def separate_tracks(tapes: Sequence[Tape], is_forced: bool) -> list[Track]:
     """The channels that have a sound of their own. Empty if they share most of it, unless that `is_forced`."""
-    if tapes[0].frames < _LEAST_FRAMES_APART:
+    if frames_of(tapes[0]) < _LEAST_FRAMES_APART:
         return []
     levels = np.array([_levels(tape) for tape in tapes])
     is_loud = levels > np.percentile(levels, 5, axis=1, keepdims=True) + _LOUD_OVER_NOISE_DB

@@ -1,40 +1,48 @@
 """From a recording to its turns."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.apps.diarization.channels import Track, mixed, separate_tracks
+from wavesmith.apps.diarization.channels import MOST_CHANNELS_EXAMINED, Track, mixed, separate_tracks, taped_channels
 from wavesmith.apps.diarization.clustering import Windows, cluster
 from wavesmith.apps.diarization.detected import DetectedSpeech
-from wavesmith.apps.diarization.frames import FRAMES_A_SECOND, Frames, bridged, frames_in, runs
+from wavesmith.apps.diarization.frames import (
+    FRAMES_A_SECOND,
+    Frames,
+    bridged,
+    frames_in,
+    frames_of,
+    read,
+    runs,
+)
 from wavesmith.apps.diarization.results import Diarization, Speaker
 from wavesmith.apps.diarization.segmented import SegmentedSpeech, segment
-from wavesmith.apps.diarization.sources import Channels, Source, each_opened
 from wavesmith.apps.diarization.speech import WINDOW_FRAMES, Speech
-from wavesmith.apps.diarization.tape import taped
 from wavesmith.apps.diarization.windows import embed_windows, stranger_cosine
-from wavesmith.console import tracked, warn
-from wavesmith.data.corpus import describe_problems
-from wavesmith.data.recording import Listing, Problem
-from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import Results
-from wavesmith.inference.runtime import Runtime
+from wavesmith.apps.gallery.people import Gallery, Namer
+from wavesmith.audio.clips import Clip
+from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE
+from wavesmith.audio.tape import Tape
+from wavesmith.errors import AudioError, WavesmithError
+from wavesmith.inference.audio_work import AudioWork
+from wavesmith.inference.execution import model_identity
+from wavesmith.inference.lanes import stoppable
+from wavesmith.inference.options import DiarizeOptions, NamingOptions, SpeakerCountOptions
+from wavesmith.inference.pipeline import Method
 from wavesmith.inference.segmentation import SegmentationModel
 from wavesmith.inference.vad import stream_probabilities
+from wavesmith.inference.work import as_json
+from wavesmith.notices import Notice
+from wavesmith.options import check_options, only
+from wavesmith.tasks.speaker.model import SpeakerModel
 from wavesmith.timed import Annotation
 
-MAX_SPEAKERS = 100
 _SHORTEST_TURN_FRAMES = 5
 _NAMING_WINDOWS = 15
 _STRANGER_WINDOWS = (4, 32)
-
-Namer = Callable[[np.ndarray], tuple[str | None, float]]
-"""From a voice's samples to its name, if it has one, and its score."""
 
 
 class Voice(NamedTuple):
@@ -46,75 +54,59 @@ class Voice(NamedTuple):
     score: float | None = None
 
 
-@dataclass(frozen=True)
-class Diarizer:
-    runtime: Runtime
-    segmentation: SegmentationModel | None = None
-    least: int | None = None
-    most: int | None = None
-    channels: Channels = "auto"
-    namer: Namer | None = None
+class Diarizer(Method[Diarization]):
+    def __init__(self, model: SpeakerModel, options: DiarizeOptions) -> None:
+        check_options(DiarizeOptions, options)
+        if model._rate != SAMPLE_RATE:
+            raise WavesmithError(f"Diarization needs a model at 16 kHz, and this one is at {model._rate:,} Hz.")
+        self.model = model
+        self.runtime = model._runtime
+        self.rate = SAMPLE_RATE
+        self.channels = options.get("channels") or "auto"
+        self.least, self.most = _bounds(options)
+        self.segmentation: SegmentationModel | None = options.get("segmentation")
+        if not isinstance(self.segmentation, SegmentationModel | None):
+            raise WavesmithError("The segmentation must be a segmentation model, as wavesmith.load(FOLDER) opens it.")
+        self.namer = _namer(model, options)
 
-    def __post_init__(self) -> None:
-        if self.channels not in get_args(Channels):
-            raise WavesmithError(f"The channels must be auto, mix or split, not {self.channels!r}.")
-        for bound in (self.least, self.most):
-            if bound is not None and not (isinstance(bound, int | np.integer) and 1 <= bound <= MAX_SPEAKERS):
-                raise WavesmithError(f"A number of speakers must be from 1 to {MAX_SPEAKERS}, not {bound!r}.")
-        if self.least and self.most and self.least > self.most:
-            raise WavesmithError(f"--min-speakers {self.least} is more than --max-speakers {self.most}.")
+    def attempt(self, clips: Iterable[Clip]) -> Iterator[tuple[Clip, Diarization | AudioError]]:
+        for clip in clips:
+            try:
+                result: Diarization | AudioError = self.diarize(clip)
+            except AudioError as error:
+                result = error
+            yield clip, result
 
-    def diarize(self, source: Source) -> Diarization:
-        with ExitStack() as stack:
-            tracks = self._tracks(source, stack)
-            speeches = [self._speech(track) for track in tracks]
-            vectors = [embed_windows(t.tape, s.windows, self.runtime) for t, s in zip(tracks, speeches, strict=True)]
-            stranger = self._stranger(tracks, speeches)
-            voices = self._named(find_voices(tracks, speeches, vectors, stranger, self.least or 1, self.most))
-        warnings = list(source.warnings)
+    def diarize(self, clip: Clip) -> Diarization:
+        tracks = self._tracks(clip)
+        speeches = [self._speech(track) for track in tracks]
+        vectors = [embed_windows(t.tape, s.windows, self.runtime) for t, s in zip(tracks, speeches, strict=True)]
+        stranger = self._stranger(tracks, speeches)
+        voices = self._named(find_voices(tracks, speeches, vectors, stranger, self.least or 1, self.most))
         if not voices:
-            warnings.append(f"{source.name}: no speech was found.")
+            clip.notices.append(Notice("no_speech", f"{clip.name}: no speech was found."))
         elif len(voices) < (self.least or 1):
-            warnings.append(f"{source.name}: has speech for only {len(voices)} speaker(s), not {self.least}.")
-        return Diarization(*_labelled(voices, source.start), source.start, source.end, tuple(warnings))
+            few = f"{clip.name}: has speech for only {len(voices)} speaker(s), not {self.least}."
+            clip.notices.append(Notice("few_speakers", few))
+        end = clip.start + tracks[0].tape.length / SAMPLE_RATE
+        return Diarization(*_labelled(voices, clip), clip.start, end, tuple(clip.warnings))
 
-    def diarize_all(self, listing: Listing, visit: Callable[[Source], None] | None = None) -> Results[Diarization]:
-        """Unusable recordings are reported, and the rest go on. `visit` sees each one while it is open."""
-        found = {}
-        problems = list(listing.problems)
-        for source in tracked(each_opened(listing.recordings, self.channels), "Recordings", len(listing.recordings)):
-            if isinstance(source, Problem):
-                problems.append(source)
-                continue
-            found[source.name] = self.diarize(source)
-            if visit:
-                visit(source)
-        if not found:
-            raise WavesmithError(f"No recording can be used. {describe_problems(problems)}")
-        results = Results({r.id: found[r.id] for r in listing.recordings if r.id in found})
-        results.problems = problems
-        results.warnings = list(dict.fromkeys([*listing.warnings, *(w for r in found.values() for w in r.warnings)]))
-        warn(*results.warnings)
-        if problems:
-            warn(describe_problems(problems, most=len(problems)))
-        return results
-
-    def _tracks(self, source: Source, stack: ExitStack) -> list[Track]:
-        if len(source.tapes) == 1:
-            return [Track(source.tapes[0])]
-        tracks = separate_tracks(source.tapes, is_forced=self.channels == "split")
+    def _tracks(self, clip: Clip) -> list[Track]:
+        tapes = taped_channels(clip, {"auto": MOST_CHANNELS_EXAMINED, "mix": 1, "split": MAX_CHANNELS}[self.channels])
+        if len(tapes) == 1:
+            return [Track(tapes[0], clip.channel)]
+        tracks = separate_tracks(tapes, is_forced=self.channels == "split")
         if self.most and self.most < len(tracks):
             if self.channels == "split":
-                raise WavesmithError(
-                    f"{source.name}: has {len(tracks)} channels, too many to split among {self.most} speaker(s)."
-                )
+                cause = f"has {len(tracks)} channels, too many to split among {self.most} speaker(s)"
+                raise AudioError(clip.name, "limit", cause)
             tracks = []
-        return tracks or [Track(stack.enter_context(taped(mixed(source.tapes))))]
+        return tracks or [Track(Tape.of(mixed(tapes)))]
 
     def _speech(self, track: Track) -> Speech:
         if self.segmentation:
             return SegmentedSpeech(*segment(track.tape, self.segmentation), track.is_own)
-        return DetectedSpeech(stream_probabilities(track.tape), track.tape.frames, track.is_own)
+        return DetectedSpeech(stream_probabilities(stoppable(track.tape)), frames_of(track.tape), track.is_own)
 
     def _stranger(self, tracks: Sequence[Track], speeches: Sequence[Speech]) -> float:
         """From some of the longer windows, spread over the recording."""
@@ -124,7 +116,7 @@ class Diarizer:
         usual = np.median([frames_in(window) for _, window in windows])
         longer = [(track, window) for track, window in windows if frames_in(window) >= usual]
         places = np.linspace(0, len(longer) - 1, np.clip(len(windows) // 20, *_STRANGER_WINDOWS)).round().astype(int)
-        return stranger_cosine([longer[place][0].tape.read(longer[place][1]) for place in places], self.runtime)
+        return stranger_cosine([read(longer[place][0].tape, longer[place][1]) for place in places], self.runtime)
 
     def _named(self, voices: list[Voice]) -> list[Voice]:
         """Two voices with one name are one person, unless that leaves too few. Then the closer keeps the name."""
@@ -132,8 +124,8 @@ class Diarizer:
             return voices
         for index, voice in enumerate(voices):
             if voice.typical:
-                name, score = self.namer(voice.track.tape.read(voice.typical))
-                voices[index] = voice._replace(name=name, score=score)
+                match = self.namer.match(read(voice.track.tape, voice.typical))
+                voices[index] = voice._replace(name=match.name, score=match.score)
         kept: list[Voice] = []
         spare = len(voices) - (self.least or 1)
         for voice in sorted(voices, key=lambda voice: -(voice.score or 0)):
@@ -146,6 +138,41 @@ class Diarizer:
             else:
                 kept.append(voice._replace(name=None))
         return kept
+
+
+def diarization_work(model: SpeakerModel, options: DiarizeOptions) -> AudioWork[Diarization]:
+    diarizer = Diarizer(model, options)
+    settings = {
+        **only(SpeakerCountOptions, options),
+        "segmentation": diarizer.segmentation and model_identity(diarizer.segmentation._saved),
+        "gallery": diarizer.namer and diarizer.namer.identity,
+    }
+    notices = diarizer.namer.notices if diarizer.namer else ()
+    return AudioWork(model._saved.card, diarizer, as_json(Diarization), settings, notices, takes_silence=True)
+
+
+def _bounds(options: DiarizeOptions) -> tuple[int | None, int | None]:
+    count = options.get("speakers")
+    least = options.get("min_speakers")
+    most = options.get("max_speakers")
+    if count and (least or most):
+        raise WavesmithError("Give --speakers, or --min-speakers and --max-speakers, not both.")
+    if least and most and least > most:
+        raise WavesmithError(f"--min-speakers {least} is more than --max-speakers {most}.")
+    return count or least, count or most
+
+
+def _namer(model: SpeakerModel, options: DiarizeOptions) -> Namer | None:
+    gallery = options.get("gallery")
+    point = only(NamingOptions, options)
+    if gallery is None:
+        if point:
+            raise WavesmithError("--false-accept and --threshold say when to give a name, and need --gallery.")
+        return None
+    if not isinstance(gallery, Gallery):
+        raise WavesmithError("The gallery must be opened first, with wavesmith.load(FOLDER).")
+    gallery.use_model(model)
+    return gallery._namer(**point)
 
 
 def find_voices(
@@ -191,7 +218,7 @@ def _joined(spans: list[Frames]) -> list[Frames]:
     return runs(flags)
 
 
-def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Annotation, ...], tuple[Speaker, ...]]:
+def _labelled(voices: list[Voice], clip: Clip) -> tuple[tuple[Annotation, ...], tuple[Speaker, ...]]:
     names = {voice.name for voice in voices}
     unused = (label for number in count(1) if (label := f"speaker{number}") not in names)
     total = sum(frames_in(voice.spans) for voice in voices)
@@ -203,8 +230,7 @@ def _labelled(voices: list[Voice], start: float) -> tuple[tuple[Annotation, ...]
         speakers.append(
             Speaker(label, frames / FRAMES_A_SECOND, frames / total, voice.name, voice.score, voice.track.channel)
         )
-        for first, end in voice.spans:
-            turns.append(
-                Annotation(round(start + first / FRAMES_A_SECOND, 3), round(start + end / FRAMES_A_SECOND, 3), label)
-            )
+        for span in voice.spans:
+            start, end = (round(clip.start + frame / FRAMES_A_SECOND, 3) for frame in span)
+            turns.append(Annotation(start, end, label, None, clip.name, voice.track.channel, "diarize"))
     return tuple(sorted(turns, key=tuple)), tuple(speakers)

@@ -3,20 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TypedDict, TypeVar
 
 import numpy as np
 
-from wavesmith.apps.diarization.diarizer import Diarizer
-from wavesmith.apps.diarization.sources import listed
-from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.apps.diarization.results import Diarization
+from wavesmith.audio.decode import AUDIO_SUFFIXES, SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.data.formats.rttm import as_field, read_rttm, read_uem
 from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.inference.audio_work import AudioWork
+from wavesmith.inference.inputs import list_items, recording_of
 from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.inference.work import Findings
 from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
 from wavesmith.timed import Annotation
 
@@ -73,28 +74,30 @@ def files_ending(suffix: str, folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob(pattern) if path.is_file())
 
 
-def evaluate(diarizer: Diarizer, folder: Path, collar: float) -> DiarizationEvaluation:
+def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> DiarizationEvaluation:
     if not 0 <= collar < math.inf:
         raise WavesmithError(f"The collar is a number of seconds from 0 up, not {collar}.")
     rttms = files_ending(".rttm", folder)
     if not rttms:
         raise WavesmithError(f"{folder}: is not a folder with RTTM files, which say who speaks when in its recordings.")
-    listing = listed([folder])
-    problems = list(listing.problems)
-    references = _by_recording(rttms, read_rttm, listing.recordings, problems)
-    regions = _by_recording(files_ending(".uem", folder), read_uem, listing.recordings, [])
-    chosen = [recording for recording in listing.recordings if recording.id in references]
+    findings = Findings()
+    items = list(list_items([folder], findings, SAMPLE_RATE))
+    recordings = list(map(recording_of, items))
+    problems = findings.problems
+    references = _by_recording(rttms, read_rttm, recordings, problems)
+    regions = _by_recording(files_ending(".uem", folder), read_uem, recordings, [])
+    chosen = [recording for recording in recordings if recording.id in references]
     if not chosen:
         named = some_of(problem.id for problem in problems)
         raise WavesmithError(f"{folder}: holds no audio file with a name that its RTTM files give: {named}.")
     warnings = []
-    if left_out := [recording.id for recording in listing.recordings if recording.id not in references]:
+    if left_out := [recording.id for recording in recordings if recording.id not in references]:
         warnings.append(f"No RTTM file speaks of {some_of(left_out)}: {len(left_out):,} recording(s) left out.")
     if regions and (whole := [recording.id for recording in chosen if recording.id not in regions]):
         warnings.append(f"No UEM file speaks of {some_of(whole)}: scored from start to end.")
     note(f"Measuring diarization against {some_of((path.name for path in rttms), 3)}")
     warn(*warnings)
-    results = diarizer.diarize_all(replace(listing, recordings=chosen, problems=problems))
+    results = work.of_items((item for item in items if item.id in references), findings)
 
     errors = {}
     entries = {}

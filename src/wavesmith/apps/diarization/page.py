@@ -2,16 +2,16 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import av
 import numpy as np
 
-from wavesmith.apps.diarization.channels import mixed
+from wavesmith.apps.diarization.channels import MOST_CHANNELS_EXAMINED, mixed, taped_channels
 from wavesmith.apps.diarization.results import Diarization
-from wavesmith.apps.diarization.sources import Source
+from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.tape import Tape
 from wavesmith.reports.rendering import render
 
 MAX_SOUND_HOURS = 12
@@ -23,20 +23,21 @@ _MOST_GAIN = 100
 
 @dataclass
 class Page:
+    results: dict[str, Diarization] = field(default_factory=dict)
     sounds: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0
 
-    def add_sound(self, source: Source) -> None:
-        seconds = source.end - source.start
-        if self.seconds + seconds <= MAX_SOUND_HOURS * 3600:
-            self.seconds += seconds
-            self.sounds[source.name] = base64.b64encode(_mp3(source)).decode()
+    def add(self, name: str, found: Diarization, clip: Clip) -> None:
+        self.results[name] = found
+        if self.seconds + found.end - found.start <= MAX_SOUND_HOURS * 3600:
+            self.seconds += found.end - found.start
+            self.sounds[name] = base64.b64encode(_mp3(taped_channels(clip, MOST_CHANNELS_EXAMINED))).decode()
 
-    def html(self, results: Mapping[str, Diarization], warnings: list[str]) -> str:
+    def html(self, warnings: list[str]) -> str:
         return render(
             "page",
             "diarization.html",
-            results=results,
+            results=self.results,
             sounds=self.sounds,
             warnings=warnings,
             clock=clock,
@@ -50,16 +51,16 @@ def clock(seconds: float) -> str:
     return f"{hours}:{minutes:02d}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"
 
 
-def _mp3(source: Source) -> bytes:
+def _mp3(tapes: list[Tape]) -> bytes:
     """Every browser plays MP3, and seeks exactly in it at a constant bit rate. Quiet sound is raised."""
-    peaks = [np.abs(block).max() for block in mixed(source.tapes)]
+    peaks = [np.abs(block).max() for block in mixed(tapes)]
     gain = np.float32(_TARGET_PEAK / max(float(np.percentile(peaks, 90)), _TARGET_PEAK / _MOST_GAIN))
     file = io.BytesIO()
     with av.open(file, "w", format="mp3") as container:
         stream = container.add_stream("libmp3lame", rate=SAMPLE_RATE, layout="mono")
         assert isinstance(stream, av.AudioStream)
         stream.codec_context.bit_rate = _BITS_A_SECOND
-        for block in mixed(source.tapes):
+        for block in mixed(tapes):
             samples = (block.astype(np.float32) * gain).clip(-1, 1)
             frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
             frame.sample_rate = SAMPLE_RATE

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from wavesmith.notices import Notice
 from wavesmith.timed import Annotation
 
 
@@ -31,4 +32,4 @@ class Diarization:
     """Where the stretch that was heard starts in the file: 0, unless a manifest named a part."""
     end: float
     """Where that stretch ends."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()

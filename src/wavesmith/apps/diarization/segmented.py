@@ -7,17 +7,26 @@ hold it, and the chunks' voices then take the speakers of the stretches that the
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, even_pieces, frames_in, runs
+from wavesmith.apps.diarization.frames import (
+    FRAME_SAMPLES,
+    Frames,
+    even_pieces,
+    frames_in,
+    frames_of,
+    levelled,
+    read,
+    runs,
+)
 from wavesmith.apps.diarization.speech import WINDOW_FRAMES
-from wavesmith.apps.diarization.tape import Tape, levelled
 from wavesmith.audio.decode import is_silent
-
-if TYPE_CHECKING:
-    from wavesmith.inference.segmentation import SegmentationModel
+from wavesmith.audio.tape import Tape
+from wavesmith.inference.batches import outputs_of
+from wavesmith.inference.segmentation import SegmentationModel
+from wavesmith.windows import Window
 
 _CHUNKS_OVER_A_FRAME = 4
 _PROBABLE = 0.5
@@ -43,27 +52,27 @@ class Chunk(NamedTuple):
         return self.first + len(self.voices)
 
 
-def segment(tape: Tape, model: "SegmentationModel") -> tuple[list[Chunk], np.ndarray]:
+def segment(tape: Tape, model: SegmentationModel) -> tuple[list[Chunk], np.ndarray]:
     """Overlapping chunks, and for each frame the probabilities of at least one voice and of at least two."""
     size = model._chunk_samples // FRAME_SAMPLES
-    last = max(0, tape.frames - size)
+    last = max(0, frames_of(tape) - size)
     starts = np.linspace(0, last, -(-last * _CHUNKS_OVER_A_FRAME // size) + 1).round().astype(int).tolist()
-    batch = max(1, model._runtime.batch_samples // model._chunk_samples)
     chunks = []
-    at_least = np.zeros((tape.frames, 2), np.float32)
-    weights = np.full((tape.frames, 1), 1e-9, np.float32)
-    for index in range(0, len(starts), batch):
-        pieces = {first: tape.read([(first, first + size)]) for first in starts[index : index + batch]}
-        pieces = {first: levelled(samples) for first, samples in pieces.items() if not is_silent(samples)}
-        if not pieces:
-            continue
-        padded = np.array([np.pad(samples, (0, size * FRAME_SAMPLES - len(samples))) for samples in pieces.values()])
-        for first, voices, counts in zip(pieces, *model._activity(padded, FRAME_SAMPLES), strict=True):
-            chunk = Chunk(first, voices[: tape.frames].astype(np.float16))
-            taper = _taper(len(chunk.voices))[:, None]
-            at_least[first : chunk.end] += taper * counts[: tape.frames]
-            weights[first : chunk.end] += taper
-            chunks.append(chunk)
+    at_least = np.zeros((frames_of(tape), 2), np.float32)
+    weights = np.full((frames_of(tape), 1), 1e-9, np.float32)
+    pieces = ((first, read(tape, [(first, first + size)])) for first in starts)
+    windows = (
+        (first, Window(0, np.pad(levelled(samples), (0, size * FRAME_SAMPLES - len(samples)))))
+        for first, samples in pieces
+        if not is_silent(samples)
+    )
+    for first, _, output in outputs_of(model._runtime, windows):
+        voices, counts = model._activity(output, size, FRAME_SAMPLES)
+        chunk = Chunk(first, voices[: frames_of(tape)].astype(np.float16))
+        taper = _taper(len(chunk.voices))[:, None]
+        at_least[first : chunk.end] += taper * counts[: frames_of(tape)]
+        weights[first : chunk.end] += taper
+        chunks.append(chunk)
     return chunks, at_least / weights
 
 

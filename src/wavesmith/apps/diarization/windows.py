@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, frames_in
-from wavesmith.apps.diarization.tape import Tape, levelled
-from wavesmith.audio.decode import SAMPLE_TYPE
+from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, frames_in, levelled, read
+from wavesmith.audio.tape import Tape
+from wavesmith.inference.batches import run_pieces
 from wavesmith.inference.runtime import Runtime
 
 _STEP_FRAMES = 50
@@ -20,16 +20,8 @@ def embed_windows(tape: Tape, windows: Sequence[list[Frames]], runtime: Runtime)
     """Each is cropped, or repeated, to one of a few lengths, so that batches are full and need no padding."""
     lengths = np.array([frames_in(window) for window in windows])
     sizes = ((lengths / _STEP_FRAMES).round().astype(int) * _STEP_FRAMES).clip(_SHORTEST_FRAMES, _LONGEST_FRAMES)
-    batches = []
-    for size in (np.unique(sizes) * FRAME_SAMPLES).tolist():
-        rows = np.flatnonzero(sizes * FRAME_SAMPLES == size)
-        count = -(-len(rows) // max(1, runtime.batch_samples // size))
-        batches += [(size, batch) for batch in np.array_split(rows, count)]
-    vectors: dict[int, np.ndarray] = {}
-    for size, rows in batches:
-        waveforms = np.array([_fitted(tape.read(windows[row]), size) for row in rows.tolist()], SAMPLE_TYPE)
-        vectors.update(zip(rows.tolist(), runtime(waveforms, np.full(len(rows), size)), strict=True))
-    return np.array([vectors[row] for row in range(len(windows))])
+    pieces = (_fitted(read(tape, own), size * FRAME_SAMPLES) for own, size in zip(windows, sizes.tolist(), strict=True))
+    return np.array(list(run_pieces(runtime, pieces)))
 
 
 def _fitted(samples: np.ndarray, size: int) -> np.ndarray:
@@ -44,8 +36,8 @@ def stranger_cosine(samples: Sequence[np.ndarray], runtime: Runtime) -> float:
     """
     size = _STRANGER_FRAMES * FRAME_SAMPLES
     speeds = np.resize(_SPEEDS, len(samples))
-    waveforms = np.array([_fitted(_played_at(*pair), size) for pair in zip(samples, speeds, strict=True)], SAMPLE_TYPE)
-    vectors = runtime(waveforms, np.full(len(samples), size))
+    pieces = (_fitted(_played_at(*pair), size) for pair in zip(samples, speeds, strict=True))
+    vectors = np.array(list(run_pieces(runtime, pieces)))
     return float(vectors[::2].mean(0) @ vectors[1::2].mean(0))
 
 

@@ -1,7 +1,6 @@
 """Where in a long recording each enrolled person speaks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -13,6 +12,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.vad import speech_segments
 from wavesmith.tasks.speaker.scoring import unit_length
+from wavesmith.timed import Annotation
 from wavesmith.windows import Window, sliding_windows
 
 _WINDOW = 2 * SAMPLE_RATE
@@ -22,19 +22,9 @@ _CHUNK = 60 * SAMPLE_RATE
 _JOINED_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class Passage:
-    name: str
-    """Who speaks."""
-    start: float
-    end: float
-    score: float
-    """The cosine with the mean of that person's vectors."""
-
-
 def passage_pipeline(
     embedding: Pipeline[np.ndarray], voices: Voices, threshold: float, candidate: float
-) -> Pipeline[list[Passage]]:
+) -> Pipeline[list[Annotation]]:
     """Short windows score low, so one that reaches `candidate` joins a passage, whose mean must reach `threshold`."""
     if embedding.rate != SAMPLE_RATE:
         raise WavesmithError(f"--segments needs a model at 16 kHz, and this one is at {embedding.rate:,} Hz.")
@@ -46,12 +36,20 @@ def passage_pipeline(
             # It is what the model hears, but a window that it has trimmed keeps its place in time.
             yield window._replace(samples=np.resize(prepared.samples, len(window.samples)))
 
-    def reduce(clip: Clip, outputs: Outputs) -> list[Passage]:
+    def reduce(clip: Clip, outputs: Outputs) -> list[Annotation]:
         heard = [(w.start, w.start + len(w.samples), output) for w, output in outputs if not w.is_skipped]
         if not heard:
             return []
         starts, ends, vectors = map(np.array, zip(*heard, strict=True))
-        return _passages(starts / SAMPLE_RATE, ends / SAMPLE_RATE, vectors, voices, threshold, candidate)
+        return _passages(
+            clip,
+            clip.start + starts / SAMPLE_RATE,
+            clip.start + ends / SAMPLE_RATE,
+            vectors,
+            voices,
+            threshold,
+            candidate,
+        )
 
     return Pipeline(embedding.runtime, cut, reduce)
 
@@ -73,8 +71,14 @@ def _speech_windows(clip: Clip) -> Iterator[Window]:
 
 
 def _passages(
-    starts: np.ndarray, ends: np.ndarray, vectors: np.ndarray, voices: Voices, threshold: float, candidate: float
-) -> list[Passage]:
+    clip: Clip,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    vectors: np.ndarray,
+    voices: Voices,
+    threshold: float,
+    candidate: float,
+) -> list[Annotation]:
     people, scores = voices.nearest(vectors)
     people[scores < candidate] = -1
     is_apart = np.append(False, starts[1:] - ends[:-1] > _JOINED_SECONDS)
@@ -89,5 +93,7 @@ def _passages(
         score = float(unit_length((ends[rows] - starts[rows]) @ vectors[rows]) @ voices.centres[person])
         if person >= 0 and score >= threshold:
             start, end = np.round([starts[rows[0]], ends[rows[-1]]], 3).tolist()
-            passages.append(Passage(voices.names[person], start, end, min(score, 1.0)))
+            passages.append(
+                Annotation(start, end, voices.names[person], min(score, 1.0), clip.name, clip.channel, "identify")
+            )
     return passages

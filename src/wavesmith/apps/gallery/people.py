@@ -11,8 +11,8 @@ import numpy as np
 from wavesmith.apps.gallery.checks import enrolment_warnings
 from wavesmith.apps.gallery.folder import GalleryFolder
 from wavesmith.apps.gallery.open_set import GalleryEvaluation, open_set_figures
-from wavesmith.apps.gallery.passages import Passage, passage_pipeline
-from wavesmith.apps.gallery.queries import query_pipeline
+from wavesmith.apps.gallery.passages import passage_pipeline
+from wavesmith.apps.gallery.queries import Query, query_pipeline
 from wavesmith.apps.gallery.survey import ENOUGH_PEOPLE, FALSE_ACCEPT, OperatingPoint, Survey, for_rate
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.clips import Audio, Clip
@@ -24,13 +24,16 @@ from wavesmith.data.recording import Problem
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.digests import digest
 from wavesmith.errors import AudioError, WavesmithError, some_of
-from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
-from wavesmith.inference.pipeline import Outputs, Pipeline
+from wavesmith.inference.work import as_json
 from wavesmith.metrics.false_accepts import ScoreTail
 from wavesmith.models.provenance import Provenance
+from wavesmith.notices import Notice, as_notice
 from wavesmith.tasks.speaker.scoring import check_operating_point, unit_length
 from wavesmith.tasks.speaker.split import for_speakers, with_speakers
+from wavesmith.timed import Annotation
 
 if TYPE_CHECKING:
     from wavesmith.tasks.speaker.model import SpeakerModel
@@ -46,6 +49,24 @@ class Match:
     """None for someone unknown."""
     score: float
     """The cosine with the mean of the nearest person's vectors."""
+
+
+@dataclass(frozen=True)
+class Namer:
+    """A gallery's people as they were when it was made, and the score that gets a name."""
+
+    model: "SpeakerModel"
+    voices: Voices
+    threshold: float
+    notices: list[Notice]
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever a name might."""
+        return digest(ascii((self.voices.speakers, self.threshold)).encode() + self.voices.vectors.tobytes())
+
+    def match(self, samples: np.ndarray) -> Match:
+        return _matches(self.voices, self.model.embed(samples)[None], self.threshold)[0]
 
 
 class Enrolment(TypedDict):
@@ -73,7 +94,6 @@ class Gallery:
         self._open_model = open_model
         self._model: SpeakerModel | None = None
         self._read: tuple[tuple[int, ...], Voices, Survey] | None = None
-        self._said: set[str] = set()
 
     @property
     def people(self) -> dict[str, int]:
@@ -142,13 +162,13 @@ class Gallery:
         threshold: float | None = None,
     ) -> Match:
         """Who speaks in a recording of one person."""
-        return self._match_pipeline(false_accept, threshold).run_one(audio, sample_rate)
+        return self._matches(false_accept, threshold).of_one(audio, sample_rate)
 
     def identify_all(
         self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
     ) -> Results[Match]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._match_pipeline(false_accept, threshold))
+        return self._matches(false_accept, threshold).of_all(inputs)
 
     def segments(
         self,
@@ -157,14 +177,14 @@ class Gallery:
         sample_rate: int = SAMPLE_RATE,
         false_accept: float | None = None,
         threshold: float | None = None,
-    ) -> list[Passage]:
+    ) -> list[Annotation]:
         """Where enrolled people speak in a recording of any length."""
-        return self._passage_pipeline(false_accept, threshold).run_one(audio, sample_rate)
+        return self._passages(false_accept, threshold).of_one(audio, sample_rate)
 
     def segments_all(
         self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
-    ) -> Results[list[Passage]]:
-        return run_inputs(inputs, self._passage_pipeline(false_accept, threshold))
+    ) -> Results[list[Annotation]]:
+        return self._passages(false_accept, threshold).of_all(inputs)
 
     def evaluate(
         self,
@@ -178,6 +198,7 @@ class Gallery:
         """Open-set figures. Whoever in `data` has a name that is not enrolled is a stranger."""
         voices, survey = self._content()
         point = self._operating_point(voices, survey, false_accept, threshold)
+        warn(*point.warnings)
         warnings = []
         with self._corpus(data, label_column, group_column, is_test=True) as listed:
             corpus = with_speakers(listed)
@@ -309,29 +330,33 @@ class Gallery:
         if threshold is not None:
             return OperatingPoint(threshold)
         calibrated = self._calibrated() if len(voices.names) < ENOUGH_PEOPLE else None
-        point = for_rate(false_accept or FALSE_ACCEPT, voices, survey, calibrated)
-        warn(*(warning for warning in point.warnings if warning not in self._said))
-        self._said.update(point.warnings)
-        return point
+        return for_rate(false_accept or FALSE_ACCEPT, voices, survey, calibrated)
 
-    def _match_pipeline(self, false_accept: float | None, threshold: float | None) -> Pipeline[Match]:
+    def _namer(self, false_accept: float | None = None, threshold: float | None = None) -> Namer:
         voices, survey = self._content()
-        least = self._operating_point(voices, survey, false_accept, threshold).threshold
-        queries = query_pipeline(self.model._pipeline)
+        point = self._operating_point(voices, survey, false_accept, threshold)
+        return Namer(self.model, voices, point.threshold, [as_notice(text, "threshold") for text in point.warnings])
 
-        def reduce(clip: Clip, outputs: Outputs) -> Match:
-            query = queries.reduce(clip, outputs)
+    def _matches(self, false_accept: float | None = None, threshold: float | None = None) -> AudioWork[Match]:
+        namer = self._namer(false_accept, threshold)
+
+        def finish(clip: Clip, query: Query) -> Match:
             if not query.has_speech:
-                warn(f"{clip.name}: holds no speech, so it is given no name.")
-            return _matches(voices, query.vector[None], least if query.has_speech else np.inf)[0]
+                clip.notices.append(Notice("no_speech", f"{clip.name}: holds no speech, so it is given no name."))
+            return _matches(namer.voices, query.vector[None], namer.threshold if query.has_speech else np.inf)[0]
 
-        return Pipeline(queries.runtime, queries.cut, reduce, queries.rate)
+        pipeline = query_pipeline(self.model._pipeline).then(finish)
+        return AudioWork(self.model._saved.card, pipeline, as_json(Match), {"names": namer.identity}, namer.notices)
 
-    def _passage_pipeline(self, false_accept: float | None, threshold: float | None) -> Pipeline[list[Passage]]:
-        voices, survey = self._content()
-        least = self._operating_point(voices, survey, false_accept, threshold).threshold
-        stranger = min(survey.between(0), least)
-        return passage_pipeline(self.model._pipeline, voices, least, stranger + _CANDIDATE * (least - stranger))
+    def _passages(
+        self, false_accept: float | None = None, threshold: float | None = None
+    ) -> AudioWork[list[Annotation]]:
+        namer = self._namer(false_accept, threshold)
+        stranger = min(self._content()[1].between(0), namer.threshold)
+        candidate = stranger + _CANDIDATE * (namer.threshold - stranger)
+        pipeline = passage_pipeline(self.model._pipeline, namer.voices, namer.threshold, candidate)
+        settings = {"passages": namer.identity}
+        return AudioWork(self.model._saved.card, pipeline, as_json(list[Annotation]), settings, namer.notices)
 
 
 def _matches(voices: Voices, vectors: np.ndarray, threshold: float) -> list[Match]:

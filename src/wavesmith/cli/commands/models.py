@@ -3,7 +3,7 @@
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.commands import diarization, voices
+from wavesmith.cli.commands import voices
 from wavesmith.cli.grammar import (
     DATA,
     MODEL,
@@ -12,11 +12,13 @@ from wavesmith.cli.grammar import (
     add_columns,
     add_command,
     add_decoder,
+    add_options,
     given,
     metrics_text,
     show,
 )
-from wavesmith.text import text_table
+from wavesmith.inference.options import NamingOptions, TurnOptions
+from wavesmith.text import aligned, share_with_interval, text_table
 
 
 def add_commands(commands: Commands) -> None:
@@ -46,8 +48,15 @@ def add_commands(commands: Commands) -> None:
     events.add_argument(
         "--regions", metavar="FILE.uem", help="those that were annotated; default: any in DATA, or the run's"
     )
-    diarization.add_evaluation_options(parser)
-    voices.add_operating_point(parser.add_argument_group("identification, with a GALLERY in place of the MODEL"))
+    turns = parser.add_argument_group("diarization, on a folder with RTTM files")
+    turns.add_argument(
+        "--collar",
+        type=float,
+        metavar="SECONDS",
+        help="unscored each side of a turn's boundary, default 0; or how far off an event may be",
+    )
+    add_options(turns, TurnOptions)
+    add_options(parser.add_argument_group("identification, with a GALLERY in place of the MODEL"), NamingOptions)
 
     add_command(commands, "models", models, "List the released models that a name can stand for.", json=True)
 
@@ -74,7 +83,7 @@ def add_commands(commands: Commands) -> None:
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     metrics = api.evaluate(model, data, **given(options))
     describe = voices.evaluation_text if metrics["task"] == "gallery" else metrics_text
-    show(metrics, diarization.evaluation_text if "der" in metrics else describe, as_json)
+    show(metrics, _diarization_text if "der" in metrics else describe, as_json)
 
 
 def models(as_json: bool) -> None:
@@ -87,6 +96,22 @@ def import_model(path: str, out: str, config: str | None, as_json: bool) -> None
 
 def export(model: str, out: str, format: str, int8: bool, data: str | None, as_json: bool) -> None:
     show(api.export_model(model, out=out, int8=int8, data=data, format=format), _export_text, as_json)
+
+
+def _diarization_text(metrics: dict[str, Any]) -> str:
+    interval = metrics["der_interval"]
+    collar = f"{metrics['collar']:g} s on each side" if metrics["collar"] else "none"
+    return aligned(
+        {
+            "DER": share_with_interval(metrics["der"], interval) if interval else f"{metrics['der']:.2%}",
+            "Missed": f"{metrics['missed']:.2%}",
+            "False alarm": f"{metrics['false_alarm']:.2%}",
+            "Confusion": f"{metrics['confusion']:.2%}",
+            "Collar": f"{collar}; overlap is scored",
+            "Speech": f"{metrics['speech_seconds']:,.1f} s",
+            "Right count": f"{metrics['right_counts']:,} of {metrics['recordings']:,} recordings",
+        }
+    )
 
 
 def _models_text(result: dict[str, Any]) -> str:

@@ -1,13 +1,18 @@
-"""calibrate, enrol, identify and gallery: knowing people by their voices."""
+"""calibrate, enrol and gallery: knowing people by their voices."""
 
-import argparse
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import DATA, INPUT, MODEL, Commands, add_columns, add_command, add_device, given, show
+from wavesmith.cli.grammar import (
+    DATA,
+    GALLERY,
+    Commands,
+    add_columns,
+    add_command,
+    given,
+    show,
+)
 from wavesmith.text import aligned, share_with_interval, text_table
-
-_GALLERY = "a folder that `enrol` made"
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,30 +32,11 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--name", help="DATA is a file, or a folder, of this one person")
         add_columns(parser)
 
-    parser = add_command(commands, "identify", identify, "Name the speaker of each recording, or say unknown.")
-    parser.add_argument("gallery", metavar="GALLERY", help=_GALLERY)
-    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT)
-    parser.add_argument("--out", metavar="FILE.csv", required=True, help="gets path, name (empty if unknown) and score")
-    add_operating_point(parser)
-    parser.add_argument("--segments", action="store_true", help="find where each person speaks, with start and end")
-    parser.add_argument("--model", metavar="MODEL", help=f"the gallery's model, if it has moved: {MODEL}")
-    parser.add_argument(
-        "--verbatim", action="store_true", help="put no apostrophe before text that looks like a formula"
-    )
-    add_device(parser)
-
     parser = add_command(commands, "gallery", gallery, "List a gallery's people, or remove some.", json=True)
-    parser.add_argument("path", metavar="GALLERY", help=_GALLERY)
+    parser.add_argument("path", metavar="GALLERY", help=GALLERY)
     parser.add_argument(
         "--remove", metavar="NAME", nargs="+", action="extend", default=[], help="delete them and their vectors"
     )
-
-
-def add_operating_point(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--false-accept", type=float, metavar="RATE", help="the share of strangers given a name; default: 0.01"
-    )
-    parser.add_argument("--threshold", type=float, metavar="SCORE", help="the least score for a name, set by hand")
 
 
 def calibrate(model: str, data: str, out: str, as_json: bool, **options: Any) -> None:
@@ -59,10 +45,6 @@ def calibrate(model: str, data: str, out: str, as_json: bool, **options: Any) ->
 
 def enrol(model: str, data: str, out: str, as_json: bool, **options: Any) -> None:
     show(api.enrol(model, data, out=out, **given(options)), _enrolment_text, as_json)
-
-
-def identify(gallery: str, inputs: list[str], out: str, **options: Any) -> None:
-    api.identify(gallery, *inputs, out=out, **given(options))
 
 
 def gallery(path: str, remove: list[str], as_json: bool) -> None:

@@ -17,7 +17,7 @@ from wavesmith.models.provenance import Provenance
 from wavesmith.outputs import RunGuard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
-from wavesmith.tasks.classifier.model import probability_pipeline, thresholds_of
+from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
 from wavesmith.tasks.classifier.multi_label_recipe import all_labels
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import prediction_rows, write_predictions

@@ -12,7 +12,7 @@ from wavesmith.inference.inputs import clips_of, synthetic_clips
 from wavesmith.inference.loaded_model import parity_corpus
 from wavesmith.inference.runtime import ParityCheck, Runtime
 from wavesmith.models.store import SavedModel
-from wavesmith.tasks.classifier.model import probability_pipeline, thresholds_of
+from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
 
 _MOST_CLIPS = 1000
 

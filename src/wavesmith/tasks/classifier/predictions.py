@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.data.sheet_columns import other_columns
+from wavesmith.data.sheet_columns import sheet_columns
 from wavesmith.files import write_rows
 from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment
@@ -32,6 +32,8 @@ def write_predictions(guard: Guard, path: Path, judged: Assessment, folds: np.nd
         f"probability_{name}": column.tolist()
         for name, column in zip(judged.names, judged.probabilities.T, strict=True)
     }
-    columns |= other_columns([recording.cells for recording in judged.corpus.recordings], columns)
+    sheets = [dict(recording.cells) for recording in judged.corpus.recordings]
+    kept = sheet_columns(list(columns), zip(map(dict.items, sheets), zip(*columns.values(), strict=True), strict=True))
+    columns |= {title: [sheet.get(name, "") for sheet in sheets] for name, title in kept.items()}
     with guard.writing(path) as file:
         write_rows(file, columns, zip(*columns.values(), strict=True))

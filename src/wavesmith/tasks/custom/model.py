@@ -14,11 +14,13 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import with_groups
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.work import AS_ARRAY
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 
@@ -54,14 +56,15 @@ class CustomModel(LoadedModel):
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
         self._pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], self._rate)
+        self._prediction = AudioWork(saved.card, self._pipeline, AS_ARRAY)
 
     def predict(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """The network's outputs, averaged over the recording's windows."""
-        return self._pipeline.run_one(audio, sample_rate)
+        return self._prediction.of_one(audio, sample_rate)
 
     def predict_all(self, *inputs: str | Path) -> Results[np.ndarray]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._pipeline)
+        return self._prediction.of_all(inputs)
 
     def evaluate(
         self,

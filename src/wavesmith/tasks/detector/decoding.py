@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from wavesmith.audio.clips import Clip
-from wavesmith.audio.decode import MIN_SECONDS
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_TYPE
 from wavesmith.errors import AudioError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.runtime import Runtime
@@ -18,6 +18,9 @@ from wavesmith.windows import Window, sliding_windows
 T = TypeVar("T")
 
 _STEPS_AT_ONCE = 1 << 15
+_LIVE_HOP_SECONDS = 0.1
+_TRIAL_HOPS = 100
+_SAME_LOGIT = 2e-3
 
 
 class Framing(NamedTuple):
@@ -41,8 +44,10 @@ class Rule(NamedTuple):
     """A shorter event is dropped."""
 
 
-def step_pipeline(runtime: Runtime, framing: Framing, reduce: Callable[[Iterator[np.ndarray]], T]) -> Pipeline[T]:
-    """`reduce` gets a recording's probabilities in blocks of (steps, classes)."""
+def step_pipeline(
+    runtime: Runtime, framing: Framing, reduce: Callable[[Iterator[np.ndarray]], T], least_hop: int | None = None
+) -> Pipeline[T]:
+    """`reduce` gets a recording's probabilities in blocks of (steps, classes). `least_hop` is for a live stream."""
     rate = framing.sample_rate
     size = round(framing.window_seconds * rate)
     margin = round(framing.margin_seconds * rate)
@@ -50,7 +55,7 @@ def step_pipeline(runtime: Runtime, framing: Framing, reduce: Callable[[Iterator
 
     def cut(clip: Clip) -> Iterator[Window]:
         is_empty = True
-        for window in sliding_windows(clip.blocks, size, size - 2 * margin, start=-margin):
+        for window in sliding_windows(clip.blocks, size, size - 2 * margin, start=-margin, least_hop=least_hop):
             if window.start + len(window.samples) >= MIN_SECONDS * rate or not window.is_remainder:
                 is_empty = False
                 yield window
@@ -69,28 +74,52 @@ def step_pipeline(runtime: Runtime, framing: Framing, reduce: Callable[[Iterator
     return Pipeline(runtime, cut, lambda clip, outputs: reduce(blocks(outputs)), rate)
 
 
+def live_hop(runtime: Runtime, framing: Framing, frame_samples: int) -> int | None:
+    """The hop of the short windows in which a live stream can be heard, if they give what a file's long ones do.
+
+    They do not for a network that looks further than its margins, as a transformer does. One trial shows which it is.
+    """
+    hop = max(1, round(_LIVE_HOP_SECONDS * framing.sample_rate / frame_samples)) * frame_samples
+    random = np.random.default_rng(0)
+    count = min(round((framing.window_seconds + framing.margin_seconds) * framing.sample_rate / hop), _TRIAL_HOPS)
+    noise = [(10 ** random.uniform(-4, -0.5) * random.standard_normal(hop)).astype(SAMPLE_TYPE) for _ in range(count)]
+    clip = Clip("noise", noise, rate=framing.sample_rate)
+    short, whole = (step_pipeline(runtime, framing, _logits, least_hop).run([clip])[0] for least_hop in (hop, None))
+    return hop if short.shape == whole.shape and np.allclose(short, whole, atol=_SAME_LOGIT) else None
+
+
+def _logits(blocks: Iterator[np.ndarray]) -> np.ndarray:
+    return logit(np.concatenate(list(blocks)).astype(float).clip(1e-30, 0.999))
+
+
 def decode(blocks: Iterable[np.ndarray], rules: Sequence[Rule], step_seconds: float) -> np.ndarray:
-    """The events of a stream of probabilities. An event's confidence is their mean while it is above the threshold."""
+    """The events of a stream of probabilities, in the order of their starts."""
+    events = np.concatenate(list(settled_events(blocks, rules, step_seconds)))
+    return events[np.lexsort((events["label"], events["start"]))]
+
+
+def settled_events(
+    blocks: Iterable[np.ndarray], rules: Sequence[Rule], step_seconds: float, is_live: bool = False
+) -> Iterator[np.ndarray]:
+    """Events, as soon as no later step can change them. A confidence is the mean probability above the threshold."""
     reaches = [round(rule.smoothing_seconds / step_seconds / 2) for rule in rules]
     margin = max(reaches)
-    runs = [[np.empty((0, 4))] for _ in rules]
+    open_runs = [np.empty((0, 4)) for _ in rules]
     done = 0
-    for window in sliding_windows(blocks, _STEPS_AT_ONCE + 2 * margin, _STEPS_AT_ONCE, start=-margin):
+    size = _STEPS_AT_ONCE + 2 * margin
+    for window in sliding_windows(blocks, size, _STEPS_AT_ONCE, start=-margin, least_hop=1 if is_live else None):
         kept = slice(done - window.start, len(window.samples) - (0 if window.is_remainder else margin))
-        for own, rule, reach, column in zip(runs, rules, reaches, window.samples.T, strict=True):
+        for label, (rule, reach, column) in enumerate(zip(rules, reaches, window.samples.T, strict=True)):
             smooth = uniform_filter1d(column, 2 * reach + 1, mode="nearest")[kept]
             gap = max(rule.gap_seconds / step_seconds, 0.5)
-            # The last run so far may go on in this window.
-            joined = _bridged(np.concatenate([own.pop(), _runs(smooth, rule.threshold, done)]), gap)
-            own += [_long_enough(joined[:-1], rule, step_seconds), joined[-1:]]
+            runs = _bridged(np.concatenate([open_runs[label], _runs(smooth, rule.threshold, done)]), gap)
+            is_over = window.start + kept.stop - runs[:, 1] >= gap
+            open_runs[label] = runs[~is_over]
+            if is_over.any():
+                yield _as_events(runs[is_over], label, rule, step_seconds)
         done = window.start + kept.stop
-    events = []
-    for label, (own, rule) in enumerate(zip(runs, rules, strict=True)):
-        first, end, total, steps = _long_enough(np.concatenate(own), rule, step_seconds).T
-        columns = [first * step_seconds, end * step_seconds, np.full(len(first), label), total / steps]
-        events.append(np.rec.fromarrays(columns, dtype=EVENT).view(np.ndarray).astype(EVENT))
-    everything = np.concatenate(events)
-    return everything[np.argsort(everything["start"], kind="stable")]
+    for label, rule in enumerate(rules):
+        yield _as_events(open_runs[label], label, rule, step_seconds)
 
 
 def _runs(probabilities: np.ndarray, threshold: float, offset: int) -> np.ndarray:
@@ -108,5 +137,11 @@ def _bridged(runs: np.ndarray, gap_steps: float) -> np.ndarray:
     return np.column_stack([runs[starts, 0], ends, np.add.reduceat(runs[:, 2:], starts)])
 
 
-def _long_enough(runs: np.ndarray, rule: Rule, step_seconds: float) -> np.ndarray:
-    return runs[(runs[:, 1] - runs[:, 0]) * step_seconds >= rule.shortest_seconds]
+def _as_events(runs: np.ndarray, label: int, rule: Rule, step_seconds: float) -> np.ndarray:
+    first, end, total, steps = runs[(runs[:, 1] - runs[:, 0]) * step_seconds >= rule.shortest_seconds].T
+    events = np.empty(len(first), EVENT)
+    events["start"] = first * step_seconds
+    events["end"] = end * step_seconds
+    events["label"] = label
+    events["confidence"] = total / steps
+    return events

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Unpack, cast
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio
+from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.data.annotations import Annotations, read_annotations
@@ -16,29 +16,26 @@ from wavesmith.data.labels import left_out
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.inputs import clips_of
+from wavesmith.inference.live import Listener
 from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.options import DetectOptions
 from wavesmith.inference.pipeline import Pipeline
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.work import as_json
 from wavesmith.metrics.events import Tolerance
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.options import check_options
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
-from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeline
+from wavesmith.tasks.detector.decoding import Framing, Rule, decode, live_hop, settled_events, step_pipeline
 from wavesmith.tasks.detector.scoring import score
+from wavesmith.timed import Annotation
 
 _BY_CHANNEL = ("event_f1", "event_f1_interval", "segment_f1", "false_alarms_per_hour")
-
-
-class Event(NamedTuple):
-    start: float
-    """Seconds from the start of the recording."""
-    end: float
-    label: str
-    confidence: float
-    """The mean probability of its steps."""
 
 
 class DetectorEvaluation(WithRobustness):
@@ -84,20 +81,30 @@ class DetectorModel(LoadedModel):
     def labels(self) -> list[str]:
         return list(self._saved.card.labels)
 
-    def detect(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, threshold: float | None = None) -> list[Event]:
-        """In the order of their starts. A `threshold` replaces those that were fitted for each class.
+    def detect(
+        self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DetectOptions]
+    ) -> list[Annotation]:
+        """The events, in the order of their starts. The score of one is the mean probability of its steps.
 
         >>> for start, end, label, confidence in model.detect("night.wav"): ...
         """
-        return self._named(self._pipeline(threshold).run_one(audio, sample_rate))
+        return self._detection(options).of_one(audio, sample_rate)
 
-    def detect_all(self, *inputs: str | Path, threshold: float | None = None) -> Results[list[Event]]:
+    def detect_all(self, *inputs: str | Path, **options: Unpack[DetectOptions]) -> Results[list[Annotation]]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        pipeline = self._pipeline(threshold)
-        named = Pipeline(
-            pipeline.runtime, pipeline.cut, lambda *heard: self._named(pipeline.reduce(*heard)), self._rate
+        return self._detection(options).of_all(inputs)
+
+    def listen(self, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DetectOptions]) -> Listener[Annotation]:
+        """Detect events in live audio. Each comes out just after its end."""
+        card = self._saved.card
+        framing = framing_of(card)
+        frame_samples = round(framing.step_seconds * card.settings["head"]["subframes"] * self._rate)
+        settle = partial(
+            settled_events, rules=self._rules_for(options), step_seconds=framing.step_seconds, is_live=True
         )
-        return run_inputs(inputs, named)
+        pipeline = step_pipeline(self._runtime, framing, settle, live_hop(self._runtime, framing, frame_samples))
+        named = pipeline.then(lambda clip, parts: (event for part in parts for event in self._named(clip, part)))
+        return Listener(named.follow, card, sample_rate)
 
     def evaluate(
         self,
@@ -124,7 +131,7 @@ class DetectorModel(LoadedModel):
         if not (tolerance.collar > 0 and tolerance.segment_seconds >= 0.001):
             raise WavesmithError("--collar must be above 0, and --segment-seconds at least 0.001.")
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
-        pipeline = self._pipeline(threshold)
+        pipeline = self._pipeline({"threshold": threshold})
         options = options_for_test(card, label_column, group_column)
         with annotated_corpus(card, Path(data), options, Path(regions) if regions else None) as test:
             corpus = test.corpus
@@ -143,17 +150,25 @@ class DetectorModel(LoadedModel):
         }
         return cast(DetectorEvaluation, Evaluation({"task": "detector", **metrics, **notes}, details))
 
-    def _pipeline(self, threshold: float | None) -> Pipeline[np.ndarray]:
-        """Its events are compact, so that hours of them take little memory."""
-        if threshold is not None and not 0 < threshold < 1:
-            raise WavesmithError(f"--threshold {threshold:g}: expected a probability between 0 and 1.")
-        rules = [rule._replace(threshold=threshold or rule.threshold) for rule in self._rules]
-        framing = framing_of(self._saved.card)
-        return step_pipeline(self._runtime, framing, partial(decode, rules=rules, step_seconds=framing.step_seconds))
+    def _detection(self, options: DetectOptions) -> AudioWork[list[Annotation]]:
+        pipeline = self._pipeline(options).then(self._named)
+        return AudioWork(self._saved.card, pipeline, as_json(list[Annotation]), options)
 
-    def _named(self, events: np.ndarray) -> list[Event]:
+    def _pipeline(self, options: DetectOptions) -> Pipeline[np.ndarray]:
+        framing = framing_of(self._saved.card)
+        decoder = partial(decode, rules=self._rules_for(options), step_seconds=framing.step_seconds)
+        return step_pipeline(self._runtime, framing, decoder)
+
+    def _rules_for(self, options: DetectOptions) -> list[Rule]:
+        check_options(DetectOptions, options)
+        return [rule._replace(threshold=options.get("threshold") or rule.threshold) for rule in self._rules]
+
+    def _named(self, clip: Clip, events: np.ndarray) -> list[Annotation]:
         labels = self.labels
-        return [Event(start, end, labels[label], confidence) for start, end, label, confidence in events.tolist()]
+        return [
+            Annotation(clip.start + start, clip.start + end, labels[label], score, clip.name, clip.channel, "detect")
+            for start, end, label, score in events.tolist()
+        ]
 
 
 def framing_of(card: Card) -> Framing:

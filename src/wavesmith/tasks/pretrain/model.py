@@ -1,34 +1,30 @@
 """A pretrained encoder: its frame features, and the probe that judges them."""
 
-import shutil
-import tempfile
-import zipfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 
-from wavesmith.audio.clips import Audio, Clip, open_audio
-from wavesmith.audio.decode import AUDIO_SUFFIXES, SAMPLE_RATE
+from wavesmith.audio.clips import Audio, Clip
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
-from wavesmith.files import atomic_write
-from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.execution import executed
+from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.options import RunOptions
 from wavesmith.inference.robustness import Robustness, WithRobustness
-from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.runtime import Runtime, opened
+from wavesmith.inference.work import AS_ARRAY
 from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
-from wavesmith.outputs import OutputKind, claim_file
+from wavesmith.options import check_options
+from wavesmith.tasks.pretrain import archive
 from wavesmith.tasks.pretrain.frames import FrameReader
 from wavesmith.tasks.pretrain.probe import Probe
-
-_IN_MEMORY_BYTES = 1 << 25
-
-
-_ARCHIVE_COMMENT = b"wavesmith features"
 
 
 class ProbeEvaluation(ClassificationMetrics, WithRobustness):
@@ -55,16 +51,14 @@ class PretrainedModel(LoadedModel):
     def features(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """(frames, size)."""
         pipeline = self._reader.pipeline(lambda clip, blocks: np.concatenate(list(blocks)))
-        return pipeline.run([open_audio(audio, sample_rate)])[0]
+        return AudioWork(self._saved.card, pipeline, AS_ARRAY).of_one(audio, sample_rate)
 
-    def write_features(self, *inputs: str | Path, out: str | Path) -> Results[int]:
+    def write_features(self, *inputs: str | Path, out: str | Path, **options: Unpack[RunOptions]) -> Results[int]:
         """Stream each recording's features into the .npz file `out`, under its id. Returns their counts of frames."""
-        path = claim_file(out, OutputKind("frame features", _holds_features), inputs)
-        with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.comment = _ARCHIVE_COMMENT
-            return run_inputs(
-                inputs, self._reader.pipeline(lambda clip, blocks: _add_array(archive, clip.name, blocks))
-            )
+        check_options(RunOptions, options)
+        with executed(archive.plan(self, inputs, Path(out), options), self._saved, inputs, options) as done:
+            counts = {item.id: archive.stored_frames(parts).shape[0] for item, parts in done.store.results()}
+            return Results(counts, done.findings)
 
     def evaluate(
         self,
@@ -92,7 +86,7 @@ class PretrainedModel(LoadedModel):
             warnings = probe.warnings() + Provenance.of(self._saved).leaks(probe.test, "test", uses=("training",))
             warn(*warnings)
             results = {}
-            for name, reader in {"model": self._reader, **controls(self._saved, self._runtime)}.items():
+            for name, reader in {"model": self._reader, **controls(self._saved, opened(self._runtime))}.items():
                 note(f"Probing: {name.replace('_', '-')}")
                 test_rows = reader.statistics(clips_of(probe.test))
                 training_rows = test_rows if probe.is_crossed else reader.statistics(clips_of(probe.training))
@@ -112,33 +106,3 @@ class PretrainedModel(LoadedModel):
 
     def _probe_metrics(self, probe: Probe, training_rows: np.ndarray, clips: Iterable[Clip]) -> dict[str, Any]:
         return probe.metrics(training_rows, self._reader.statistics(clips))
-
-
-def _holds_features(path: Path) -> bool:
-    """Format 1 left no comment, but its arrays too are named after audio files."""
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        sources = [
-            Path(name.removesuffix(".npy").partition("#")[0]) for name in archive.namelist() if name.endswith(".npy")
-        ]
-        is_format_1 = 0 < sum(source.suffix.lower() in AUDIO_SUFFIXES for source in sources) == len(archive.namelist())
-        return archive.comment == _ARCHIVE_COMMENT or is_format_1
-
-
-def _add_array(archive: zipfile.ZipFile, name: str, blocks: Iterable[np.ndarray]) -> int:
-    """An .npy file states its length first, so the frames wait in a temporary file."""
-    count = 0
-    size = 0
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as waiting:
-        for frames in blocks:
-            waiting.write(frames.astype("<f4").tobytes())
-            count = count + len(frames)
-            size = frames.shape[1]
-        waiting.seek(0)
-        with archive.open(f"{name}.npy".encode(errors="replace").decode(), "w", force_zip64=True) as entry:
-            np.lib.format.write_array_header_1_0(
-                entry, {"descr": "<f4", "fortran_order": False, "shape": (count, size)}
-            )
-            shutil.copyfileobj(waiting, entry)
-    return count

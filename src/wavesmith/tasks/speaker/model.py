@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Unpack, cast
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import Results, clips_of, run_inputs
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.options import ChannelOptions
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.work import AS_ARRAY
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.options import check_options
 from wavesmith.tasks.speaker.calibration.calibrated import Calibration
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
 from wavesmith.tasks.speaker.plot_data import plot_data
@@ -63,14 +67,17 @@ class SpeakerModel(LoadedModel):
             raise WavesmithError(f"{saved.folder / CARD}: is damaged: it gives no slope or offset.")
         self._calibration = Calibration.of(saved)
         self._pipeline = embedding_pipeline(saved.card, runtime)
+        self._embedding = AudioWork(saved.card, self._pipeline, AS_ARRAY)
 
-    def embed(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
+    def embed(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[ChannelOptions]) -> np.ndarray:
         """One recording's unit vector. The dot product of two is their score."""
-        return self._pipeline.run_one(audio, sample_rate)
+        check_options(ChannelOptions, options)
+        return self._embedding.of_one(audio, sample_rate, options.get("channel"))
 
-    def embed_all(self, *inputs: str | Path) -> Results[np.ndarray]:
+    def embed_all(self, *inputs: str | Path, **options: Unpack[ChannelOptions]) -> Results[np.ndarray]:
         """Vectors by id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return run_inputs(inputs, self._pipeline)
+        check_options(ChannelOptions, options)
+        return self._embedding.of_all(inputs, options.get("channel"))
 
     def verify(
         self,
@@ -85,7 +92,7 @@ class SpeakerModel(LoadedModel):
 
         `false_accept` is the share of strangers who may pass, and `threshold` the least score, set by hand.
         """
-        clips = [open_audio(audio, sample_rate, self._rate) for audio in (first, second)]
+        clips = [open_audio(audio, sample_rate, self._rate, self._saved.card.least_rate) for audio in (first, second)]
         return verify(clips, self._pipeline, self._saved.card, self._calibration, false_accept, threshold)
 
     def evaluate(

@@ -1,0 +1,63 @@
+"""The options of the operations. This is read for `--help`, so it imports nothing heavy."""
+
+from typing import Annotated, Any, Literal, TypedDict
+
+from wavesmith.options import Flag
+
+MAX_SPEAKERS = 100
+
+
+class NoOptions(TypedDict):
+    pass
+
+
+class RunOptions(TypedDict, total=False):
+    workers: Annotated[int | None, Flag("the cores to use; default: all", "N", least=1, most=1024)]
+    cluster: Annotated[str | None, Flag("a Dask scheduler's address, whose workers then do the work", "ADDRESS")]
+    overwrite: Annotated[bool, Flag("replace a file that you have edited, or that Wavesmith did not write")]
+
+
+class ChannelOptions(TypedDict, total=False):
+    channel: Annotated[int | None, Flag("read only this channel, counted from 0; default: their mix", "N", least=0)]
+
+
+class ClassifyOptions(TypedDict, total=False):
+    unsure_below: Annotated[
+        float | None, Flag('give the label "unsure" under this, such as 0.8', "CONFIDENCE", least=0, most=1)
+    ]
+
+
+class WindowOptions(ClassifyOptions, total=False):
+    window: Annotated[float | None, Flag("label each window, with start and end", "SECONDS", least=0.1, most=600)]
+    hop: Annotated[float | None, Flag("between windows; default: the window", "SECONDS", least=0.01, most=600)]
+
+
+class DetectOptions(TypedDict, total=False):
+    threshold: Annotated[
+        float | None, Flag("for every class; default: each one's fitted one", "P", least=0, most=1, is_strict=True)
+    ]
+
+
+class NamingOptions(TypedDict, total=False):
+    false_accept: Annotated[
+        float | None,
+        Flag("the share of strangers who get a name; default: 0.01", "RATE", least=0, most=1, is_strict=True),
+    ]
+    threshold: Annotated[float | None, Flag("the least score for a name, set by hand", "SCORE", least=-1, most=1)]
+
+
+class SpeakerCountOptions(TypedDict, total=False):
+    speakers: Annotated[int | None, Flag("how many there are; default: found", "N", least=1, most=MAX_SPEAKERS)]
+    min_speakers: Annotated[int | None, Flag("at least this many", "N", least=1, most=MAX_SPEAKERS)]
+    max_speakers: Annotated[int | None, Flag("at most this many", "N", least=1, most=MAX_SPEAKERS)]
+    channels: Annotated[
+        Literal["auto", "mix", "split"] | None, Flag("default: auto, which splits them if they carry different people")
+    ]
+
+
+class TurnOptions(SpeakerCountOptions, total=False):
+    segmentation: Annotated[Any, Flag("a segmentation model, which finds overlap and short turns", "MODEL")]
+
+
+class DiarizeOptions(TurnOptions, NamingOptions, total=False):
+    gallery: Annotated[Any, Flag("name the people who are enrolled in it", "GALLERY")]

@@ -1,0 +1,185 @@
+"""The one runner: it shares a store's pending items among workers, and saves each job's outcomes as they come."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+
+from wavesmith.console import note, progress
+from wavesmith.errors import WavesmithError, require_extra
+from wavesmith.host import usable_cores
+from wavesmith.inference.store import Store
+from wavesmith.inference.work import Item, Outcome, Work
+from wavesmith.inference.workers import ChildProcess, Job, ThisProcess, Worker, pack
+
+_POLL_SECONDS = 0.1
+_WORTH_A_PROCESS_SECONDS = 5
+"""A child process takes a second or two to load a model, so one starts only if this much work seems to be left."""
+_TRIAL_SECONDS = 0.5
+_MOST_DEATHS = 2
+
+
+def run(
+    work: Work, store: Store, workers: int | None = None, cluster: str | None = None, unit: str = "recordings"
+) -> int:
+    """Do the listed items that have no result. Returns how many those were."""
+    if workers and cluster is not None:
+        raise WavesmithError("Give --workers or --cluster, not both. A cluster's own workers do the work.")
+    count, cost = store.find_pending()
+    if not count:
+        return 0
+    if count < store.count:
+        note(f"{store.count - count:,} of {store.count:,} {unit} are done already.")
+    runner = _Runner(work, store, cost, workers)
+    try:
+        runner.workers.append(ThisProcess(work) if cluster is None else _connect(cluster, runner.packed))
+        with progress(unit.capitalize(), store.count) as show:
+            while runner.step():
+                show(store.count - count + runner.done)
+    finally:
+        for worker in runner.workers:
+            worker.close()
+    return count
+
+
+def jobs_of(pending: Iterable[tuple[bool, Item]]) -> Iterator[Job]:
+    """A resumed command cuts what is left into the same jobs, so each recording meets the same batch as before."""
+    for _, entries in groupby(pending, lambda entry: entry[0]):
+        items: list[Item] = []
+        cost = 0.0
+        for _, group in groupby((item for _, item in entries), lambda item: item.group):
+            for item in group:
+                items.append(item)
+                cost += item.cost
+            if cost >= 1:
+                yield Job(items)
+                items = []
+                cost = 0.0
+        if items:
+            yield Job(items)
+
+
+def _connect(address: str, packed: bytes) -> Worker:
+    require_extra("cluster", "distributed")
+    from wavesmith.inference.cluster import Cluster
+
+    return Cluster(address, packed)
+
+
+class _Runner:
+    def __init__(self, work: Work, store: Store, cost: float, cores: int | None) -> None:
+        self.workers: list[Worker] = []
+        self.done = 0
+        self._work = work
+        self._store = store
+        self._cores = cores or usable_cores()
+        self._jobs = jobs_of(store.pending())
+        self._waiting: deque[Job] = deque()
+        self._cost_waiting = cost
+        self._pace = _Pace()
+        self._failed_starts = 0
+
+    @cached_property
+    def packed(self) -> bytes:
+        return pack(self._work)
+
+    def step(self) -> bool:
+        """Returns whether any work is left."""
+        self._hand_out()
+        self._add_processes()
+        in_hand = {future: worker for worker in self.workers for future in worker.in_hand}
+        if not in_hand:
+            time.sleep(_POLL_SECONDS * bool(self._waiting))
+            return bool(self._waiting)
+        for future in wait(in_hand, _POLL_SECONDS, FIRST_COMPLETED).done:
+            self._take_back(in_hand[future], future)
+        return True
+
+    def _hand_out(self) -> None:
+        while True:
+            while len(self._waiting) <= self._cores and (job := next(self._jobs, None)):
+                self._waiting.append(job)
+            free = [worker for worker in self.workers if self._waiting and worker.has_room(self._waiting[0])]
+            if not free:
+                return
+            worker = min(free, key=lambda worker: len(worker.in_hand))
+            job = self._waiting.popleft()
+            self._cost_waiting -= job.cost
+            worker.in_hand[worker.submit(job, self._threads())] = job
+
+    def _threads(self) -> int:
+        """A process takes the cores that no other has, and near the end, those that others are about to leave."""
+        is_ending = len(self._waiting) < len(self.workers)
+        return min(max(self._cores // len(self.workers), 2 if is_ending else 1), self._cores)
+
+    def _add_processes(self) -> None:
+        if not (self._waiting and isinstance(self.workers[0], ThisProcess)):
+            return
+        for worker in self.workers.copy():
+            if isinstance(worker, ChildProcess) and worker.failure:
+                self._drop(worker)
+                self._failed_starts += 1
+                if self._failed_starts > self._cores:
+                    raise WavesmithError(f"Workers cannot start. Give fewer --workers. The cause: {worker.failure}")
+        wanted = 1 + any(job.deaths for job in self._waiting)
+        if self._pace.seconds_for(self._cost_waiting, self.workers[0]) > _WORTH_A_PROCESS_SECONDS:
+            wanted = max(wanted, min(self._cores, 1 + len(self._waiting)))
+        self.workers += [ChildProcess(self.packed) for _ in range(wanted - len(self.workers))]
+
+    def _drop(self, worker: Worker) -> None:
+        self.workers.remove(worker)
+        worker.close()
+
+    def _take_back(self, worker: Worker, future: Future[list[Outcome]]) -> None:
+        job = worker.in_hand.pop(future)
+        try:
+            outcomes = future.result()
+        except worker.deaths:
+            self._after_death(worker, job)
+            return
+        except CancelledError:
+            raise WavesmithError("The cluster's scheduler was lost. The same command goes on from here.") from None
+        self._store.save(zip(job.items, outcomes, strict=True))
+        self.done += len(job.items)
+        self._pace.count(job.cost)
+
+    def _after_death(self, worker: Worker, job: Job) -> None:
+        """The job is tried again whole, and then item by item, which finds the one that kills its worker."""
+        if isinstance(worker, ChildProcess) and not worker.in_hand:
+            self._drop(worker)
+        if job.deaths + 1 < _MOST_DEATHS:
+            again = [replace(job, deaths=job.deaths + 1)]
+        elif len(job.items) > 1:
+            again = [Job([item], job.deaths) for item in job.items]
+        else:
+            cause = "its worker died each time that it was tried. Memory may be short"
+            self._store.save([(job.items[0], Outcome(kind="failed", cause=cause))])
+            self.done += 1
+            return
+        self._waiting.extendleft(again)
+        self._cost_waiting += job.cost
+
+
+class _Pace:
+    """How long work takes. The first job is left out, since it loads the model."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._cost: float | None = None
+
+    def count(self, cost: float) -> None:
+        if self._cost is None:
+            self._started = time.monotonic()
+            self._cost = 0.0
+        else:
+            self._cost += cost
+
+    def seconds_for(self, cost: float, worker: Worker) -> float:
+        """The least that this much more will take: as if the jobs in hand were about to end."""
+        elapsed = time.monotonic() - self._started
+        begun = (self._cost or 0.0) + sum(job.cost for job in worker.in_hand.values())
+        is_known = elapsed > (_TRIAL_SECONDS if self._cost is not None else _WORTH_A_PROCESS_SECONDS)
+        return cost * elapsed / begun if is_known and begun else 0.0

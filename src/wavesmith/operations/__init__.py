@@ -1,0 +1,1 @@
+"""Running a model over recordings: each operation declared once, with the files that it writes."""

@@ -1,0 +1,133 @@
+"""Every operation. Its flags, its Python keywords and its fields in the server all come from here.
+
+This is read for `--help`, so it imports nothing heavy.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from wavesmith.inference.options import (
+    ChannelOptions,
+    ClassifyOptions,
+    DetectOptions,
+    DiarizeOptions,
+    NamingOptions,
+    NoOptions,
+    RunOptions,
+    SpeakerCountOptions,
+    WindowOptions,
+)
+from wavesmith.options import Flag
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    name: str
+    summary: str
+    task: str
+    """That of the model which it needs."""
+    out: Flag
+    options: type
+    """A TypedDict of all that the command and the function take."""
+    plan: str
+    """The name, as package.module:object, of a function from the model, inputs, output and options to a `Plan`."""
+    served: type = NoOptions
+    """Those of the options that a request to the server may give."""
+    live: type | None = None
+    """Those of the options that apply to a live stream, if it takes one."""
+
+
+class CommandOptions(RunOptions, total=False):
+    device: Annotated[Literal["auto", "cpu", "cuda"], Flag("default: auto")]
+
+
+class TableOptions(CommandOptions, total=False):
+    verbatim: Annotated[bool, Flag("put no apostrophe before text that looks like a formula")]
+
+
+class EmbedCommand(ChannelOptions, CommandOptions):
+    pass
+
+
+class ClassifyCommand(WindowOptions, ChannelOptions, TableOptions, total=False):
+    probabilities: Annotated[bool, Flag("add a column for each class")]
+    keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
+
+
+class DetectCommand(DetectOptions, ChannelOptions, TableOptions):
+    pass
+
+
+class IdentifyCommand(NamingOptions, ChannelOptions, TableOptions, total=False):
+    segments: Annotated[bool, Flag("find where each person speaks, with start and end")]
+    model: Annotated[object, Flag("the gallery's model, if it has moved", "MODEL")]
+
+
+class DiarizeCommand(DiarizeOptions, TableOptions):
+    pass
+
+
+class FeaturesCommand(ChannelOptions, CommandOptions):
+    pass
+
+
+class _DiarizeFields(SpeakerCountOptions, NamingOptions):
+    pass
+
+
+EMBED = Operation(
+    name="embed",
+    summary="Write a voice embedding for each recording.",
+    task="speaker",
+    out=Flag("gets the arrays ids and embeddings", "FILE.npz"),
+    options=EmbedCommand,
+    plan="wavesmith.operations.embed:plan",
+    served=ChannelOptions,
+)
+CLASSIFY = Operation(
+    name="classify",
+    summary="Write a label and a confidence for each recording.",
+    task="classifier",
+    out=Flag("gets path, label and confidence", "FILE.csv"),
+    options=ClassifyCommand,
+    plan="wavesmith.operations.classify:plan",
+    served=ClassifyOptions,
+    live=WindowOptions,
+)
+DETECT = Operation(
+    name="detect",
+    summary="Write the events in each recording, with their times.",
+    task="detector",
+    out=Flag("or a folder, for Audacity's and Raven's files", "FILE.csv"),
+    options=DetectCommand,
+    plan="wavesmith.operations.detect:plan",
+    served=DetectOptions,
+    live=DetectOptions,
+)
+IDENTIFY = Operation(
+    name="identify",
+    summary="Name the speaker of each recording, or say unknown.",
+    task="gallery",
+    out=Flag("gets path, name (empty if unknown) and score", "FILE.csv"),
+    options=IdentifyCommand,
+    plan="wavesmith.operations.identify:plan",
+    served=NamingOptions,
+)
+DIARIZE = Operation(
+    name="diarize",
+    summary="Find who speaks when.",
+    task="speaker",
+    out=Flag(".rttm, .csv, or .html for a page that plays", "FILE"),
+    options=DiarizeCommand,
+    plan="wavesmith.operations.diarize:plan",
+    served=_DiarizeFields,
+)
+FEATURES = Operation(
+    name="features",
+    summary="Write frame features for each recording.",
+    task="pretrain",
+    out=Flag("gets a frames x size array for each id", "FILE.npz"),
+    options=FeaturesCommand,
+    plan="wavesmith.tasks.pretrain.archive:plan",
+)
+AUDIO_OPERATIONS = (EMBED, CLASSIFY, DETECT, IDENTIFY, DIARIZE, FEATURES)

@@ -1,0 +1,82 @@
+"""Any operation as a command: open its models, and carry out its plan."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypedDict
+
+from wavesmith.data.recording import Problem
+from wavesmith.errors import WavesmithError
+from wavesmith.inference.audio_work import Results
+from wavesmith.inference.execution import executed
+from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.inference.work import Findings
+from wavesmith.notices import Notice
+from wavesmith.operations.declared import Operation
+from wavesmith.options import check_options, only
+from wavesmith.workflows.load import load
+
+
+class Summary(TypedDict):
+    recordings: int
+    """The number that have a result."""
+    new: int
+    """The number that this call worked on. An earlier call had done the others."""
+    rows: int
+    """The events, turns, frames or rows in the output."""
+    warnings: list[Notice]
+    problems: list[ProblemEntry]
+
+
+def operate(
+    operation: Operation,
+    model: str | Path,
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    options: Mapping[str, Any],
+    visit: Callable[[str, Any], None] | None = None,
+) -> Summary:
+    if not inputs:
+        raise WavesmithError(f"Give {operation.name} a file, a folder or a manifest to work on.")
+    check_options(operation.options, options)
+    options = with_models_opened(only(operation.options, options), options.get("device") or "auto")
+    opened = open_for(operation, model, options)
+    plan = resolve_name(operation.plan)(opened, inputs, Path(out), options)
+    saved = opened.model._saved if operation.task == "gallery" else opened._saved
+    with executed(plan, saved, inputs, options) as (store, findings, new, written):
+        if visit:
+            for recording, result in plan.work.results(store):
+                visit(recording.id, result)
+        return Summary(
+            recordings=store.count - len(store.problems()),
+            new=new,
+            rows=written.rows,
+            warnings=findings.notices,
+            problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause, _ in findings.problems],
+        )
+
+
+def as_results(results: Mapping[str, Any], summary: Summary) -> Results[Any]:
+    return Results(results, Findings([Problem(**problem) for problem in summary["problems"]], summary["warnings"]))
+
+
+def open_for(operation: Operation, model: str | Path, options: Mapping[str, Any]) -> Any:
+    """Its network is loaded only if there is work for it."""
+    device = options.get("device", "auto")
+    if operation.task == "gallery":
+        from wavesmith.workflows.galleries import open_gallery
+
+        return open_gallery(model, device, options.get("model"))
+    return load(model, operation.task, device, is_lazy=True)
+
+
+def with_models_opened(options: Mapping[str, Any], device: str) -> dict[str, Any]:
+    """With the segmentation model and the gallery that options name, in place of their paths."""
+    opened = dict(options)
+    if isinstance(options.get("segmentation"), str | Path):
+        opened["segmentation"] = load(options["segmentation"], "segmentation", device, is_lazy=True)
+    if isinstance(options.get("gallery"), str | Path):
+        from wavesmith.workflows.galleries import open_gallery
+
+        opened["gallery"] = open_gallery(options["gallery"], device)
+    return opened
