@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import wavesmith
 from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sweeps, weights_in
-from wavesmith.apps.selection import procedure
+from wavesmith.apps.selection import frozen_trials, procedure
 from wavesmith.audio.synthetic import write_words
+from wavesmith.engine.loop import Trainer
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
@@ -92,6 +94,26 @@ def test_auto_goes_on_without_a_model_that_cannot_be_had(home, tmp_path):
     assert list(result["not_tried"]) == [str(tmp_path / "absent")] and result["refitted"]
     assert [row["weight"] for row in result["candidates"]] == [1]
     assert len(read_model(run).card.seen_speakers["training"]) == 10
+
+
+def test_auto_leaves_out_the_candidates_that_do_not_fit_in_memory(home, tmp_path, monkeypatch):
+    def run_out(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def take_parts(network, model, take=frozen_trials.take_parts):
+        take(network, model)
+        if model.card.licence == "MIT":
+            network.encoder.register_forward_pre_hook(run_out)
+
+    monkeypatch.setattr(frozen_trials, "take_parts", take_parts)
+    monkeypatch.setattr(Trainer, "run", run_out)
+    settings = OFFLINE | {
+        "selection.encoders": [str(home / "first"), str(home / "second")],
+        "selection.fine_tune": False,
+    }
+    result = wavesmith.train("classifier", home / "train", out=tmp_path, preset="auto", minutes=1, settings=settings)
+    assert result["not_tried"] == dict.fromkeys([str(home / "first"), "fast"], "too large for the device's memory")
+    assert [row["name"] for row in result["candidates"]] == [str(home / "second")]
 
 
 def test_auto_refuses_what_it_would_ignore(home, tmp_path):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,11 +24,13 @@ from support import (
     set_flags,
 )
 from toy import Toy, records, train_toy
+from wavesmith.engine import launch
 from wavesmith.engine.launch import launch_processes
 from wavesmith.engine.prefetch import prefetch
 from wavesmith.engine.recipe import BatchKey
 from wavesmith.engine.stepper import Stepper
 from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
 from wavesmith.settings import flatten
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.registry import find_task
@@ -206,3 +209,9 @@ def test_every_task_trains_compiled_on_all_gpus(cli, task, data, tmp_path):
     code, output, _ = cli("train", task, data[task], "--out", tmp_path, "--steps=60", "--device=cuda", "--json", *flags)
     losses = [record["loss"] for record in records(tmp_path, "train") if record["loss"]]
     assert code == 0 and json.loads(output)["steps"] == 60 and min(losses[1:]) < losses[0]
+
+
+def test_several_processes_are_refused_on_windows(monkeypatch):
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(WavesmithError, match="does not work on Windows"), launch.launch_processes(print, "cpu", 2):
+        pass

@@ -9,8 +9,10 @@ import torch
 
 import wavesmith
 from support import seeded_weights, sweeps
+from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 from wavesmith.export.graph import trace
+from wavesmith.importers import campplus
 from wavesmith.inference.onnx_runtime import OnnxRuntime
 from wavesmith.models.store import read_model
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
@@ -87,3 +89,29 @@ def test_the_licence_is_stated_only_where_it_is_known(tmp_path, data, licence):
 def test_a_config_that_the_network_cannot_follow_is_refused(tmp_path, config, cause):
     with pytest.raises(WavesmithError, match=rf"(?s)config\.yaml.*{cause}"):
         wavesmith.import_model(checkpoint_folder(tmp_path / "source", "wespeaker-basic", config), out=tmp_path / "m")
+
+
+def taper_and_origin(source, out):
+    origin = wavesmith.import_model(source, out=out)["format"]
+    return read_model(out).card.settings["features"]["taper"], origin.split()[0]
+
+
+def test_funasrs_config_is_not_taken_for_wespeakers(tmp_path):
+    source = checkpoint_folder(tmp_path / "source", "wespeaker-campplus", "model_conf: {feat_dim: 80}")
+    assert taper_and_origin(source, tmp_path / "model") == ("povey", "3D-Speaker")
+
+
+def test_known_weights_keep_their_filter_bank_beside_any_config(tmp_path, monkeypatch):
+    source = checkpoint_folder(tmp_path / "source", "wespeaker-campplus", "model_args: {feat_dim: 80}")
+    assert taper_and_origin(source, tmp_path / "unknown") == ("hamming", "WeSpeaker")
+    last_layer = torch.load(source / "avg_model")["xvector.dense.linear.weight"].numpy()
+    monkeypatch.setitem(campplus._RELEASED, digest(last_layer.tobytes()), ("3D-Speaker", "Apache-2.0"))
+    assert taper_and_origin(source, tmp_path / "known") == ("povey", "3D-Speaker")
+
+
+def test_a_resnet_without_wespeakers_marks_is_3d_speakers_and_says_so(tmp_path, cli):
+    state = seeded_weights(MODELS["wespeaker-basic"]["shapes"])
+    torch.save({name: torch.from_numpy(array) for name, array in state.items()}, tmp_path / "embedding_model.ckpt")
+    code, _, said = cli("import", tmp_path / "embedding_model.ckpt", "--out", tmp_path / "model")
+    assert code == 0 and "taken to read 3D-Speaker's filter bank" in said
+    assert read_model(tmp_path / "model").card.settings["features"]["taper"] == "povey"

@@ -12,6 +12,7 @@ from torch import nn
 
 import wavesmith
 from support import sweeps
+from wavesmith.importers.onnx_graph import read_graph
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.vggish import VggishSettings
 
@@ -89,6 +90,17 @@ def test_a_config_describes_any_other_graph(tmp_path):
     model = wavesmith.load(tmp_path / "model")
     assert model.frame_seconds == 200 / 16_000
     np.testing.assert_allclose(model.features(SIGNAL), network(torch.from_numpy(SIGNAL)[None]).T.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(("padding", "counts_padding"), [(0, 0), (2, 1)])
+def test_a_partial_window_is_averaged_as_torch_does_on_any_onnxruntime(padding, counts_padding, tmp_path):
+    pool = nn.AvgPool1d(10, padding=padding, ceil_mode=not padding)
+    model = read_graph(write(tmp_path / "pool.onnx", pool, (1, 3, 23)))
+    (node,) = (node for node in model.graph.node if node.op_type == "AveragePool")
+    assert onnx.helper.get_node_attr_value(node, "count_include_pad") == counts_padding
+    frames = torch.rand(1, 3, 23)
+    (found,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": frames.numpy()})
+    np.testing.assert_allclose(found, pool(frames), atol=1e-6)
 
 
 def test_a_damaged_file_is_named(tmp_path):

@@ -72,6 +72,8 @@ def launch_processes(work: Callable[[World], object], device: str, processes: in
 
 
 def _check(device: str, processes: int) -> None:
+    if sys.platform == "win32":  # Its torch has no NCCL, and a helper there cannot tell when its parent has gone.
+        raise WavesmithError("--processes does not work on Windows. Train in one process, or under WSL.")
     if "WORLD_SIZE" in os.environ:
         raise WavesmithError("--processes starts processes, and so does torchrun. Use one of them.")
     on_gpu = pick_device(device).type == "cuda"

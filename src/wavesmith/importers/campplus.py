@@ -2,7 +2,6 @@
 
 import re
 
-from wavesmith.console import note
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 from wavesmith.importers import wespeaker
@@ -34,9 +33,8 @@ _NAMES = (
     (r"^xvector\.dense\.nonlinear\.batchnorm", "projection.1"),
 )
 _BAND_REDUCTION = 8
-_3D_SPEAKER_FEATURES = {"kind": "kaldi_fbank", "taper": "povey", "sample_scale": 1.0}
-_LICENCES = {"ce81d774febbe7c3": "Apache-2.0"}
-"""Of released weights, by the digest of their last layer."""
+_RELEASED = {"ce81d774febbe7c3": ("3D-Speaker", "Apache-2.0")}
+"""The publisher and licence of known weights, by the digest of their last layer. No config.yaml overrules these."""
 
 
 def recognises(source: Source) -> bool:
@@ -44,14 +42,10 @@ def recognises(source: Source) -> bool:
 
 
 def convert(source: Source) -> SavedModel:
-    config = wespeaker.read_config(source)
-    is_wespeakers = config.is_wespeakers if config else wespeaker.left_its_marks(source)
-    publisher = "WeSpeaker" if is_wespeakers else "3D-Speaker"
-    features = wespeaker.FEATURES if is_wespeakers else _3D_SPEAKER_FEATURES
     tensors = wespeaker.without_head(source).renamed(_NAMES)
-    licence = _LICENCES.get(digest(tensors["projection.0.weight"].tobytes()))
-    if not config and not licence:
-        note(f"There is no config.yaml, so this is taken to read {publisher}'s filter bank. --config names one.")
+    config = wespeaker.read_config(source)
+    known = _RELEASED.get(digest(tensors["projection.0.weight"].tobytes()))
+    publisher, licence = known or (wespeaker.publisher_of(source, config), config.licence if config else None)
     planes = tensors.shape("encoder.front.first.conv.weight", 4)[0]
     channels, inputs, _ = tensors.shape("encoder.front.tdnn.conv.weight", 3)
     if inputs % planes:
@@ -70,8 +64,8 @@ def convert(source: Source) -> SavedModel:
     weights = wespeaker.time_first(tensors)
     name = "encoder.front.tdnn.conv.weight"
     weights[name] = wespeaker.bands_first(weights[name], planes, inputs // planes)
-    table = {"features": features | {"bands": inputs // planes * _BAND_REDUCTION}, "encoder": encoder}
-    licence = licence or (config.licence if config else None)
+    features = wespeaker.FILTER_BANKS[publisher] | {"bands": inputs // planes * _BAND_REDUCTION}
+    table = {"features": features, "encoder": encoder}
     return speaker_model(tensors.path, f"{publisher} CAM++", table, weights, embedding, {}, licence)
 
 

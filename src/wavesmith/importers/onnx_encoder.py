@@ -25,7 +25,7 @@ def recognises(source: Source) -> bool:
     if source.path.is_file():
         return source.path.suffix.lower() == ".onnx"
     has_checkpoint = any(any(source.path.glob(pattern)) for pattern in source.usual_names)
-    return any(source.path.glob("*.onnx")) and not has_checkpoint and not (source.path / CARD).exists()
+    return bool(_files_in(source.path)) and not has_checkpoint and not (source.path / CARD).exists()
 
 
 def convert(source: Source) -> SavedModel:
@@ -57,8 +57,12 @@ def convert(source: Source) -> SavedModel:
     return frame_model(path, config.name, table, weights, config.licence)
 
 
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.onnx")) or sorted(folder.glob("onnx/*.onnx"))
+
+
 def _the_file(path: Path) -> Path:
-    files = [path] if path.is_file() else sorted(path.glob("*.onnx"))
+    files = [path] if path.is_file() else _files_in(path)
     if len(files) > 1:
         raise WavesmithError(f"{path}: holds {some_of(file.name for file in files)}. Name one.")
     if files[0].stat().st_size > _MAX_BYTES:

@@ -20,9 +20,24 @@ def read_graph(path: Path) -> onnx.ModelProto:
     """With the weights that it keeps in files beside it. onnx refuses any from outside its folder."""
     try:
         model = at_opset(inliner.inline_local_functions(onnx.load(path)), _EXPORTS_OPSET)
+        _mend_average_pools(model.graph)
         return onnx.shape_inference.infer_shapes(model)
     except Exception as error:  # protobuf's and onnx's errors share no base class
         raise WavesmithError(f"{path}: is damaged, or is not an ONNX model that can be read: {error}") from error
+
+
+def _mend_average_pools(graph: onnx.GraphProto) -> None:
+    """Before 1.29, onnxruntime counts the overhang of a last, partial window as padding, and so divides by too much.
+
+    Where there is no real padding, not counting it means the same, and every release agrees with torch.
+    """
+    for node in graph.node:
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        if node.op_type == "AveragePool" and "count_include_pad" in attributes:
+            has_pads = "pads" in attributes and any(attributes["pads"].ints)
+            pads_itself = "auto_pad" in attributes and attributes["auto_pad"].s.startswith(b"SAME")
+            if not (has_pads or pads_itself):
+                attributes["count_include_pad"].i = 0
 
 
 def sole_input(model: onnx.ModelProto, path: Path) -> onnx.ValueInfoProto:

@@ -1,4 +1,4 @@
-"""WeSpeaker's ResNets, from ResNet18 to ResNet293."""
+"""WeSpeaker's and 3D-Speaker's ResNets, from ResNet18 to ResNet293."""
 
 from itertools import count, takewhile
 
@@ -31,8 +31,7 @@ def recognises(source: Source) -> bool:
 def convert(source: Source) -> SavedModel:
     config = wespeaker.read_config(source)
     tensors = wespeaker.without_head(source)
-    if config and not config.is_wespeakers:
-        raise WavesmithError(f"{tensors.path}: its config.yaml does not name one of WeSpeaker's ResNets as the model.")
+    publisher = wespeaker.publisher_of(source, config)
     bottleneck = "layer1.0.conv3.weight" in tensors
     stages = [_blocks_of(tensors, stage) for stage in (1, 2, 3, 4)]
     prefixes = [prefix for stage in stages for prefix in stage]
@@ -57,8 +56,8 @@ def convert(source: Source) -> SavedModel:
         "embedding": embedding,
         "second_layer": "projection.3.weight" in tensors,
     }
-    table = {"features": wespeaker.FEATURES | {"bands": encoder["bands"]}, "encoder": encoder}
-    origin = f"WeSpeaker ResNet{2 + len(prefixes) * (3 if bottleneck else 2)}"
+    table = {"features": wespeaker.FILTER_BANKS[publisher] | {"bands": encoder["bands"]}, "encoder": encoder}
+    origin = f"{publisher} ResNet{2 + len(prefixes) * (3 if bottleneck else 2)}"
     return speaker_model(tensors.path, origin, table, weights, embedding, {}, config.licence if config else None)
 
 
@@ -67,4 +66,4 @@ def _blocks_of(tensors: Tensors, stage: int) -> list[str]:
     return list(takewhile(lambda prefix: f"{prefix}.conv1.weight" in tensors, prefixes))
 
 
-IMPORTER = Importer("ResNet (WeSpeaker)", wespeaker.USUAL_NAMES, recognises, convert)
+IMPORTER = Importer("ResNet (WeSpeaker, 3D-Speaker)", wespeaker.USUAL_NAMES, recognises, convert)

@@ -1,13 +1,14 @@
-"""What WeSpeaker's networks share: their config.yaml, their filter bank and the layout of their convolutions."""
+"""What WeSpeaker's and 3D-Speaker's networks share: their config.yaml and the layout of their convolutions."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_text
 from wavesmith.importers.source import Source, Tensors
@@ -15,6 +16,7 @@ from wavesmith.settings import Table, flatten
 
 USUAL_NAMES = ("avg_model.pt", "avg_model", "models/avg_model.pt", "models/final_model.pt")
 FEATURES = {"kind": "kaldi_fbank", "taper": "hamming", "sample_scale": 32768.0}
+FILTER_BANKS = {"WeSpeaker": FEATURES, "3D-Speaker": {"kind": "kaldi_fbank", "taper": "povey", "sample_scale": 1.0}}
 BASIC_BLOCK_NAMES = (
     (r"\.conv1", ".first.conv"),
     (r"\.bn1", ".first.norm"),
@@ -43,13 +45,16 @@ _SUPPORTED = {
 class Config(BaseModel):
     """The part of a config.yaml that the weights cannot tell."""
 
+    model_config = ConfigDict(protected_namespaces=())
+
     model: str | dict[str, Any] = ""
+    model_conf: object = None
     train_data: str = ""
 
     @property
     def is_wespeakers(self) -> bool:
-        """3D-Speaker's files have the same name, but give the model as a table or as a file's name."""
-        return isinstance(self.model, str) and self.model.startswith(("CAMPPlus", "ResNet"))
+        """3D-Speaker's files give the model as a table or a file's name or, for FunASR, with a `model_conf`."""
+        return isinstance(self.model, str) and self.model.startswith(("CAMPPlus", "ResNet")) and not self.model_conf
 
     @property
     def licence(self) -> str | None:
@@ -79,10 +84,15 @@ def _refuse_unsupported(path: Path, given: Table) -> None:
             raise WavesmithError(f"{path}: {key} is {given[key]}, and only {supported} can be imported.")
 
 
-def left_its_marks(source: Source) -> bool:
-    """Whether a checkpoint has WeSpeaker's file name or its training head."""
+def publisher_of(source: Source, config: Config | None) -> str:
+    """The two name their weights alike, but read different filter banks."""
+    if config:
+        return "WeSpeaker" if config.is_wespeakers else "3D-Speaker"
     checkpoint = source.checkpoint
-    return checkpoint.path.stem == "avg_model" or any(name.startswith(_HEAD_PREFIX) for name in checkpoint.tensors)
+    has_its_head = any(name.startswith(_HEAD_PREFIX) for name in checkpoint.tensors)
+    publisher = "WeSpeaker" if has_its_head or checkpoint.path.stem == "avg_model" else "3D-Speaker"
+    note(f"There is no config.yaml, so this is taken to read {publisher}'s filter bank. --config names one.")
+    return publisher
 
 
 def without_head(source: Source) -> Tensors:

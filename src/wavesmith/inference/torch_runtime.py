@@ -1,7 +1,8 @@
 """Networks as runtimes, and their weights as arrays."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,45 @@ from torch import nn
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.models.store import SavedModel
+from wavesmith.nn.devices import DeviceMemoryError
 
 
-@dataclass(frozen=True)
+@dataclass
 class TorchRuntime:
     """Runs `network(waveforms, lengths)` in float32. The network must be in eval mode."""
 
     network: Callable[..., torch.Tensor]
     """A module, or one of its methods."""
     device: torch.device
+    _fitting_samples: float = field(default=math.inf, init=False)
+    """The largest batch that is still tried, after one ran out of memory."""
 
     @property
     def batch_samples(self) -> int:
         return (400 if self.device.type == "cuda" else 40) * SAMPLE_RATE
 
-    @torch.no_grad()
     def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """A batch that is too large for the GPU's memory is run in halves."""
+        if len(waveforms) == 1 or waveforms.size <= self._fitting_samples:
+            try:
+                return self._run(waveforms, lengths)
+            except torch.OutOfMemoryError as error:
+                if len(waveforms) == 1:
+                    raise DeviceMemoryError(
+                        "The GPU has too little free memory for this model. Use --device cpu."
+                    ) from error
+                self._fitting_samples = waveforms.size // 2
+        # The retry is outside the handler, whose traceback still holds the failed attempt's tensors.
+        half = len(waveforms) // 2
+        halves = [self(waveforms[rows], lengths[rows]) for rows in (slice(half), slice(half, None))]
+        # A network may give only as many frames as its longest clip has.
+        outputs = np.zeros((len(waveforms), *max(output.shape[1:] for output in halves)), halves[0].dtype)
+        outputs[:half, : halves[0].shape[1]] = halves[0]
+        outputs[half:, : halves[1].shape[1]] = halves[1]
+        return outputs
+
+    @torch.no_grad()
+    def _run(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         real = torch.from_numpy(lengths).to(self.device) if lengths.min() < waveforms.shape[1] else None
         return self.network(torch.from_numpy(waveforms).to(self.device).float(), real).cpu().numpy()
 

@@ -12,6 +12,10 @@ from wavesmith.errors import WavesmithError
 MAX_PARAMETERS = 500_000_000
 
 
+class DeviceMemoryError(WavesmithError):
+    """The work does not fit in the device's memory."""
+
+
 def pick_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise WavesmithError(f"device {name!r}: expected auto, cpu or cuda.")
@@ -61,7 +65,7 @@ def memory_explained(remedy: str) -> Iterator[None]:
         yield
     except (RuntimeError, MemoryError) as error:
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
-            raise WavesmithError(f"The device ran out of memory. {remedy}") from error
+            raise DeviceMemoryError(f"The device ran out of memory. {remedy}") from error
         raise
 
 

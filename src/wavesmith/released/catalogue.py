@@ -7,7 +7,7 @@ class ReleasedModel(NamedTuple):
     name: str
     repository: str
     revision: str | None
-    """None where no download has been tried, so that there is no known revision to pin."""
+    """None where no revision is known to hold the weights."""
     task: str
     use: str
     licence: str
@@ -73,8 +73,24 @@ _MODELS = (
         megabytes=345,
         gigaflops=20.5,
     ),
-    ReleasedModel("campplus", "Wespeaker/wespeaker-voxceleb-campplus-LM", None, "speaker", "speakers", "CC-BY-4.0", 29),
-    ReleasedModel("resnet34", "Wespeaker/wespeaker-voxceleb-resnet34-LM", None, "speaker", "speakers", "CC-BY-4.0", 27),
+    ReleasedModel(
+        name="campplus",
+        repository="Wespeaker/wespeaker-voxceleb-campplus-LM",
+        revision="c5e01c6fcffcce160861e7e79782828320192b5c",
+        task="speaker",
+        use="speakers",
+        licence="CC-BY-4.0",
+        megabytes=29,
+    ),
+    ReleasedModel(
+        name="resnet34",
+        repository="Wespeaker/wespeaker-voxceleb-resnet34-LM",
+        revision="f0c48c298fd835726c27956a5d617bad7115627e",
+        task="speaker",
+        use="speakers",
+        licence="CC-BY-4.0",
+        megabytes=27,
+    ),
     ReleasedModel("ecapa", "speechbrain/spkrec-ecapa-voxceleb", None, "speaker", "speakers", "Apache-2.0", 83),
     ReleasedModel(
         name="segmentation-3.0",

@@ -12,9 +12,17 @@ _DESCRIPTIONS = ["config.json", "preprocessor_config.json", "config.yaml", "READ
 _WEIGHTS = (
     ["model.safetensors", "model-*-of-*.safetensors"],
     ["pytorch_model*.bin", "avg_model", "avg_model.pt", "embedding_model.ckpt", "campplus_*"],
+    ["model.onnx", "model.onnx_data"],
     ["*.onnx"],
+    ["onnx/model.onnx", "onnx/model.onnx_data"],
 )
 """A repository often holds one model in several forms. The first form that it has is the only one fetched."""
+_REMEDIES = {
+    401: "Check your token: run `hf auth login`, or set HF_TOKEN.",
+    403: "Check that your token may read it, and that no proxy blocks it.",
+    407: "Your proxy asks for a login. Check HTTPS_PROXY.",
+    429: "It has had too many requests from here. Wait a few minutes, or log in with `hf auth login`.",
+}
 _BY_HAND = "Or copy the repository's files here by other means, and run `wavesmith import` on their folder."
 
 
@@ -58,8 +66,14 @@ def download(model: HubModel) -> Path:
 def _snapshot(model: HubModel, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
+    # The Hub's * also matches across folders.
+    deeper = "*/" * (1 + max(pattern.count("/") for pattern in patterns)) + "*"
     try:
-        return Path(snapshot_download(model.repository, revision=model.revision, allow_patterns=patterns))
+        return Path(
+            snapshot_download(
+                model.repository, revision=model.revision, allow_patterns=patterns, ignore_patterns=deeper
+            )
+        )
     except errors.GatedRepoError as error:
         remedy = "Accept its conditions on its page at the Hugging Face Hub, then run `hf auth login` or set HF_TOKEN."
         raise WavesmithError(f"{model}: is gated. {remedy}") from error
@@ -77,7 +91,11 @@ def _cause(error: Exception) -> str:
 
     answer = next((e for e in (error, error.__cause__) if isinstance(e, errors.HfHubHTTPError)), None)
     if answer is not None:
-        return f"the Hub refused it, with status {answer.response.status_code}. Check your token and proxy."
-    if isinstance(error, errors.LocalEntryNotFoundError | errors.OfflineModeIsEnabled):
-        return "has not been fetched yet, and the Hub cannot be reached. Connect once, with HF_HUB_OFFLINE unset."
+        status = answer.response.status_code
+        remedy = _REMEDIES.get(status, "The fault may be the Hub's. Run the same command again later.")
+        return f"the Hub refused it, with status {status}. {remedy}"
+    if any(isinstance(e, errors.OfflineModeIsEnabled) for e in (error, error.__cause__)):
+        return "has not been fetched yet, and HF_HUB_OFFLINE is set. Connect once, with it unset."
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        return f"has not been fetched yet, and the Hub cannot be reached: {error.__cause__ or error}. Connect once."
     return f"its download broke off: {error}. Run the same command again."

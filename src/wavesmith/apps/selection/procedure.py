@@ -1,6 +1,8 @@
 """A selection from start to end. The clips that give its result take no part in any choice."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +24,8 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_bytes, write_json
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
+from wavesmith.nn.devices import DeviceMemoryError, memory_explained
+from wavesmith.notices import Notice
 from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest, updated
 from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.plot_data import plot_data
@@ -113,9 +117,11 @@ class ClassifierSelection:
         for name, model in self.job.candidates.items():
             if leaks := Provenance.of(model).leaks(self.training, "compared", uses=("training",)):
                 self.warnings.append(f"{name} has an unfair start among the candidates: {leaks[0]}")
-            trials.try_given(name, model)
+            with _if_it_fits(name, trials.not_tried):
+                trials.try_given(name, model)
         for name in selection.encoders:
-            trials.try_listed(name, fetch)
+            with _if_it_fits(name, trials.not_tried):
+                trials.try_listed(name, fetch)
         trials.add_copies()
         return trials
 
@@ -129,10 +135,12 @@ class ClassifierSelection:
         seconds = clock.left(_BEFORE_THE_RESULT) * (_TUNING_SHARE if selection.from_scratch else 1)
         if selection.fine_tune and (start := trials.worth_tuning(frozen.ranked(), seconds)):
             with_its_features = updated(start.settings, {"probe.copies": len(start.copies) - 1})
-            candidates.append(trials.train(start.name, with_its_features, start.source, seconds))
+            with _if_it_fits(f"{start.name}, fine-tuned", frozen.not_tried):
+                candidates.append(trials.train(start.name, with_its_features, start.source, seconds))
         if selection.from_scratch:
             seconds = max(clock.left(_BEFORE_THE_RESULT), _LEAST_SCRATCH_SHARE * clock.budget_seconds)
-            candidates.append(trials.train("fast", settings, None, seconds))
+            with _if_it_fits("fast", frozen.not_tried):
+                candidates.append(trials.train("fast", settings, None, seconds))
         return candidates
 
     def _choose(self, candidates: list[Candidate], data: ProbeData) -> dict[Candidate, float]:
@@ -190,6 +198,16 @@ class ClassifierSelection:
         record = place | metrics | {"best": True, "last": True, "validation_seconds": 0.0}
         write_bytes(folder.metrics, json.dumps(record).encode() + b"\n")
         write_json(self.job.run / _RESULT, {"minutes": self.job.settings.budget.minutes, "metrics": metrics})
+
+
+@contextmanager
+def _if_it_fits(name: str, not_tried: dict[str, str]) -> Iterator[None]:
+    try:
+        with memory_explained(""):
+            yield
+    except DeviceMemoryError:
+        warn(Notice("left_out", f"{name} is left out, because the device has too little memory for it."))
+        not_tried[name] = "too large for the device's memory"
 
 
 def _for_encoders(settings: ClassifierSettings, training: Corpus, world: World) -> ClassifierSettings:
