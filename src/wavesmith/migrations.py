@@ -34,6 +34,14 @@ def _run_from_1(run: Stored) -> Stored:
     return run | {"basis": {"preset": None, "preset_values": None, "is_default": False, "legacy_settings": legacy}}
 
 
+def _run_from_2(run: Stored) -> Stored:
+    """Serves a study too, like the step before."""
+    legacy: Stored = {}
+    if run["task"] not in ("basecaller", "pretrain"):
+        legacy["data.labels"] = "as_written"
+    return run | {"basis": run["basis"] | {"legacy_settings": run["basis"]["legacy_settings"] | legacy}}
+
+
 def _corpus_from_1(index: Stored) -> Stored:
     count = len(index["recordings"]["id"])
     recordings = index["recordings"] | {"channel": [None] * count, "part": [""] * count, "cells": [[]] * count}
@@ -52,8 +60,8 @@ def _unchanged(stored: Stored) -> Stored:
 
 
 MODEL_MIGRATIONS = [_model_from_1, _unchanged]
-RUN_MIGRATIONS = [_run_from_1, _unchanged]
-STUDY_MIGRATIONS = [_run_from_1, _unchanged]
+RUN_MIGRATIONS = [_run_from_1, _run_from_2]
+STUDY_MIGRATIONS = [_run_from_1, _run_from_2]
 CORPUS_MIGRATIONS = [_corpus_from_1, _corpus_from_2]
 
 

@@ -15,6 +15,7 @@ from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data import cache
 from wavesmith.data.corpus import load_corpus, scan_corpus
+from wavesmith.data.recording import ReadOptions
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError
 
@@ -78,7 +79,9 @@ def test_labels_stay_text(tmp_path_factory, labels, separator):
         csv.writer(file, delimiter=separator).writerows(
             [["label", "path"], *[[x, f"{i}.wav"] for i, x in enumerate(labels)]]
         )
-    assert [recording.label for recording in list_recordings(path).recordings] == labels
+    assert [
+        recording.label for recording in list_recordings(path, ReadOptions(labels="as_written")).recordings
+    ] == labels
 
 
 @pytest.mark.parametrize(

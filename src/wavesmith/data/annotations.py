@@ -11,7 +11,7 @@ from wavesmith.data.accents import composed
 from wavesmith.data.formats.event_files import SUFFIXES, read_event_file
 from wavesmith.data.formats.events import ITS_OWN, EventFile
 from wavesmith.data.formats.folders import list_folder
-from wavesmith.data.formats.manifests import find_root
+from wavesmith.data.formats.roots import find_root
 from wavesmith.data.formats.rttm import as_field, read_uem
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of

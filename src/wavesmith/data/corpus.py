@@ -13,6 +13,7 @@ from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, check_
 from wavesmith.console import warn
 from wavesmith.data.cache import AudioCache, CachedFile, Change
 from wavesmith.data.formats.manifests import refuse_columns
+from wavesmith.data.names import with_clean_names
 from wavesmith.data.prepared import is_prepared, read_index
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording, collector_paused, path_of
 from wavesmith.data.sources import list_recordings, parts_in, rows_of_part
@@ -148,6 +149,7 @@ def scan_corpus(
         elif is_prepared(Path(source)):
             refuse_columns(Path(source), options)
             listing, files = read_index(Path(source), options.sample_rate)
+            listing = with_clean_names(listing, options)
         else:
             listing = list_recordings(source, options)
         parts = frozenset(parts_in(listing))

@@ -1,13 +1,14 @@
 """The labels and groups of a corpus."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.names import AS_WRITTEN, name_key, refuse_measures, refuse_several
 from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.text import amount_of
@@ -34,6 +35,15 @@ def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True, multi_
     return replace(corpus, recordings=[r._replace(speaker=g) for r, g in zip(corpus.recordings, groups, strict=True)])
 
 
+def refuse_other_than_classes(corpus: Corpus) -> None:
+    """For a classifier that gives each clip one label."""
+    labels = [recording.label for recording in corpus.recordings]
+    refuse_several(labels, corpus.source, f"Give --multi-label. If each such text is one class, give {AS_WRITTEN}.")
+    # Numbered folders were made to be classes, however few clips they hold.
+    if not (corpus.from_folders and all(map(str.isdecimal, labels))):
+        refuse_measures(labels, corpus.source)
+
+
 def label_warnings(corpus: Corpus) -> list[str]:
     """What a user should know of a training set's labels. A single class is an error."""
     counts = Counter(recording.label for recording in corpus.recordings)
@@ -43,17 +53,8 @@ def label_warnings(corpus: Corpus) -> list[str]:
             "DATA must be the folder that holds the LABEL folders."
         )
     messages = []
-    spellings = defaultdict(list)
-    for label in counts:
-        spellings[label.casefold()].append(label)
-    if twins := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
-        messages.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
     if single := [label for label, count in counts.items() if count == 1]:
         messages.append(f"Only one clip has the label {some_of(single)}: too few to learn and check it. Add more.")
-    if joined := [label for label in counts if LABEL_SEPARATOR in label]:
-        messages.append(
-            f"{some_of(joined, 3)}: each counts as one class. For several labels a clip, give --multi-label."
-        )
     ungrouped = sum(not recording.speaker for recording in corpus.recordings)
     if 0 < ungrouped < len(corpus):
         messages.append(f"{ungrouped} clips have no group, so each counts as a group of its own.")
@@ -77,13 +78,14 @@ def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> lis
 def number_labels(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[str], list[str]]:
     """Each clip's class, the names with unknown labels added at the end, and a warning if there are any."""
     classes = {label: index for index, label in enumerate(known)}
-    for simplify in (composed, lambda label: composed(label).casefold()):
+    for simplify in (composed, name_key):
         counts = Counter(map(simplify, known))
         unambiguous = {simplify(label): index for index, label in enumerate(known) if counts[simplify(label)] == 1}
         for label in {recording.label for recording in corpus.recordings} - classes.keys():
             if simplify(label) in unambiguous:
                 classes[label] = unambiguous[simplify(label)]
     unknown = sorted({recording.label for recording in corpus.recordings} - classes.keys())
+    refuse_several(unknown, corpus.source, "This model gives each clip one. Keep one label a row.")
     classes |= {label: len(known) + index for index, label in enumerate(unknown)}
     truth = np.array([classes[recording.label] for recording in corpus.recordings])
     strangers = int((truth >= len(known)).sum())
@@ -105,9 +107,9 @@ def labels_of(cell: str) -> list[str]:
 
 def label_matrix(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[str], list[str]]:
     """Like `number_labels`, for several labels a clip: (clips, names) booleans."""
-    spellings = {label.casefold(): label for label in known} | {label: label for label in known}
+    spellings = {name_key(label): label for label in known} | {label: label for label in known}
     rows = [
-        {spellings.get(label) or spellings.get(label.casefold(), label) for label in labels_of(recording.label)}
+        {spellings.get(label) or spellings.get(name_key(label), label) for label in labels_of(recording.label)}
         for recording in corpus.recordings
     ]
     unknown = sorted(set().union(*rows) - set(known))

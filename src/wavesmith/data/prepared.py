@@ -10,9 +10,9 @@ from filelock import FileLock
 from wavesmith.audio.arrays import as_array
 from wavesmith.audio.clips import open_audio
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE, SAMPLE_TYPE, is_silent
-from wavesmith.data.accents import with_one_spelling
 from wavesmith.data.cache import AudioCache, CachedFile
 from wavesmith.data.cache_users import cache_root
+from wavesmith.data.formats.tables import cell_text
 from wavesmith.data.recording import Listing, Problem, Recording
 from wavesmith.digests import digest
 from wavesmith.errors import AudioError, WavesmithError
@@ -133,10 +133,10 @@ def pack_arrays(
     with FileLock(out / ".lock"):
         with atomic_write(out / _SHARDS / "arrays.samples") as shard:
             shard.writelines(contents)
-        write_index(out, Listing(out, with_one_spelling(recordings)), files, rate)
+        write_index(out, Listing(out, recordings), files, rate)
     return out
 
 
 def _as_text(column: Iterable[Any]) -> list[str]:
-    """An element of a tensor would print as `tensor(3)`."""
-    return [str(as_array(value).squeeze()[()] if hasattr(value, "shape") else value) for value in column]
+    """An element of a tensor would print as `tensor(3)`. None and NaN leave a clip unlabelled."""
+    return [cell_text(as_array(value).squeeze() if hasattr(value, "detach") else value) for value in column]

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
 
 Part = Literal["train", "valid", "test"]
+LabelRule = Literal["auto", "ignore_case", "keep_case", "as_written"]
 
 LABEL_SEPARATOR = ";"
 _CHANNEL_MARK = "\0"
@@ -31,7 +32,7 @@ class Recording(NamedTuple):
     channel: int | None = None
     """Counted from 0. None mixes all."""
     part: str = ""
-    """train, valid or test, if the data comes divided."""
+    """train, valid or test, if the data comes divided. Any other name is a part that is used for none of those."""
     cells: tuple[tuple[str, str], ...] = ()
     """Its row of the manifest, by column, where that was asked for."""
 
@@ -80,6 +81,8 @@ class ReadOptions:
     group_column: str | None = None
     label_columns: tuple[str, ...] = ()
     """A yes-or-no column for each label. The labels of a row are joined by LABEL_SEPARATOR."""
+    labels: LabelRule = "ignore_case"
+    """Which spellings are one label or name. See `data.labels`."""
     keep_cells: bool = False
     optional_columns: tuple[str | None, ...] = ()
     """Those of these columns that DATA need not have: they were chosen for the data that a model was trained on."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from wavesmith.data.recording import Part, ReadOptions
+from wavesmith.data.recording import LabelRule, Part, ReadOptions
 from wavesmith.settings import Section
 
 
@@ -16,7 +16,7 @@ class FolderSettings(Section):
     is always the label."""
 
     def read_options(self, part: Part) -> ReadOptions:
-        return ReadOptions(part, plain_folders=self.layout == "folders")
+        return ReadOptions(part, labels="as_written", plain_folders=self.layout == "folders")
 
 
 class LabelledDataSettings(FolderSettings):
@@ -24,10 +24,15 @@ class LabelledDataSettings(FolderSettings):
     """The manifest's column that holds the labels, or the speakers. Unset finds it by its name."""
     group_column: str | None = None
     """The column that holds the groups, which every split keeps whole. Unset finds it by its name."""
+    labels: LabelRule = "auto"
+    """auto joins labels or names that differ only in spaces or letter case, and stops where case may carry meaning,
+    as in `a` and `A`. ignore_case and keep_case settle that. as_written takes each text as a class, even `nan`, `a;b`
+    or a measurement."""
 
     def read_options(self, part: Part) -> ReadOptions:
         columns = (self.label_column, self.group_column)
         options = replace(super().read_options(part), label_column=self.label_column, group_column=self.group_column)
+        options = replace(options, labels=self.labels)
         return options if part == "train" else replace(options, optional_columns=columns)
 
 

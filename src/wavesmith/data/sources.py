@@ -1,21 +1,22 @@
 """Recognising what DATA is."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from wavesmith.console import note
-from wavesmith.data.accents import with_one_spelling
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.formats.kaldi import list_kaldi
 from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES, list_manifest, refuse_columns
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.names import with_clean_names
 from wavesmith.data.recording import Listing, Part, ReadOptions, Recording, collector_paused
 from wavesmith.errors import WavesmithError
 
 
 @collector_paused()
-def list_recordings(source: str | Path, options: ReadOptions | None = None) -> Listing:
-    """List a folder, a Kaldi data folder, a manifest or one audio file."""
+def list_recordings(data: Data, options: ReadOptions | None = None) -> Listing:
+    """List a folder, a Kaldi data folder, a manifest, rows in memory or one audio file."""
     options = options or ReadOptions()
+    source = as_source(data)
     path = Path(source)
     path = path.parent if path.name == "wav.scp" and path.is_file() else path
     if not path.exists():
@@ -32,7 +33,7 @@ def list_recordings(source: str | Path, options: ReadOptions | None = None) -> L
         listing = Listing(path, [Recording(str(source), str(path.resolve()))])
     if not listing.recordings and not listing.problems:
         raise WavesmithError(f"{source}: holds no recordings. Give a folder of audio files, or a manifest.")
-    return replace(listing, recordings=with_one_spelling(listing.recordings))
+    return with_clean_names(listing, options)
 
 
 def parts_in(listing: Listing) -> set[str]:

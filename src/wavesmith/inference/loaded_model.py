@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.names import rule_for_test
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError, some_of
@@ -65,6 +66,7 @@ def options_for_test(card: Card, label_column: str | None = None, group_column: 
         label_column=label_column or usual[0],
         group_column=group_column or usual[1],
         label_columns=label_columns,
+        labels=rule_for_test(trained.get("labels"), card.labels),
         optional_columns=optional + label_columns,
     )
 

@@ -29,7 +29,9 @@ def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str)
     rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
     store = shard_store(data, out, rate)
     corpus = _with_energy_warnings(
-        load_corpus(data, replace(options, sample_rate=rate, keep_cells=True), cache=lambda *_: store)
+        load_corpus(
+            data, replace(options, sample_rate=rate, keep_cells=True, labels="as_written"), cache=lambda *_: store
+        )
     )
     listing = Listing(
         corpus.source,

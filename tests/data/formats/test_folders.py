@@ -29,7 +29,7 @@ def test_a_part_is_no_label(divided, tmp_path, part, count):
         assert corpus.recordings[0].session.startswith("synthetic")
 
 
-def test_parts_can_be_labels_where_that_is_asked_for_or_may_be_meant(divided, tmp_path):
+def test_parts_can_be_labels_only_where_that_is_asked_for(divided, tmp_path):
     assert {r.label for r in list_recordings(divided, ReadOptions(plain_folders=True)).recordings} == {
         "Train",
         "dev",
@@ -38,7 +38,8 @@ def test_parts_can_be_labels_where_that_is_asked_for_or_may_be_meant(divided, tm
     for name in ("train", "test", "car"):
         write_words(tmp_path / name, range(1), words=1)
     listing = list_recordings(tmp_path)
-    assert {r.label for r in listing.recordings} == {"train", "test", "car"} and "read as labels" in listing.warnings[0]
+    assert {r.part for r in listing.recordings} == {"train", "test", "car"} and "part: car (1)" in listing.warnings[0]
+    assert [r.label for r in load_corpus(tmp_path, ReadOptions("train")).recordings] == ["word0"]
 
 
 def test_an_audiofolder_takes_its_labels_from_its_metadata(divided, tmp_path):

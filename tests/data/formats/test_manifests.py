@@ -118,6 +118,97 @@ def test_each_speaker_gets_their_own_channel(tmp_path, channels, warns):
     assert len({recording.id for recording in corpus.recordings}) == 2 and bool(corpus.warnings) == warns
 
 
+def test_a_channel_that_could_be_either_is_asked_about(tmp_path):
+    write_stereo(tmp_path / "call.wav", np.zeros(10), np.zeros(10))
+    with pytest.raises(WavesmithError, match="channel_from_0 or channel_from_1"):
+        listed(tmp_path, "path,channel\ncall.wav,1\n")
+    for column, cell, channel in [("channel_from_0", 1, 1), ("channel_from_1", 1, 0), ("channel", "right", 1)]:
+        assert listed(tmp_path, f"path,{column}\ncall.wav,{cell}\n").recordings[0].channel == channel
+
+
+def test_long_spans_are_seconds_only_if_the_duration_says_so(tmp_path):
+    assert not listed(tmp_path, "wav,start,stop,duration\nx.wav,0,1800,1800\n").recordings[0].in_samples
+    with pytest.raises(WavesmithError, match="samples or seconds"):
+        listed(tmp_path, "wav,start,stop,duration\nx.wav,0,1800,3600\n")
+
+
+def test_a_blank_start_is_not_zero(tmp_path):
+    with pytest.raises(WavesmithError, match=r"line 3: .*start is blank"):
+        listed(tmp_path, "path,start,end\nx.wav,1,2\nx.wav,,4\n")
+
+
+def test_paths_that_could_start_in_two_folders_are_asked_about(tmp_path, monkeypatch):
+    for name in ("A/1.wav", "A/2.wav", "B/1.wav"):
+        write_wav(tmp_path / name, np.ones(10))
+    monkeypatch.chdir(tmp_path / "A")
+    assert listed(tmp_path / "B", "path\n1.wav\n").recordings[0].path == str(tmp_path / "B/1.wav")
+    assert listed(tmp_path, "path\n2.wav\n").recordings[0].path == str(tmp_path / "A/2.wav")
+    with pytest.raises(WavesmithError, match="could start at"):
+        listed(tmp_path / "B", "path\n1.wav\n2.wav\n")
+
+
+def test_a_split_column_gives_the_parts(tmp_path):
+    cells = [*[""] * 300, "Train", "val", "DEV", "testing", "spare"]
+    listing = listed(tmp_path, "path,Split\n" + "".join(f"{n}.wav,{cell}\n" for n, cell in enumerate(cells)))
+    assert [r.part for r in listing.recordings[299:]] == ["unassigned", "train", "valid", "valid", "test", "spare"]
+    assert "unassigned (300), spare (1)" in listing.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ['a.wav,"x\nb.wav,y\n', 'a,"x\nb,y"\nc,z\n', 'a.wav,"x'],
+)
+def test_a_stray_quote_swallows_no_row(tmp_path, rows):
+    with pytest.raises(WavesmithError, match=r"line 2: .*unclosed quote"):
+        listed(tmp_path, f"path,label\n{rows}")
+    tabbed = listed(tmp_path, f"path,label\n{rows}".replace(",", "\t"))
+    assert len(tabbed.recordings) == len(rows.split()) and tabbed.recordings[0].label == '"x'
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_note_may_have_several_lines(tmp_path, separator):
+    text = 'path|note|label\na.wav|"wind, rain\nand a car"|x\n'.replace("|", separator)
+    assert [r.label for r in listed(tmp_path, text).recordings] == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("table", "text", "audio", "expected"),
+    [
+        (
+            "meta/esc50.csv",
+            "filename,fold,target,category,esc10,src_file,take\n1-77-A-0.wav,1,0,dog,True,77,A\n",
+            "audio/1-77-A-0.wav",
+            ("dog", "77", ""),
+        ),
+        (
+            "metadata/UrbanSound8K.csv",
+            "slice_file_name,fsID,start,end,salience,fold,classID,class\n77-2-0-9.wav,77,58.5,62.5,1,5,2,siren\n",
+            "audio/fold5/77-2-0-9.wav",
+            ("siren", "77", ""),
+        ),
+        (
+            "FSD50K.ground_truth/dev.csv",
+            'fname,labels,mids,split\n77,"Bark,Dog","/m/1,/m/2",val\n',
+            "FSD50K.dev_audio/77.wav",
+            ("Bark;Dog", "", "valid"),
+        ),
+        (
+            "en/validated.tsv",
+            'client_id\tpath\tsentence\tup_votes\np1\tone.mp3\t"Go, she said.\t2\n',
+            "en/clips/one.mp3",
+            ("", "p1", ""),
+        ),
+    ],
+)
+def test_public_data_sets_as_they_are_published(tmp_path, table, text, audio, expected):
+    write_wav(tmp_path / audio, np.ones(10))
+    (tmp_path / "FSD50K.eval_audio").mkdir()
+    (tmp_path / table).parent.mkdir(exist_ok=True)
+    (tmp_path / table).write_text(text)
+    (r,) = list_recordings(tmp_path / table).recordings
+    assert (r.path, r.is_segment, (r.label, r.speaker, r.part)) == (str(tmp_path / audio), False, expected)
+
+
 def test_channels_that_cancel_are_named(tmp_path):
     tone = 0.3 * np.sin(np.arange(8000) / 3)
     write_stereo(tmp_path / "antiphase.wav", tone, -tone)

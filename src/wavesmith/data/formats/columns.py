@@ -7,25 +7,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from wavesmith.data.formats.channels import FIRST_CHANNEL, is_channel
+from wavesmith.data.formats.parts import part_named
+from wavesmith.data.formats.source_paths import SOURCE_PATH
 from wavesmith.data.formats.tables import column_name
 from wavesmith.data.formats.times import SAMPLES, split_unit, time_or_nan
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.notices import Notice
 
 Cells = dict[str, str]
 
 ABSENT = "\0"
 """A name that no row has."""
+ROOT = "root_path"
+"""The column that says where a row's relative path starts."""
 
 # For each field, the names that mean it, the most specific first.
 PATH_NAMES = (
     *("path", "wav", "wav_path", "audio_filepath", "audio_path", "filepath", "file_path"),
-    *("filename", "file_name", "file", "audio"),
+    *("filename", "file_name", "file", "audio", "audiofilename", "audio_filename", "audio_file", "fname"),
+    SOURCE_PATH,
 )
-_LABEL_NAMES = ("label", "class", "category", "event_label", "scene_label")
+_LABEL_NAMES = ("label", "class", "category", "event_label", "scene_label", "labels")
 _SPEAKER_NAMES = (
     *("speaker", "speaker_id", "spk_id", "spk", "subject", "subject_id", "participant", "participant_id"),
     *("patient", "patient_id", "client_id", "group"),
+    *("src_file", "fsid"),  # ESC-50 and UrbanSound8K cut several clips from each of these recordings.
 )
 _SESSION_NAMES = ("session", "session_id")
 _ID_NAMES = ("id", "utt_id")
@@ -36,10 +44,9 @@ _CERTAIN_TIME_NAMES = ("start", "offset", "end", "stop")
 _SOUNDS_LIKE_TIME = re.compile(r"(^|_)(start|begin|onset|offset|end|stop|time|timestamp|from|to|t[01])($|[_(\[])")
 _TOOLKIT_COLUMNS = {"duration", "wav", "start", "stop"}
 """PaddleSpeech's and SpeechBrain's, whose offsets count samples."""
-_SURELY_SAMPLES = 1000
-"""As seconds, a span this long would be over a quarter of an hour."""
-_SPLIT_NAMES = ("split", "subset", "partition", "set")
-CHANNEL_WORDS = {"left": 0, "l": 0, "right": 1, "r": 1}
+_LONG_SECONDS = 1000
+"""A span this long is as likely to count samples."""
+SPLIT_NAMES = ("split", "subset", "partition", "set")
 
 
 class TimeColumn(NamedTuple):
@@ -59,6 +66,7 @@ class Columns:
     session: str
     id: str
     channel: str
+    split: str
     start: TimeColumn
     end: TimeColumn
     duration: TimeColumn
@@ -67,7 +75,7 @@ class Columns:
 
 
 def choose_columns(rows: Sequence[Cells], options: ReadOptions, manifest: Path) -> Columns:
-    """`rows` are the first few, and all have the same keys."""
+    """`rows` are a sample, and all have the same keys."""
     names = list(rows[0])
     label = _asked(options.label_column, "--label-column", names, options, manifest)
     speaker = _asked(options.group_column, "--group-column", names, options, manifest)
@@ -80,23 +88,36 @@ def choose_columns(rows: Sequence[Cells], options: ReadOptions, manifest: Path) 
     free = [name for name in names if name not in (label, speaker, *labels.values())]
     start, end, duration = _time_columns(rows, free)
     in_samples = _counts_samples(rows, start, end, duration, manifest)
-    channel = "channel" if "channel" in free and all(map(_is_channel, _values(rows, "channel"))) else ABSENT
-    used = {start.name, end.name, duration.name, channel}
-    warnings = [f"{manifest}: {warning}" for warning in _unused_warnings(rows, set(free) - used)]
+    channel = _first(FIRST_CHANNEL, free)
+    if channel == "channel" and not all(map(is_channel, _values(rows, channel))):
+        channel = ABSENT
+    split = _first(SPLIT_NAMES, [name for name in free if any(map(part_named, _values(rows, name)))])
+    unused = set(free) - {start.name, end.name, duration.name, channel, split}
+    is_ours = SOURCE_PATH in names
+    # `identify` writes who speaks as `name`.
+    speaker_names = ("name", *_SPEAKER_NAMES) if is_ours and "score" in names else _SPEAKER_NAMES
+    warnings = [] if is_ours else _unused_warnings(rows, unused)
     return Columns(
         path=_first(PATH_NAMES, names),
         label=label or _first(_LABEL_NAMES, free),
         labels=labels,
-        speaker=speaker or _first(_SPEAKER_NAMES, free),
+        speaker=speaker or _first(speaker_names, free),
         session=_first(_SESSION_NAMES, names),
         id=_first(_ID_NAMES, free),
         channel=channel,
+        split=split,
         start=start,
         end=end,
         duration=duration,
         in_samples=in_samples,
-        warnings=warnings,
+        warnings=[Notice("columns", f"{manifest}: {warning}") for warning in warnings],
     )
+
+
+def has_times(names: Sequence[str]) -> bool:
+    """Whether a header names a start, and an end or a duration."""
+    start, end, duration = _time_columns([], list(names))
+    return start.name != ABSENT and (end.name != ABSENT or duration.name != ABSENT)
 
 
 def _first(candidates: Iterable[str], names: Sequence[str]) -> str:
@@ -115,10 +136,6 @@ def _asked(column: str | None, flag: str, names: list[str], options: ReadOptions
     if column not in options.optional_columns:
         raise WavesmithError(f"{flag} {column}: {manifest} has no such column. It has {some_of(names, 30)}.")
     return None
-
-
-def _is_channel(cell: str) -> bool:
-    return cell.removesuffix(".0").isdecimal() or cell.lower() in CHANNEL_WORDS
 
 
 def _holds_times(rows: Sequence[Cells], column: TimeColumn) -> bool:
@@ -169,7 +186,14 @@ def _counts_samples(
     spans = [(time_or_nan(row["stop"]) - time_or_nan(row["start"]), time_or_nan(row["duration"])) for row in rows]
     if any(span % 1 > 0 for span, _ in spans):
         return False
-    return any(span >= _SURELY_SAMPLES or span > 2 * seconds + 1 for span, seconds in spans)
+    if any(span > 2 * seconds + 1 for span, seconds in spans):
+        return True
+    if any(span >= _LONG_SECONDS and not abs(span - seconds) <= 1 for span, seconds in spans):
+        raise WavesmithError(
+            f"{manifest}: start and stop may count samples or seconds. "
+            "Name them start_sample and stop_sample, or start_s and stop_s."
+        )
+    return False
 
 
 def _unused_warnings(rows: Sequence[Cells], unused: set[str]) -> list[str]:
@@ -182,7 +206,6 @@ def _unused_warnings(rows: Sequence[Cells], unused: set[str]) -> list[str]:
         )
     if "channel" in unused:
         warnings.append("the column channel was not used, as it holds more than numbers, left and right.")
-    for name in unused.intersection(_SPLIT_NAMES):
-        if any(value.lower().startswith(("train", "test")) for value in _values(rows, name)):
-            warnings.append(f"the column {name} was not used: every row is read. Give each part its own manifest.")
+    if "split" in unused and _values(rows, "split"):
+        warnings.append("the column split was not used, as it holds none of the words train, valid and test.")
     return warnings

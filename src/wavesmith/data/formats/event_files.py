@@ -1,12 +1,13 @@
 """Timed labels as other tools write them: Audacity labels, Raven selection tables, TextGrids and DCASE tables."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from wavesmith.data.formats.audacity import read_headerless
 from wavesmith.data.formats.columns import ABSENT, PATH_NAMES, Cells, Columns, choose_columns
 from wavesmith.data.formats.events import ITS_OWN, EventFile, checked, is_timed
 from wavesmith.data.formats.raven import is_raven_header, read_raven
-from wavesmith.data.formats.tables import Row, read_rows
+from wavesmith.data.formats.tables import Row, read_table
 from wavesmith.data.formats.textgrid import read_textgrid
 from wavesmith.data.formats.times import parse_time
 from wavesmith.data.recording import ReadOptions
@@ -15,15 +16,18 @@ from wavesmith.errors import WavesmithError, some_of
 SUFFIXES = frozenset({".txt", ".tsv", ".csv", ".textgrid", ".xlsx"})
 
 
+def _rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Row] | None:
+    table = read_table(path, is_header)
+    return table.rows if table else None
+
+
 def read_event_file(path: Path, options: ReadOptions) -> EventFile | None:
     """None if it is of no such kind. `options.label_column` also names a TextGrid's tier."""
     if path.suffix.lower() == ".textgrid":
         return EventFile({ITS_OWN: read_textgrid(path, options)}, {})
-    if (rows := read_rows(path, is_raven_header)) is not None:
+    if (rows := _rows(path, is_raven_header)) is not None:
         return EventFile(read_raven(list(rows), path, options), {})
-    if (
-        rows := read_rows(path, lambda names: not set(names).isdisjoint(PATH_NAMES) and not is_timed(names))
-    ) is not None:
+    if (rows := _rows(path, lambda names: not set(names).isdisjoint(PATH_NAMES) and not is_timed(names))) is not None:
         return _table(list(rows), path, options)
     if path.suffix.lower() == ".xlsx":
         return None

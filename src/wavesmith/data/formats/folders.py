@@ -1,7 +1,6 @@
 """Folders of recordings: LABEL/[SESSION/]clip, perhaps under train/ and test/, perhaps with Hugging Face's metadata."""
 
 import os
-import re
 from collections import defaultdict
 from dataclasses import replace
 from itertools import chain
@@ -9,14 +8,12 @@ from pathlib import Path
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.formats.manifests import list_manifest, refuse_columns
+from wavesmith.data.formats.parts import part_named, part_of, unused_part_warnings
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.notices import Notice
 from wavesmith.walk import walk_files
 
-_PART_FOLDER = re.compile(
-    r"(?:(?P<train>train(?:ing)?)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test(?:ing)?|eval))(?:[-_ ].*)?",
-    re.IGNORECASE,
-)
 _METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 
 
@@ -26,14 +23,16 @@ def list_folder(root: Path, options: ReadOptions) -> Listing:
     found = walk_files(root.resolve(), AUDIO_SUFFIXES, lambda name, why: problems.append(Problem(name, "missing", why)))
     files = [(path, name.split("/")) for path, name in found]
     tops = {names[0] for _, names in files if len(names) > 1}
-    parts, warnings = _parts_of(set() if options.plain_folders else tops, root)
+    parts, warnings = _part_folders(set() if options.plain_folders else tops, root)
     recordings = []
     for path, names in files:
-        part = parts.get(names[0], "")
-        folders = names[1:-1] if part else names[:-1]
+        top = names[0] if len(names) > 1 else ""
+        part = part_of(top) if parts else ""
+        folders = names[1:-1] if top in parts else names[:-1]
         label = folders[0] if folders else ""
         session = folders[1] if len(folders) > 1 else ""
         recordings.append(Recording("/".join(names), path, label=label, session=session, part=part))
+    warnings += unused_part_warnings(recordings, root, "If the folders are labels, give --set data.layout=folders.")
     listing = Listing(root, recordings, problems, from_folders=True, warnings=warnings)
     tables = [root / folder / name for folder in ("", *sorted(parts)) for name in _METADATA_FILES]
     tables = [] if options.plain_folders else [table for table in tables if table.is_file()]
@@ -44,20 +43,17 @@ def list_folder(root: Path, options: ReadOptions) -> Listing:
     return listing
 
 
-def _parts_of(folders: set[str], root: Path) -> tuple[dict[str, str], list[str]]:
-    """The part that each folder is, if they all are parts; and a warning if only some seem to be."""
-    matches = {name: _PART_FOLDER.fullmatch(name) for name in folders}
-    parts = {name: str(match.lastgroup) for name, match in matches.items() if match}
-    kinds = set(parts.values())
-    if len(parts) == len(folders) and (len(kinds) > 1 or (len(folders) == 1 and min(folders).isalpha())):
+def _part_folders(folders: set[str], root: Path) -> tuple[set[str], list[str]]:
+    """Those that are parts of the data, and a warning if some only seem to be."""
+    parts = {name for name in folders if part_named(name)}
+    kinds = set(map(part_named, parts))
+    is_one_part = len(folders) == 1 and min(folders).isalpha()
+    if is_one_part or (len(kinds) > 1 and (parts == folders or "train" in kinds)):
         return parts, []
     if len(kinds) > 1:
-        warning = (
-            f"{root}: {some_of(sorted(parts))} were read as labels, since {some_of(sorted(folders - parts.keys()), 3)} "
-            "stand beside them. If they are parts of the data, give one of them as DATA."
-        )
-        return {}, [warning]
-    return {}, []
+        text = f"{root}: {some_of(sorted(parts))} were read as labels, since there is no train folder beside them."
+        return set(), [Notice("parts", text)]
+    return set(), []
 
 
 def _with_metadata(listing: Listing, table: Path, options: ReadOptions) -> Listing:
@@ -86,7 +82,8 @@ def _with_metadata(listing: Listing, table: Path, options: ReadOptions) -> Listi
             segment = row.id[row.id.find("#") :] if "#" in row.id and "#" not in found.id else ""
             name = found.id + segment if segment or not row.is_segment else row.id
             label = row.label if gives_labels else found.label
-            recordings.append(row._replace(id=name, label=label, session=row.session or found.session, part=found.part))
+            session = row.session or found.session
+            recordings.append(row._replace(id=name, label=label, session=session, part=found.part or row.part))
     missing = [Problem(row.id, "missing", f"is in {table}, and not in its folder") for row in chain(*rows.values())]
     warnings = listing.warnings + described.warnings
     return replace(listing, recordings=recordings, problems=listing.problems + missing, warnings=warnings)

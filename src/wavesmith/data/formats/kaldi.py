@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from wavesmith.data.formats.manifests import find_root, session_in_path
+from wavesmith.data.formats.manifests import session_in_path
+from wavesmith.data.formats.roots import find_root
 from wavesmith.data.formats.times import parse_time
 from wavesmith.data.recording import Listing, Problem, Recording
 from wavesmith.errors import WavesmithError

@@ -2,21 +2,35 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 
-from wavesmith.audio.decode import AUDIO_SUFFIXES, AudioFile
+from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.accents import as_spelled_on_disk
-from wavesmith.data.formats.columns import CHANNEL_WORDS, PATH_NAMES, Cells, Columns, TimeColumn, choose_columns
+from wavesmith.data.formats.channels import first_channel, is_numbered, parse_channel, with_channel_ids
+from wavesmith.data.formats.columns import (
+    ABSENT,
+    PATH_NAMES,
+    ROOT,
+    SPLIT_NAMES,
+    Cells,
+    Columns,
+    TimeColumn,
+    choose_columns,
+)
+from wavesmith.data.formats.parts import part_of, unused_part_warnings
 from wavesmith.data.formats.pase_lists import has_part, list_part, list_scp
-from wavesmith.data.formats.tables import Row, json_row, read_json_lines, read_rows, readings
+from wavesmith.data.formats.published import in_usual_columns, is_published
+from wavesmith.data.formats.roots import find_root
+from wavesmith.data.formats.source_paths import SOURCE_PATH, UNSURE, located
+from wavesmith.data.formats.tables import Line, Row, column_name, json_row, read_json_lines, read_lines, read_table
 from wavesmith.data.formats.times import parse_time
 from wavesmith.data.recording import LABEL_SEPARATOR, Listing, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.files import read_json, read_text
+from wavesmith.files import original_text, read_json, read_text
+from wavesmith.notices import Notice
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx", ".scp", ".cfg"})
 
@@ -27,32 +41,20 @@ _IS_PLAIN = re.compile(r"[^/.:][^/:]*(?:/[^/.][^/]*)*").fullmatch
 
 
 def list_manifest(manifest: Path, options: ReadOptions) -> Listing:
-    warnings: list[str] = []
     if manifest.suffix.lower() == ".scp":
         refuse_columns(manifest, options)
-        recordings = list_scp(manifest)
+        listing = Listing(manifest, _from_root(list_scp(manifest), manifest, options))
     elif has_part(manifest, "train"):
         refuse_columns(manifest, options)
-        recordings = list_part(manifest, "valid" if options.part == "valid" else "train")
+        part = list_part(manifest, "valid" if options.part == "valid" else "train")
+        listing = Listing(manifest, _from_root(part, manifest, options))
     else:
-        recordings, warnings = _read_table(manifest, options)
-    paths = [recording.path for recording in recordings]
-    root = Path(options.root).resolve() if options.root else find_root(manifest.parent, paths)
-    prefix = f"{root}{os.sep}"
-    recordings = [
-        # pathlib would take most of the time of a large manifest.
-        Recording(r.id, prefix + r.path if _IS_PLAIN(r.path) else str(root / r.path), *r[2:])
-        for r in recordings
-    ]
-    if not all(map(str.isascii, paths)):
-        recordings = [recording._replace(path=as_spelled_on_disk(recording.path)) for recording in recordings]
-    if any(recording.channel is not None for recording in recordings):
-        recordings = _with_channels(recordings, manifest, warnings)
-    if len({recording.id for recording in recordings}) < len(recordings):
-        repeated = [name for name, count in Counter(recording.id for recording in recordings).items() if count > 1]
-        causes = "".join(f"\n{warning}" for warning in warnings)
+        listing = _read_table(manifest, options)
+    if len({recording.id for recording in listing.recordings}) < len(listing.recordings):
+        repeated = [name for name, count in Counter(r.id for r in listing.recordings).items() if count > 1]
+        causes = "".join(f"\n{warning}" for warning in listing.warnings)
         raise WavesmithError(f"{manifest}: lists {some_of(repeated)} more than once. Keep one row for each.{causes}")
-    return Listing(manifest, recordings, label_order=_label_order(manifest), warnings=warnings)
+    return replace(listing, label_order=_label_order(manifest))
 
 
 def refuse_columns(source: Path, options: ReadOptions) -> None:
@@ -61,55 +63,9 @@ def refuse_columns(source: Path, options: ReadOptions) -> None:
             raise WavesmithError(f"{source}: is not a table, so it has no column {column}. Give a manifest.")
 
 
-def _read_table(manifest: Path, options: ReadOptions) -> tuple[list[Recording], list[str]]:
-    rows = iter(_rows(manifest))
-    first_rows = list(islice(rows, _ROWS_THAT_DECIDE))
-    by_keys: dict[tuple[str, ...], Columns] = {}  # the rows of a JSON file may each have their own
-    recordings = []
-    for line, row in chain(first_rows, rows):
-        keys = tuple(row)
-        if keys not in by_keys:
-            alike = [other for _, other in first_rows if tuple(other) == keys]
-            by_keys[keys] = choose_columns(alike or [row], options, manifest)
-            options = replace(
-                options, optional_columns=(options.label_column, options.group_column, *options.label_columns)
-            )
-        recording = _recording(row, by_keys[keys], manifest, line)
-        if by_keys[keys].labels:
-            recording = recording._replace(label=_ticked_labels(row, by_keys[keys].labels, f"{manifest}, line {line}"))
-        recordings.append(recording._replace(cells=tuple(row.items())) if options.keep_cells else recording)
-    warnings = [warning for columns in by_keys.values() for warning in columns.warnings]
-    return recordings, list(dict.fromkeys(warnings))
-
-
-def _with_channels(recordings: list[Recording], manifest: Path, warnings: list[str]) -> list[Recording]:
-    """Channels count from 0, unless only counting from 1 fits. Rows that differ in nothing else get ids that say so."""
-    highest = max(recordings, key=lambda recording: recording.channel or 0)
-    has_zero = any(recording.channel == 0 for recording in recordings)
-    channels = AudioFile(Path(highest.path)).header().channels
-    first = 0
-    if not has_zero and channels > 1:
-        first = int(highest.channel == channels)
-        warnings.append(f"{manifest}: no row has channel 0. The channels were counted from {first}.")
-    counts = Counter(recording.id for recording in recordings)
-    return [
-        recording
-        if recording.channel is None
-        else recording._replace(
-            id=f"{recording.id}#channel{recording.channel}" if counts[recording.id] > 1 else recording.id,
-            channel=recording.channel - first,
-        )
-        for recording in recordings
-    ]
-
-
-def find_root(folder: Path, paths: Sequence[str]) -> Path:
-    """Relative paths start at the listing's folder or, as recipes write them, at the working folder."""
-    sample = paths[:: max(1, len(paths) // 20)]
-    return max(
-        (folder.resolve(), Path.cwd()),
-        key=lambda root: sum(Path(as_spelled_on_disk(str(root / path))).exists() for path in sample),
-    )
+def names_recordings(names: list[str]) -> bool:
+    """Whether this is the header of a table with a column of paths."""
+    return (not set(names).isdisjoint(PATH_NAMES) or is_published(names)) and not any(map(_is_audio, names))
 
 
 def session_in_path(path: str, speaker: str) -> str:
@@ -118,18 +74,97 @@ def session_in_path(path: str, speaker: str) -> str:
     return parts[-2] if len(parts) > 2 and speaker and parts[-3] == speaker else ""
 
 
+def _from_root(recordings: list[Recording], manifest: Path, options: ReadOptions) -> list[Recording]:
+    paths = [recording.path for recording in recordings]
+    root = Path(options.root).resolve() if options.root else find_root(manifest.parent, paths)
+    prefix = f"{root}{os.sep}"
+    recordings = [
+        # pathlib would take most of the time of a large manifest.
+        Recording(r.id, prefix + r.path if _IS_PLAIN(r.path) else str(root / r.path), *r[2:])
+        for r in recordings
+    ]
+    if all(map(str.isascii, paths)):
+        return recordings
+    return [recording._replace(path=as_spelled_on_disk(recording.path)) for recording in recordings]
+
+
+def _read_table(manifest: Path, options: ReadOptions) -> Listing:
+    rows = list(_rows(manifest))
+    by_keys = _choose_columns(rows, options, manifest)
+    recordings = []
+    numbered = []
+    for index, (line, row) in enumerate(rows):
+        columns = by_keys[tuple(row)]
+        if SOURCE_PATH in row:
+            row = {name: original_text(cell) for name, cell in row.items()}
+        recording = _recording(row, columns, manifest, line)
+        if columns.labels:
+            recording = recording._replace(label=_ticked_labels(row, columns.labels, f"{manifest}, line {line}"))
+        if columns.split != ABSENT:
+            recording = recording._replace(part=part_of(row[columns.split]))
+        if options.keep_cells:
+            recording = recording._replace(cells=tuple(cell for cell in row.items() if cell[0] != ROOT))
+        if columns.channel == "channel" and is_numbered(row["channel"]) and not row.get(SOURCE_PATH):
+            numbered.append(index)
+        recordings.append(recording)
+    warnings = list(dict.fromkeys(warning for columns in by_keys.values() for warning in columns.warnings))
+    if any(columns.split != ABSENT for columns in by_keys.values()):
+        recordings = [r if r.part else r._replace(part=part_of("")) for r in recordings]
+        warnings += unused_part_warnings(recordings, manifest, "Write one of those words in each row.")
+    recordings = _from_root(recordings, manifest, options)
+    first = first_channel([recordings[index] for index in numbered], manifest) if numbered else 0
+    if any(recording.channel is not None for recording in recordings):
+        recordings = with_channel_ids(recordings)
+    if first:
+        warnings.append(Notice("columns", f"{manifest}: its channels were counted from 1, as only that fits."))
+        for index in numbered:
+            recordings[index] = recordings[index]._replace(channel=(recordings[index].channel or 0) - 1)
+    is_ours = any(SOURCE_PATH in keys for keys in by_keys)
+    return Listing(manifest, _one_for_each_span(recordings, is_ours), warnings=warnings)
+
+
+def _choose_columns(rows: list[Row], options: ReadOptions, manifest: Path) -> dict[tuple[str, ...], Columns]:
+    """By a row's keys, since the rows of a JSON file may each have their own."""
+    alike = defaultdict(list)
+    for _, row in rows:
+        alike[tuple(row)].append(row)
+    by_keys = {}
+    for keys, own in alike.items():
+        sample = own[:_ROWS_THAT_DECIDE]
+        # The few rows that are marked for testing may come last.
+        for name in set(SPLIT_NAMES).intersection(keys):
+            sample += {row[name]: row for row in own}.values()
+        by_keys[keys] = choose_columns(sample, options, manifest)
+        asked = (options.label_column, options.group_column, *options.label_columns)
+        options = replace(options, optional_columns=asked)
+    return by_keys
+
+
+def _one_for_each_span(recordings: list[Recording], is_ours: bool) -> list[Recording]:
+    """Two events or turns with one span are one recording with both labels. With two speakers it is nobody's."""
+    if len({recording.id for recording in recordings}) == len(recordings):
+        return recordings
+    alike = defaultdict(list)
+    for index, r in enumerate(recordings):
+        may_repeat = is_ours or r.is_segment
+        alike[(r.id, r.track, r.start, r.end, r.part) if may_repeat else (index,)].append(r)
+    merged = []
+    for own in alike.values():
+        label = LABEL_SEPARATOR.join(dict.fromkeys(r.label for r in own if r.label))
+        speakers = {r.speaker for r in own} - {""}
+        merged.append(own[0]._replace(label=label, speaker=min(speakers) if len(speakers) == 1 else ""))
+    return merged
+
+
 def _rows(manifest: Path) -> Iterable[Row]:
     suffix = manifest.suffix.lower()
     if suffix == ".jsonl":
         return read_json_lines(manifest)
     if suffix == ".json":
         return _json_rows(manifest)
-    rows = read_rows(manifest, _is_header)
-    return _headerless_rows(manifest) if rows is None else rows
-
-
-def _is_header(names: list[str]) -> bool:
-    return not set(names).isdisjoint(PATH_NAMES) and not any(map(_is_audio, names))
+    if table := read_table(manifest, names_recordings):
+        return in_usual_columns(map(column_name, table.header), table.rows)
+    return _headerless_rows(manifest)
 
 
 def _is_audio(cell: str) -> bool:
@@ -145,18 +180,24 @@ def _json_rows(manifest: Path) -> Iterable[Row]:
     root = str(content.get("root_path") or "") if isinstance(content, dict) else ""
     for number, entry in enumerate(entries, 1):
         row = json_row(entry, f"{manifest}, row {number}")
-        yield number, _with_transcript(row | {"root_path": root}, manifest)
+        yield number, _with_transcript(row | {ROOT: root}, manifest)
 
 
-def _headerless_rows(manifest: Path) -> Iterable[Row]:
+def _headerless_rows(manifest: Path) -> Iterator[Row]:
     """One audio path a line, or deepspeech's `audio path,transcript path`."""
-    for reading in readings(manifest):
-        lines = list(reading)
-        if all(_is_audio(cells[0]) and all(cell.endswith(".txt") for cell in cells[1:]) for _, cells in lines):
-            return ((number, _with_transcript(_headerless_row(*cells[:2]), manifest)) for number, cells in lines)
-    raise WavesmithError(
-        f"{manifest}: found no header with a `path` column. Start it with a line such as path,speaker or path,label."
-    )
+
+    def fits(line: Line) -> bool:
+        return _is_audio(line[1][0]) and all(cell.endswith(".txt") for cell in line[1][1:] if cell)
+
+    lines = read_lines(manifest, lambda first: all(map(fits, first)))
+    if lines is None:
+        raise WavesmithError(
+            f"{manifest}: found no header with a `path` column. Start it with a line such as path,label."
+        )
+    for number, cells in lines:
+        if not fits((number, cells)):
+            raise WavesmithError(f"{manifest}, line {number}: is not the path of an audio file.")
+        yield number, _with_transcript(_headerless_row(*cells[:2]), manifest)
 
 
 def _headerless_row(path: str, transcript: str = "") -> dict[str, str]:
@@ -170,14 +211,13 @@ def _with_transcript(row: dict[str, str], manifest: Path) -> dict[str, str]:
     """In deepspeech's manifests, the label is the text of a file."""
     if not row.get("transcript_path"):
         return row
-    transcript = Path(row.get("root_path", ""), row["transcript_path"].replace("\\", "/"))
+    transcript = Path(row.get(ROOT, ""), row["transcript_path"].replace("\\", "/"))
     return {"label": read_text(find_root(manifest.parent, [str(transcript)]) / transcript).strip()} | row
 
 
 def _recording(row: Cells, columns: Columns, manifest: Path, line: int) -> Recording:
-    if "\n" in "".join(row.values()) and any(_has_swallowed_rows(text) for text in row.values()):
-        cause = "a cell runs over several rows. Look for an unclosed quote above this line"
-        raise WavesmithError(f"{manifest}, line {line}: {cause}.")
+    if row.get(SOURCE_PATH):
+        return _recording_of_ours(row, columns, manifest, f"{manifest}, line {line}")
     path = row.get(columns.path, "").replace("\\", "/").removeprefix("$data_root/")
     if not path:
         raise WavesmithError(f"{manifest}, line {line}: has no path.")
@@ -185,17 +225,35 @@ def _recording(row: Cells, columns: Columns, manifest: Path, line: int) -> Recor
     label = row.get(columns.label, "")
     speaker = row.get(columns.speaker, "")
     session = row.get(columns.session) or session_in_path(path, speaker or label)
-    place = str(Path(row["root_path"], path)) if row.get("root_path") else path
+    place = str(Path(row[ROOT], path)) if row.get(ROOT) else path
     if not (row.get(columns.start.name) or row.get(columns.end.name) or row.get(columns.channel)):
         return Recording(name or path, place, label, speaker, session)
     where = f"{manifest}, line {line}"
     start, end = _span(row, columns, where)
+    channel = parse_channel(row.get(columns.channel, ""), columns.channel, where)
+    name = name or _with_span(path, start, end)
+    return Recording(name, place, label, speaker, session, start, end, columns.in_samples, channel)
+
+
+def _recording_of_ours(row: Cells, columns: Columns, manifest: Path, where: str) -> Recording:
+    """Its `path` is an id. Only `start` and `end` can be our times: any others were carried over from a manifest."""
+    name = row[columns.path]
+    recording = located(row[SOURCE_PATH], name, manifest)
+    label = row.get(columns.label, "")
+    label = "" if label == UNSURE else label
+    speaker = row.get(columns.speaker, "")
+    session = row.get(columns.session) or session_in_path(recording.path, speaker or label)
+    if not recording.is_segment and (columns.start.name, columns.end.name) == ("start", "end"):
+        start, end = _span(row, columns, where)
+        recording = recording._replace(start=start, end=end)
+        name = _with_span(name, start, end)
+    return recording._replace(id=name, label=label, speaker=speaker, session=session)
+
+
+def _with_span(path: str, start: float, end: float | None) -> str:
     if end is not None:
-        path += f"#{start:.10g}-{end:.10g}"
-    elif start:
-        path += f"#{start:.10g}-"
-    channel = _channel(row.get(columns.channel, ""), where)
-    return Recording(name or path, place, label, speaker, session, start, end, columns.in_samples, channel)
+        return f"{path}#{start:.10g}-{end:.10g}"
+    return f"{path}#{start:.10g}-" if start else path
 
 
 def _ticked_labels(row: Cells, columns: dict[str, str], where: str) -> str:
@@ -211,24 +269,14 @@ def _span(row: Cells, columns: Columns, where: str) -> tuple[float, float | None
 
     start = time_in(columns.start)
     end = time_in(columns.end)
+    if start is None and end is not None and columns.start.name != ABSENT:
+        raise WavesmithError(f"{where}: has an end, and its {columns.start.name} is blank. Write 0 if that is meant.")
     if start is not None and end is None and (duration := time_in(columns.duration)) is not None:
         end = start + duration
     start = start or 0.0
     if end is not None and end <= start:
         raise WavesmithError(f"{where}: the segment ends at {end:g}, which is not after its start, {start:g}.")
     return start, end
-
-
-def _channel(cell: str, where: str) -> int | None:
-    if cell.removesuffix(".0").isdecimal():
-        return int(cell.removesuffix(".0"))
-    if cell and cell.lower() not in CHANNEL_WORDS:
-        raise WavesmithError(f"{where}: {cell!r} is not a channel. Write a number from 0, left or right.")
-    return CHANNEL_WORDS.get(cell.lower())
-
-
-def _has_swallowed_rows(cell: str) -> bool:
-    return "\n" in cell and any(suffix in cell.lower() for suffix in AUDIO_SUFFIXES)
 
 
 def _label_order(manifest: Path) -> list[str]:

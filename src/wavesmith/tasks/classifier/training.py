@@ -8,7 +8,7 @@ import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import label_warnings, left_out, with_groups
+from wavesmith.data.labels import label_warnings, left_out, refuse_other_than_classes, with_groups
 from wavesmith.data.recording import Part
 from wavesmith.data.splits import hold_out_by_class, hold_out_with_every_label
 from wavesmith.engine.world import World
@@ -43,6 +43,8 @@ def load_data(job: Job[ClassifierSettings]) -> ClassifierData:
         return with_groups(job.load(source, data.read_options(part)), data.group_pattern, multi_label=is_multi_label)
 
     corpus = job.corpus or load(job.data, "train")
+    if data.labels != "as_written" and not is_multi_label:
+        refuse_other_than_classes(corpus)
     warnings = [] if is_multi_label else label_warnings(corpus)
     if job.corpus is None:  # a fold has been told already
         warnings += confound_warnings(corpus)
