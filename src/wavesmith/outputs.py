@@ -97,8 +97,15 @@ class Guard:
                 partial.replace(path)
 
     def write(self, out: str | Path, text: str, owner: str = "") -> None:
-        with self.writing(out, owner) as file:
-            file.write(text.encode(errors="replace"))
+        """Like `writing`, but quicker where the file already holds this text."""
+        content = text.encode(errors="replace")
+        path = self.claim(out, owner)
+        if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            with write_errors_named(out):
+                self._ledger(path.parent).add(entry_of(path.name, path), path.name, owner)
+            return
+        with self.writing(path, owner) as file:
+            file.write(content)
 
     def _objection(self, path: Path, owner: str) -> Reason | None:
         if path.name in ("", "..") or (path.exists() and not path.is_file()):
@@ -228,11 +235,11 @@ def _refuse_reserved(path: Path) -> None:
 
 def is_reserved(path: Path) -> bool:
     """A name that is free today may be one that the run or model around it will write, or read."""
-    resolved = Path(os.path.realpath(path))
-    for entry in (resolved, *resolved.parents):
-        if entry.name == "model" and entry != resolved:
+    parts = Path(os.path.realpath(path)).parts
+    for depth, name in enumerate(parts):
+        if name == "model" and depth < len(parts) - 1:
             continue  # It is judged by that model's own folder.
         for marker, names in _RESERVED_NAMES.items():
-            if (entry.name == marker or entry.name in names) and entry.with_name(marker).is_file():
+            if (name == marker or name in names) and Path(*parts[:depth], marker).is_file():
                 return True
-    return resolved.name == LEDGER
+    return parts[-1] == LEDGER

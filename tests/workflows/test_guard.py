@@ -4,10 +4,11 @@ import os
 import pickle
 import random
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from wavesmith import ledger
+from wavesmith import ledger, outputs
 from wavesmith.digests import digest
 from wavesmith.files import original_text, spreadsheet_cell
 from wavesmith.outputs import Guard, OutputRefused, is_as_written
@@ -122,3 +123,21 @@ def test_the_formula_apostrophe_is_reversible():
         text = "".join(rng.choices("'=+-@ \t1.a", k=rng.randrange(5)))
         assert original_text(spreadsheet_cell(text)) == text
     assert spreadsheet_cell("=1") == "'=1" and original_text("'tis") == "'tis"
+
+
+def test_a_folder_is_listed_once_and_its_ledger_is_read_once(tmp_path, monkeypatch):
+    def write_all(text):
+        guard = Guard()
+        for number in range(50):
+            guard.write(tmp_path / f"{number}.txt", text, owner=str(number))
+
+    write_all("one")
+    listings = Mock(wraps=outputs.remove_abandoned_partials)
+    parsing = Mock(wraps=ledger._LINE)
+    monkeypatch.setattr(outputs, "remove_abandoned_partials", listings)
+    monkeypatch.setattr(ledger, "_LINE", parsing)
+    write_all("two")
+    assert listings.call_count == 1
+    assert sum(call.args[0].count("\n") for call in parsing.findall.call_args_list) <= 100
+    write_all("two")
+    assert len((tmp_path / ledger.LEDGER).read_text().splitlines()) == 100
