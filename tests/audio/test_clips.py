@@ -80,7 +80,7 @@ def test_a_damaged_mp3_is_read_past_its_bad_packets():
     assert len(samples_of(whole + whole)) >= 1.95 * length
     middle = len(whole) // 2
     damaged = open_audio(whole[:middle] + junk + whole[middle + len(junk) :])
-    assert 0.7 * length < sum(map(len, damaged.blocks)) < length
+    assert sum(map(len, damaged.blocks)) == pytest.approx(length, abs=576)
     assert "is damaged" in damaged.warnings[0]
 
 

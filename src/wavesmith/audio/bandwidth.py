@@ -19,7 +19,7 @@ _LOST_SHARE = 0.03
 _USABLE = 0.95
 """Of half the rate. The resampler's filter takes the rest."""
 _ULTRASONIC_RATE = 50_000
-_RATES = (SAMPLE_RATE, 22_050, 32_000, 44_100, 48_000, 64_000, 96_000, 128_000, 192_000, 256_000, MAX_RATE)
+_RATES = (SAMPLE_RATE, 22_050, 32_000, 44_100, 48_000, 64_000, 96_000, 128_000, 192_000, 256_000, 384_000, 500_000)
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,24 @@ level, and a model sees the same numbers whichever way a recording reaches it.
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
 
+from wavesmith.audio.chunks import RepairedFile, find_repair
+from wavesmith.audio.clock import Track
+from wavesmith.audio.resampling import resampled, side_by_side
 from wavesmith.errors import AudioError, WavesmithError
 
 SAMPLE_RATE = 16_000
 SAMPLE_TYPE = np.float16
 MIN_RATE = 1_000
 LOWEST_MODEL_RATE = 4_000
-MAX_RATE = 384_000
+MAX_RATE = 1_000_000
 MAX_CHANNELS = 32
 MIN_SECONDS = 0.1
 MAX_HOURS = 12
@@ -35,13 +38,12 @@ _OPEN_OPTIONS = {
     "format_whitelist": "aac,aiff,amr,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,wav,wv",
     "protocol_whitelist": "file",
 }
-# These state their length exactly. For the others FFmpeg may estimate it from the bit rate.
-_EXACT_LENGTH_FORMATS = ("flac", "mov", "aiff")
-_BLOCK_SAMPLES = 1 << 17
+# A file of these that is shorter than it states is broken. One of the next is read as far as it goes.
+_INDEXED_FORMATS = ("flac", "mov")
+_STREAMED_FORMATS = ("matroska", "mp3", "caf", "wv")
 # A variable bit rate can make the estimated length of these ten times too long.
 _ESTIMATED_LENGTH_FORMATS = ("mp3", "aac", "amr")
-_TAGS = (b"ID3", b"TAG", b"APETAGEX")
-_MOST_BAD_PACKETS_IN_A_ROW = 1000
+_BLOCK_SAMPLES = 1 << 17
 _CANCELLED_POWER = 1e-3
 """A mix 30 dB below its channels holds little but their coding noise."""
 # Tags that are not UTF-8 stop older versions of PyAV unless told otherwise. Version 19 has no such argument.
@@ -54,30 +56,11 @@ class Header(NamedTuple):
     rate: int
 
 
-class _Clock:
-    """Finds whether a stream's timestamps can be trusted after a seek. Gaps, joins and rounding spoil them."""
-
-    def __init__(self, stream: av.AudioStream) -> None:
-        self._rate = stream.codec_context.sample_rate
-        self._channels = stream.codec_context.layout.nb_channels
-        self._scaled_tick, self._scale = ((stream.time_base or 0) * self._rate).as_integer_ratio()
-        self._samples = 0
-        self._scaled_origin: int | None = None
-        self._is_steady = True
-
-    def count(self, frame: av.AudioFrame) -> None:
-        if frame.pts is None or frame.sample_rate != self._rate or frame.layout.nb_channels != self._channels:
-            self._is_steady = False
-        elif self._samples:  # the first frame may be trimmed
-            origin = frame.pts * self._scaled_tick - self._samples * self._scale
-            self._is_steady &= self._scaled_origin in (None, origin)
-            self._scaled_origin = origin
-        self._samples += frame.samples
-
-    @property
-    def origin(self) -> int | None:
-        is_known = self._is_steady and self._scaled_origin is not None
-        return round((self._scaled_origin or 0) / self._scale) if is_known else None
+class _Opened(NamedTuple):
+    container: av.container.InputContainer
+    file: BinaryIO
+    warning: str
+    """What is wrong with its header, if anything."""
 
 
 @dataclass
@@ -87,7 +70,7 @@ class AudioFile:
     source: Path | bytes
     """A path, or a file's content."""
     channel: int | None = None
-    """Counted from 0. None mixes all."""
+    """Counted from 0, through all audio tracks in turn. None mixes all."""
     rate: int = SAMPLE_RATE
     """Of the samples that it gives."""
     least_rate: int = 0
@@ -95,7 +78,7 @@ class AudioFile:
     source_rate: int = 0
     source_channels: int = 0
     warning: str = ""
-    """Once it is read: what was lost to damage, if anything."""
+    """Once it is read: what was wrong with it, if anything."""
     origin: int | None = None
     """Once it is read: the timestamp of its first sample, in samples, if all timestamps count samples exactly."""
 
@@ -104,15 +87,13 @@ class AudioFile:
         return "the audio data" if isinstance(self.source, bytes) else str(self.source)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        if isinstance(self.source, Path) and not self.source.is_file():
-            raise AudioError(self.name, "missing", "no such file")
-        if not (len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size):
-            raise AudioError(self.name, "empty", "the file is empty")
         try:
-            with self.open() as container:
-                yield from self._blocks(container)
+            with ExitStack() as stack:
+                yield from self._blocks(stack)
         except av.FFmpegError as error:
             raise AudioError(self.name, "broken", f"cannot be decoded as audio ({error.strerror})") from error
+        except OSError as error:
+            raise AudioError(self.name, "broken", f"cannot be read ({error.strerror})") from error
 
     def span(self, first: int, end: int) -> np.ndarray:
         return self.spans([(first, end)])[0]
@@ -133,80 +114,103 @@ class AudioFile:
         """Zeros where it does not say, or cannot be read."""
         try:
             with self.open() as container:
-                seconds = max(container.duration or 0, 0) / av.time_base
-                codec = container.streams.audio[0].codec_context
-                return Header(seconds, codec.layout.nb_channels, codec.sample_rate)
-        except (av.FFmpegError, ValueError, IndexError, AttributeError):
+                return _header(container)
+        except (av.FFmpegError, AudioError, OSError, ValueError):
             return Header(0.0, 0, 0)
 
-    def open(self) -> av.container.InputContainer:
-        file = io.BytesIO(self.source) if isinstance(self.source, bytes) else str(self.source.absolute())
-        return av.open(file, "r", options=_OPEN_OPTIONS, **_PYAV_ARGUMENTS)
+    @contextmanager
+    def open(self) -> Iterator[av.container.InputContainer]:
+        with ExitStack() as stack:
+            yield self._open(stack).container
 
-    def _blocks(self, container: av.container.InputContainer) -> Iterator[np.ndarray]:
-        if not container.streams.audio or container.streams.audio[0].codec_context is None:
+    def _open(self, stack: ExitStack) -> _Opened:
+        if isinstance(self.source, Path) and not self.source.is_file():
+            raise AudioError(self.name, "missing", "no such file")
+        file: BinaryIO = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
+        stack.enter_context(file)
+        if not file.read(1):
+            raise AudioError(self.name, "empty", "the file is empty")
+        repair = find_repair(file, MAX_RATE)
+        file.seek(0)
+        shown: Any = file
+        if repair.patches:
+            shown = RepairedFile(file, repair)
+        elif isinstance(self.source, Path):  # FFmpeg reads faster by itself
+            shown = str(self.source.absolute())
+        container = stack.enter_context(av.open(shown, "r", options=_OPEN_OPTIONS, **_PYAV_ARGUMENTS))
+        return _Opened(container, file, repair.warning)
+
+    def _blocks(self, stack: ExitStack) -> Iterator[np.ndarray]:
+        opened = self._open(stack)
+        container = opened.container
+        streams = audio_streams(container)
+        if not streams:
             raise AudioError(self.name, "broken", "holds no audio track that can be decoded")
-        stream = container.streams.audio[0]
-        self.source_rate = stream.codec_context.sample_rate
-        self.source_channels = stream.codec_context.layout.nb_channels
-        stated = self._stated_seconds(container, stream)
-        check_limits(self.name, self.source_rate, self.source_channels, stated)
-        check_band(self.name, self.source_rate, self.least_rate)
+        header = _header(container)
+        self.source_rate = header.rate
+        self.source_channels = header.channels
+        stated = max(_stated_seconds(container, stream) for stream in streams)
+        check_limits(
+            self.name, header.rate, header.channels, self._counted_if_long(container, stated or header.seconds)
+        )
+        check_band(self.name, header.rate, self.least_rate)
+        # Each track has a reader of its own, so that none waits in memory for another, however they are interleaved.
+        readers = [opened, *(self._open(stack) for _ in streams[1:])]
+        tracks = [Track(own, audio_streams(own)[number], file) for number, (own, file, _) in enumerate(readers)]
+        parts = [resampled(track, self.rate, _BLOCK_SAMPLES) for track in tracks]
+        blocks = parts[0] if len(parts) == 1 else side_by_side(parts, list(map(_channels_of, streams)))
         seconds = 0.0
-        for block in to_standard_form(self._frames(container, stream), self.name, self.channel, self.rate):
+        for block in _as_mono(blocks, self.name, self.channel):
             seconds += len(block) / self.rate
-            check_limits(self.name, self.source_rate, self.source_channels, seconds)
+            check_limits(self.name, header.rate, header.channels, seconds)
             yield block
-        if container.format.name.startswith(_EXACT_LENGTH_FORMATS) and seconds < 0.98 * stated - 0.25:
-            raise AudioError(self.name, "broken", f"is cut short: {seconds:.1f} s of a stated {stated:.1f} s")
+        warnings = [opened.warning, *(warning for track in tracks for warning in track.warnings)]
+        if max(seconds, *(track.clock_seconds for track in tracks)) < 0.98 * stated - 0.25:
+            warnings.append(f"is cut short: {seconds:.1f} s of a stated {stated:.1f} s")
+            if container.format.name.startswith(_INDEXED_FORMATS):
+                raise AudioError(self.name, "broken", warnings[-1])
         if seconds == 0:
             raise AudioError(self.name, "empty", "holds no samples")
+        if unread := len(container.streams.audio) - len(streams):
+            warnings.append(f"has {unread} audio track(s) that cannot be decoded. The others were read")
+        self.warning = ". It ".join(dict.fromkeys(filter(None, warnings)))
+        self.origin = tracks[0].origin if len(tracks) == 1 else None
 
-    def _stated_seconds(self, container: av.container.InputContainer, stream: av.AudioStream) -> float:
-        seconds = (container.duration or 0) / av.time_base
-        if stream.duration and stream.time_base:
-            seconds = float(stream.duration * stream.time_base)
-        elif container.format.name.startswith(_EXACT_LENGTH_FORMATS):
-            return 0.0  # the container's length may be that of its video
-        if seconds > MAX_HOURS * 3600 and container.format.name in _ESTIMATED_LENGTH_FORMATS:
-            with self.open() as again:
-                ticks = sum(packet.duration or 0 for packet in again.demux(audio=0))
-            return float(ticks * (stream.time_base or 0))
-        return seconds
+    def _counted_if_long(self, container: av.container.InputContainer, seconds: float) -> float:
+        if seconds <= MAX_HOURS * 3600 or container.format.name not in _ESTIMATED_LENGTH_FORMATS:
+            return seconds
+        with self.open() as again:
+            ticks = sum(packet.duration or 0 for packet in again.demux(audio=0))
+        return float(ticks * (container.streams.audio[0].time_base or 0))
 
-    def _frames(self, container: av.container.InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-        """Packets that cannot be decoded are passed over, as a player would."""
-        decoded_seconds = 0.0
-        gaps: list[float] = []
-        bad_in_a_row = 0
-        failure = None
-        clock = _Clock(stream)
-        for packet in container.demux(stream):
-            try:
-                frames = packet.decode()
-            except av.InvalidDataError as error:
-                failure = error
-                if bytes(packet).startswith(_TAGS):  # where two MP3 files were joined
-                    continue
-                bad_in_a_row += 1
-                if bad_in_a_row > _MOST_BAD_PACKETS_IN_A_ROW:
-                    raise
-                continue
-            if frames and bad_in_a_row:
-                gaps.append(decoded_seconds)
-                bad_in_a_row = 0
-            for frame in frames:
-                decoded_seconds += frame.samples / frame.sample_rate
-                clock.count(frame)
-                yield frame
-        if failure and not decoded_seconds:
-            raise failure
-        self.origin = None if failure else clock.origin
-        if gaps:
-            self.warning = (
-                f"is damaged in {len(gaps)} place(s), first at {gaps[0]:.2f} s. Sound may be lost there, "
-                "and later times may be early"
-            )
+
+def audio_streams(container: av.container.InputContainer) -> list[av.AudioStream]:
+    """Those that can be decoded."""
+    return [stream for stream in container.streams.audio if stream.codec_context and _channels_of(stream)]
+
+
+def _channels_of(stream: av.AudioStream) -> int:
+    return stream.codec_context.layout.nb_channels
+
+
+def _header(container: av.container.InputContainer) -> Header:
+    streams = audio_streams(container)
+    rate = max((stream.codec_context.sample_rate for stream in streams), default=0)
+    return Header(max(container.duration or 0, 0) / av.time_base, sum(map(_channels_of, streams)), rate)
+
+
+def _stated_seconds(container: av.container.InputContainer, stream: av.AudioStream) -> float:
+    """The track's length, where the file states it exactly. Otherwise 0."""
+    name = container.format.name
+    if not name.startswith(_INDEXED_FORMATS + _STREAMED_FORMATS):
+        return 0.0
+    if stream.duration and stream.time_base:
+        seconds = float(stream.duration * stream.time_base)
+        may_be_estimated = name == "mp3" and seconds * (stream.bit_rate or 0) / 8 < 1.01 * (container.size or 0)
+        return 0.0 if may_be_estimated else seconds
+    if len(container.streams) > len(container.streams.audio):  # the file's length may be that of its video
+        return 0.0
+    return ((container.duration or 0) - (container.start_time or 0)) / av.time_base
 
 
 def read_audio(path: Path) -> np.ndarray:
@@ -260,9 +264,13 @@ def to_standard_form(
     block_samples: int = _BLOCK_SAMPLES,
 ) -> Iterator[np.ndarray]:
     """Blocks of one channel, or of the mean of all, at this rate."""
+    return _as_mono(resampled(frames, rate, block_samples), source, channel)
+
+
+def _as_mono(blocks: Iterable[np.ndarray], source: str, channel: int | None) -> Iterator[np.ndarray]:
     channel_energy = 0.0
     mixed_energy = 0.0
-    for block in _resampled(frames, rate, block_samples):
+    for block in blocks:
         channels = block.shape[1]
         if channel is not None and 1 < channels <= channel:
             raise AudioError(source, "missing", f"has no channel {channel}: its {channels} are counted from 0")
@@ -278,26 +286,3 @@ def to_standard_form(
     if mixed_energy < _CANCELLED_POWER * channel_energy:
         cause = "its channels cancel when they are mixed. Choose one, with a channel column in a manifest"
         raise AudioError(source, "broken", cause)
-
-
-def _resampled(frames: Iterable[av.AudioFrame], rate: int, block_samples: int) -> Iterator[np.ndarray]:
-    """Blocks of (samples, channels)."""
-    # Joined files change rate or layout part-way, and one resampler takes only one form.
-    for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
-        # Packed, not planar: PyAV reads past the end of a frame that has eight planes or more.
-        resampler = av.AudioResampler("flt", rate=rate, frame_size=block_samples)
-        for frame in chain(_joined(run, block_samples), [None]):
-            for block in resampler.resample(frame):
-                yield block.to_ndarray().reshape(block.samples, -1)
-
-
-def _joined(frames: Iterable[av.AudioFrame], block_samples: int) -> Iterator[av.AudioFrame]:
-    """A codec's frames last some 20 ms, and each call of the resampler costs as much as decoding one."""
-    waiting = av.AudioFifo()
-    for frame in chain(frames, [None]):
-        if frame is not None:
-            frame.pts = None
-            waiting.write(frame)
-        if (frame is None or waiting.samples >= block_samples) and (joined := waiting.read()):
-            joined.pts = None
-            yield joined

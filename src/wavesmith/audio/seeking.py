@@ -7,7 +7,7 @@ from itertools import islice
 import av
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_TYPE, AudioFile, to_standard_form
+from wavesmith.audio.decode import SAMPLE_TYPE, AudioFile, audio_streams, to_standard_form
 
 _RESAMPLER_SECONDS = 0.05
 """More than its filter reaches."""
@@ -30,7 +30,7 @@ def _sought(audio: AudioFile, origin: int, first: int, end: int) -> np.ndarray |
     """None if the file cannot be entered there."""
     try:
         with audio.open() as container:
-            stream = container.streams.audio[0]
+            stream = audio_streams(container)[0]
             codec = stream.codec_context
             if not codec.name.startswith(_IN_OGG if container.format.name == "ogg" else _LOSSLESS + _LOSSY):
                 return None
@@ -60,7 +60,7 @@ def _placed_frames(
     container: av.container.InputContainer, origin: int, start: int
 ) -> Iterator[tuple[int, av.AudioFrame]]:
     """Frames from `start` or before, each with the number of its first sample."""
-    stream = container.streams.audio[0]
+    stream = audio_streams(container)[0]
     rate = stream.codec_context.sample_rate
     assert stream.time_base
     samples_a_tick = stream.time_base * rate

@@ -73,7 +73,7 @@ def add_sample_rate(parser: argparse.ArgumentParser, default: str) -> None:
     def rate(text: str) -> int | str:
         return int(text) if text.isdecimal() else text
 
-    parser.add_argument("--sample-rate", type=rate, metavar="HZ", help=f"up to 384000, or auto; default: {default}")
+    parser.add_argument("--sample-rate", type=rate, metavar="HZ", help=f"up to 1000000, or auto; default: {default}")
 
 
 def add_decoder(parser: argparse.ArgumentParser) -> None:
