@@ -120,7 +120,9 @@ class _Column:
         pairs = list(zip(self.values, self.labels, strict=True))
         if sum(value == label.casefold() for value, label in pairs) >= _NEARLY_ALL * len(pairs):
             return True
-        spelt = sum(len(value) > 1 and value.isalpha() and value in _WORD.findall(own.casefold()) for value, own in pairs)
+        spelt = sum(
+            len(value) > 1 and value.isalpha() and value in _WORD.findall(own.casefold()) for value, own in pairs
+        )
         if spelt > (1 - _NEARLY_ALL) * len(pairs):
             return True
         by_label = [values for values in _grouped(self.labels, self.values) if len(values) > 1]
