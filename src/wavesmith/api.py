@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from wavesmith.apps.diarization.results import Diarization
     from wavesmith.apps.gallery.people import Enrolment, Gallery
     from wavesmith.audio.clips import Audio
+    from wavesmith.data.in_memory import Data
     from wavesmith.data.summary import CorpusSummary
     from wavesmith.inference.audio_work import Results
     from wavesmith.tasks.basecaller.model import BasecallerModel
@@ -51,7 +52,7 @@ AnyPath = str | Path
 @host_state_kept()
 def train(
     task: str,
-    data: AnyPath,
+    data: "Data",
     *,
     out: AnyPath,
     preset: str | None = None,
@@ -60,7 +61,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
-    valid: AnyPath | None = None,
+    valid: "Data | None" = None,
     init: AnyPath | Sequence[AnyPath] | None = None,
     seed: int | None = None,
     device: str = "auto",
@@ -85,12 +86,12 @@ def train(
 
     request = TrainRequest(
         task=task,
-        data=Path(data),
+        data=_data(data),
         out=Path(out),
         preset=preset,
         configs=_paths(config),
         overrides=_overrides(settings, minutes, steps, epochs, seed),
-        valid=_path(valid),
+        valid=None if valid is None else _data(valid),
         inits={str(model): model for model in _paths(init)},
         device=device,
         processes=processes,
@@ -104,7 +105,7 @@ def train(
 @host_state_kept()
 def tune(
     task: str,
-    data: AnyPath,
+    data: "Data",
     *,
     out: AnyPath,
     trials: int,
@@ -115,7 +116,7 @@ def tune(
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
-    valid: AnyPath | None = None,
+    valid: "Data | None" = None,
     init: AnyPath | Sequence[AnyPath] | None = None,
     seed: int | None = None,
     device: str = "auto",
@@ -133,12 +134,12 @@ def tune(
 
     request = TrainRequest(
         task=task,
-        data=Path(data),
+        data=_data(data),
         out=Path(out),
         preset=preset,
         configs=_paths(config),
         overrides=_overrides(settings, minutes, steps, epochs, seed),
-        valid=_path(valid),
+        valid=None if valid is None else _data(valid),
         inits={str(model): model for model in _paths(init)},
         device=device,
         processes=processes,
@@ -179,7 +180,7 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 
 
 @host_state_kept()
-def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: Any) -> dict[str, Any]:
+def evaluate(model: AnyPath, data: "Data", *, device: str = "auto", **options: Any) -> dict[str, Any]:
     """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report.
 
     The options and the result are those of that model's `evaluate`.
@@ -187,13 +188,13 @@ def evaluate(model: AnyPath, data: AnyPath, *, device: str = "auto", **options: 
     """
     from wavesmith.workflows import evaluate as workflow
 
-    return workflow.evaluate(model, data, device, options)
+    return workflow.evaluate(model, _data(data), device, options)
 
 
 @host_state_kept()
 def calibrate(
     model: AnyPath,
-    data: AnyPath,
+    data: "Data",
     *,
     out: AnyPath,
     keep_backend: bool = False,
@@ -207,13 +208,13 @@ def calibrate(
     """
     from wavesmith.workflows import calibrate as workflow
 
-    return workflow.calibrate(model, data, out, keep_backend, label_column, group_column, device)
+    return workflow.calibrate(model, _data(data), out, keep_backend, label_column, group_column, device)
 
 
 @host_state_kept()
 def enrol(
     model: AnyPath,
-    data: AnyPath,
+    data: "Data",
     *,
     out: AnyPath,
     name: str | None = None,
@@ -227,13 +228,13 @@ def enrol(
     """
     from wavesmith.workflows import galleries
 
-    return galleries.enrol(model, data, out, device, name, label_column, group_column)
+    return galleries.enrol(model, _as_source(data), out, device, name, label_column, group_column)
 
 
 enroll = enrol
 
 
-def embed(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[EmbedCommand]) -> "Summary":
+def embed(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[EmbedCommand]) -> "Summary":
     """Write a voice embedding for each recording to the .npz file `out`.
 
     >>> wavesmith.embed("campplus", "calls", out="voices.npz")
@@ -241,7 +242,7 @@ def embed(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[Embe
     return operate(EMBED, model, inputs, out, options)
 
 
-def classify(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[ClassifyCommand]) -> "Summary":
+def classify(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[ClassifyCommand]) -> "Summary":
     """Write a label for each recording, or for each window, to the CSV file `out`.
 
     >>> wavesmith.classify("run", "archive", out="labels.csv", window=1.0)
@@ -249,7 +250,7 @@ def classify(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[C
     return operate(CLASSIFY, model, inputs, out, options)
 
 
-def detect(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[DetectCommand]) -> "Summary":
+def detect(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[DetectCommand]) -> "Summary":
     """Write the events in each recording to `out`: a CSV file, or a folder of label files.
 
     >>> wavesmith.detect("run", "archive", out="events.csv")["rows"]
@@ -257,7 +258,7 @@ def detect(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[Det
     return operate(DETECT, model, inputs, out, options)
 
 
-def features(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[FeaturesCommand]) -> "Summary":
+def features(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[FeaturesCommand]) -> "Summary":
     """Write an encoder's frames for each recording to the .npz file `out`.
 
     >>> wavesmith.features("whisper-tiny", "clips", out="frames.npz")
@@ -265,7 +266,7 @@ def features(model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[F
     return operate(FEATURES, model, inputs, out, options)
 
 
-def identify(gallery: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[IdentifyCommand]) -> "Results[Any]":
+def identify(gallery: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[IdentifyCommand]) -> "Results[Any]":
     """Write a gallery's `identify_all`, or its `segments_all`, to the CSV file `out`. Returns those results too.
 
     >>> wavesmith.identify("gallery", "calls", out="names.csv", false_accept=0.01)
@@ -273,9 +274,7 @@ def identify(gallery: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack
     return _collected(IDENTIFY, gallery, inputs, out, options)
 
 
-def diarize(
-    model: AnyPath, *inputs: AnyPath, out: AnyPath, **options: Unpack[DiarizeCommand]
-) -> "Results[Diarization]":
+def diarize(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[DiarizeCommand]) -> "Results[Diarization]":
     """Write who speaks when to `out`, an .rttm, .csv or .html file. Returns those results too.
 
     >>> wavesmith.diarize("campplus", "meetings", out="turns.rttm", segmentation="segmentation-3.0")
@@ -286,7 +285,7 @@ def diarize(
 def operate(
     operation: Operation,
     model: AnyPath,
-    inputs: Sequence[AnyPath],
+    inputs: Sequence["Data"],
     out: AnyPath,
     options: Mapping[str, Any],
     visit: Callable[[str, Any], None] | None = None,
@@ -303,7 +302,7 @@ def operate(
 
 
 def _collected(
-    operation: Operation, model: AnyPath, inputs: Sequence[AnyPath], out: AnyPath, options: Mapping[str, Any]
+    operation: Operation, model: AnyPath, inputs: Sequence["Data"], out: AnyPath, options: Mapping[str, Any]
 ) -> "Results[Any]":
     results: dict[str, Any] = {}
     summary = operate(operation, model, inputs, out, options, results.__setitem__)
@@ -369,7 +368,7 @@ def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) 
 
 @host_state_kept()
 def export_model(
-    model: AnyPath, *, out: AnyPath, int8: bool = False, data: AnyPath | None = None, format: str = "onnx"
+    model: AnyPath, *, out: AnyPath, int8: bool = False, data: "Data | None" = None, format: str = "onnx"
 ) -> "ExportResult":
     """Write a model to the folder `out`, if it does as well on `data`. Returns the comparison.
 
@@ -379,25 +378,27 @@ def export_model(
     """
     from wavesmith.workflows import export as workflow
 
-    return workflow.export_model(Path(model), Path(out), int8, _path(data), format)
+    return workflow.export_model(Path(model), Path(out), int8, None if data is None else _data(data), format)
 
 
 @host_state_kept()
-def inspect(data: AnyPath, *, label_column: str | None = None, group_column: str | None = None) -> dict[str, Any]:
+def inspect(
+    data: "Data", *, task: str | None = None, label_column: str | None = None, group_column: str | None = None
+) -> dict[str, Any]:
     """Of a corpus, a `CorpusSummary`: speakers, hours, lengths, rates, problem files and duplicates.
 
-    Nanopore reads, a training folder and a model are described too, and then `kind` says which it was: chemistry,
-    rate and scaling, and a model's origin, licence and figures.
+    It is read as `train` would for `task`: classifier, speaker or detector, by default as its labels suggest.
+    Nanopore reads, a training folder and a model are described too, and `kind` says which it was.
     """
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import inspect as workflow
 
-    return workflow.inspect(Path(data), ReadOptions(label_column=label_column, group_column=group_column))
+    return workflow.inspect(_data(data), ReadOptions(label_column=label_column, group_column=group_column), task)
 
 
 @host_state_kept()
 def prepare(
-    data: AnyPath,
+    data: "Data",
     *,
     out: AnyPath,
     label_column: str | None = None,
@@ -409,7 +410,7 @@ def prepare(
     from wavesmith.workflows import corpora
 
     options = ReadOptions(label_column=label_column, group_column=group_column)
-    return corpora.prepare(Path(data), Path(out), options, sample_rate)
+    return corpora.prepare(_data(data), Path(out), options, sample_rate)
 
 
 def from_arrays(
@@ -449,6 +450,16 @@ def register_task(
     if name in (*BUILT_IN, "custom"):
         raise WavesmithError(f"The name {name} is taken.")
     plugins.add(plugins.TASKS, name, plugins.UserTask(outputs, target, loss))
+
+
+def _data(data: "Data") -> Path:
+    return Path(_as_source(data))
+
+
+def _as_source(data: "Data") -> str | Path:
+    from wavesmith.data.in_memory import as_source
+
+    return as_source(data)
 
 
 def _path(path: AnyPath | None) -> Path | None:

@@ -1,7 +1,7 @@
 """The one record of a stretch of time: an event, a turn, a label, a region, or a span of speech."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -39,3 +39,20 @@ class Annotation:
     @property
     def confidence(self) -> float | None:
         return self.score
+
+
+def without(spans: Iterable[Annotation], holes: Iterable[Annotation]) -> list[Annotation]:
+    """The pieces of each span that no hole covers."""
+    ordered = sorted(holes, key=lambda hole: hole.start)
+    pieces = []
+    for span in spans:
+        start = span.start
+        for hole in ordered:
+            if hole.start >= span.end:
+                break
+            if hole.start > start:
+                pieces.append(replace(span, start=start, end=hole.start))
+            start = max(start, hole.end)
+        if start < span.end:
+            pieces.append(replace(span, start=start))
+    return pieces

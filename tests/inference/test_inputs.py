@@ -82,11 +82,12 @@ def test_the_cache_is_shown_and_pruned(cache, voices, cli):
     assert cli("cache", "--prune", "--arrays")[0] == 0 and not arrays.exists()
 
 
-def test_a_list_or_bytes_in_place_of_paths_is_named(voices):
+def test_a_list_of_paths_is_an_input_and_bytes_are_not(voices):
     model = wavesmith.load(STORED / "speaker-fast")
-    for wrong in ([voices], b"RIFF"):
-        with pytest.raises(wavesmith.WavesmithError, match=f"Expected a path, not {type(wrong).__name__}"):
-            model.embed_all(wrong)
+    clips = sorted(voices.rglob("*.wav"))[:2]
+    assert list(model.embed_all(clips)) == list(map(str, clips))
+    with pytest.raises(wavesmith.WavesmithError, match=r"found bytes\. from_arrays"):
+        model.embed_all(b"RIFF")
 
 
 def test_a_verdict_keeps_the_speech_and_takes_bytes(voices):

@@ -1,26 +1,32 @@
-"""Joining recordings to their files of timed labels, and to the regions that were annotated."""
+"""Joining recordings to their timed labels, and to the regions that were annotated."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from wavesmith.audio.decode import AUDIO_SUFFIXES
-from wavesmith.data.accents import composed
-from wavesmith.data.formats.event_files import SUFFIXES, read_event_file
+from wavesmith.audio.decode import AudioFile
+from wavesmith.data.formats.event_tables import NO_EVENT
 from wavesmith.data.formats.events import ITS_OWN, EventFile
-from wavesmith.data.formats.folders import list_folder
-from wavesmith.data.formats.roots import find_root
+from wavesmith.data.formats.parts import part_of, unused_part_warnings
+from wavesmith.data.formats.raven import has_our_form
 from wavesmith.data.formats.rttm import as_field, read_uem
-from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
+from wavesmith.data.label_files import KINDS, NoLabels, UnusedLabels, files_ending, in_file, in_folder
+from wavesmith.data.label_owners import Owners
+from wavesmith.data.names import MISSING, name_key, one_spelling, refuse_measures, spelling_warnings, with_clean_names
+from wavesmith.data.recording import LABEL_SEPARATOR, LabelRule, Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.timed import Annotation
+from wavesmith.files import read_text
+from wavesmith.notices import Notice
+from wavesmith.outputs import is_as_written
+from wavesmith.timed import Annotation, without
 
 UNNAMED = "event"
+
 _SAME_TIME_DIGITS = 3
-_FILES_TRIED = 50
-_KINDS = "Audacity labels, a Raven selection table or a TextGrid, named like its recording; or a DCASE table"
+_COPYING_SECONDS = 2
+_WHOLE = Annotation(0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -28,185 +34,220 @@ class Annotations:
     listing: Listing
     """The recordings that have labels, even if those say that nothing happens."""
     marks: dict[str, list[Annotation]]
-    """By id, like the regions."""
+    """By id, like the rest."""
     regions: dict[str, list[Annotation]] | None
-    """None if the recordings are annotated from end to end."""
+    """None if no UEM file bounds the annotation."""
+    doubtful: dict[str, list[Annotation]]
+    label_files: dict[str, Path]
+
+    def judged(self, name: str) -> list[Annotation]:
+        """The stretches of a recording in which whatever is not labelled is no event."""
+        regions = self.regions[name] if self.regions else [_WHOLE]
+        return without(regions, without(self.doubtful[name], self.marks[name])) if self.doubtful[name] else regions
 
 
-class _Finder:
-    """A recording by the name that a label file has, or gives it. Letter case and the extension need not agree."""
+@dataclass
+class _Labels:
+    """What one file says of one recording."""
 
-    def __init__(self, recordings: list[Recording]) -> None:
-        self._by_stem = defaultdict(list)
-        for recording in recordings:
-            self._by_stem[_key(Path(recording.path).stem)].append(recording)
+    recording: Recording
+    file: Path
+    marks: list[Annotation] = field(default_factory=list)
+    doubtful: list[Annotation] = field(default_factory=list)
 
-    def find(self, name: str, source: Path) -> Recording | None:
-        path = PurePosixPath(name)
-        parts = path.name.split(".")
-        stems = (_key(".".join(parts[:count])) for count in range(len(parts), 0, -1))
-        found = next((self._by_stem[stem] for stem in stems if stem in self._by_stem), [])
-        narrower = (
-            [r for r in found if Path(r.path).parent == (source.parent / name).parent.resolve()],
-            [r for r in found if path.parent.name and Path(r.path).parent.name == path.parent.name],
-            [r for r in found if Path(r.path).parent.name == source.parent.name],
-        )
-        found = next(filter(None, narrower), found)
-        found = [r for r in found if _key(Path(r.path).name) in _key(path.name)] or found
-        if len(found) > 1:
-            raise WavesmithError(f"{source}: {name} could be any of {some_of(r.id for r in found)}. Rename them.")
-        return found[0] if found else None
+    @property
+    def events(self) -> set[tuple[float, float, str]]:
+        return {(round(m.start, _SAME_TIME_DIGITS), round(m.end, _SAME_TIME_DIGITS), m.name) for m in self.marks}
 
 
 def read_annotations(data: Path, options: ReadOptions, regions: Path | None = None) -> Annotations:
-    """DATA is a folder, or one file of labels whose recordings are in its folder or where its paths say."""
+    """DATA is a folder, or one file of labels."""
     if not data.exists():
         raise WavesmithError(f"{data}: no such file or folder.")
-    folder = data if data.is_dir() else data.parent
-    listing = list_folder(folder, ReadOptions(plain_folders=options.plain_folders or not data.is_dir()))
-    # A metadata.csv may list a file once for each event.
-    whole = {
-        r.path: Recording(r.id.rpartition("#")[0] if r.is_segment else r.id, r.path, part=r.part)
-        for r in listing.recordings
-    }
-    recordings = [recording._replace(id=recording.id or recording.path) for recording in whole.values()]
-    if data.is_dir():
-        files, warnings = _read_files(folder, options, _Finder(recordings))
-    else:
-        files = {data: _read_named_file(data, options)}
-        warnings = []
-        recordings = _with_paths(recordings, files[data], data)
-    finder = _Finder(recordings)
-    marks, groups, problems = _join(files, finder)
-    if not marks:
-        cause = (
-            f"its labels name {some_of(p.id for p in problems)}, which were not found" if problems else "has no labels"
-        )
-        raise WavesmithError(f"{data}: {cause}. A detector needs recordings with {_KINDS}.")
-    if data.is_dir():
-        cause = "has no labels. An empty label file would say that it has no events"
-        problems += [Problem(r.id, "unlabelled", cause) for r in recordings if r.id not in marks]
-    spans = _regions([regions] if regions else sorted(_visible(folder, {".uem"})), finder)
-    for name in sorted(marks.keys() - spans.keys()) if spans is not None else ():
-        problems.append(Problem(name, "unlabelled", "has no annotated region in the UEM file"))
-        del marks[name]
-    if options.group_column and options.group_column not in options.optional_columns and not any(groups.values()):
-        raise WavesmithError(f"--group-column {options.group_column}: {data} has no table with such a column.")
-    kept = [r._replace(speaker=groups.get(r.id, "")) for r in recordings if r.id in marks]
-    warnings += listing.warnings + _tidy(marks, data)
-    return Annotations(
-        replace(listing, source=data, recordings=kept, problems=problems, warnings=warnings), marks, spans
-    )
-
-
-def has_label_files(folder: Path) -> bool:
-    """Whether recordings lie in the folder itself, where no folder names their class, and one has timed labels."""
-    paths = sorted(folder.iterdir()) if folder.is_dir() else []
-    stems = {_key(path.name.partition(".")[0]) for path in paths if path.suffix.lower() in AUDIO_SUFFIXES}
-    own = (path for path in paths if path.suffix.lower() in SUFFIXES and _key(path.name.partition(".")[0]) in stems)
-    for path in islice(own, _FILES_TRIED):
-        try:
-            read = read_event_file(path, ReadOptions())
-        except WavesmithError:  # it is one, and reading it in earnest says what is wrong
-            return True
-        if read and any(read.marks.values()):
-            return True
-    return False
-
-
-def _key(name: str) -> str:
-    return as_field(composed(name)).casefold()
-
-
-def _visible(folder: Path, suffixes: set[str] | frozenset[str]) -> Iterator[Path]:
-    for path in folder.rglob("*"):
-        is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in suffixes and not is_hidden:
-            yield path
-
-
-def _read_named_file(path: Path, options: ReadOptions) -> EventFile:
-    read = None if path.suffix.lower() in AUDIO_SUFFIXES else read_event_file(path, options)
-    if read is None:
-        raise WavesmithError(f"{path}: holds no timed labels. Give it, or the folder of recordings with {_KINDS}.")
-    return read
-
-
-def _read_files(folder: Path, options: ReadOptions, finder: _Finder) -> tuple[dict[Path, EventFile], list[str]]:
-    files = {}
-    passed_over = []
-    for path in sorted(_visible(folder, SUFFIXES)):
-        if read := read_event_file(path, options):
-            files[path] = read
-        elif finder.find(path.name, path):
-            passed_over.append(path.name)
-    return files, [f"{folder}: no timed labels were found in {some_of(passed_over)}."] if passed_over else []
-
-
-def _with_paths(recordings: list[Recording], read: EventFile, table: Path) -> list[Recording]:
-    """A table may name recordings outside its own folder."""
-    root = find_root(table.parent, list(read.marks))
-    known = {recording.path for recording in recordings}
-    paths = {name: (root / name).resolve() for name in read.marks}
-    return recordings + [
-        Recording(n, str(path)) for n, path in paths.items() if path.is_file() and str(path) not in known
-    ]
-
-
-def _join(
-    files: dict[Path, EventFile], finder: _Finder
-) -> tuple[dict[str, list[Annotation]], dict[str, str], list[Problem]]:
-    marks: dict[str, list[Annotation]] = {}
-    groups: dict[str, str] = {}
-    sources: dict[str, Path] = {}
-    problems = []
+    listing, files = in_folder(data, options) if data.is_dir() else in_file(data, options)
+    owners = Owners(listing.recordings)
+    problems = list(listing.problems)
+    warnings = listing.warnings + list(dict.fromkeys(text for read in files.values() for text in read.warnings))
+    claims = defaultdict(list)
     for path, read in files.items():
-        for name, own in read.marks.items():
-            recording = finder.find(path.name if name == ITS_OWN else name, path)
-            if recording is None:
-                problems.append(Problem(name or path.name, "missing", f"has labels in {path}, and no recording"))
-                continue
-            if sources.get(recording.id) == path:  # one table may spell a name in two ways
-                own = marks[recording.id] + own
-            elif recording.id in marks and _rounded(marks[recording.id]) != _rounded(own):
-                raise WavesmithError(
-                    f"{sources[recording.id]} and {path} give {recording.id} different events. Keep one of the two, "
-                    "or name a table as DATA."
-                )
-            marks[recording.id] = own
-            sources[recording.id] = path
-            groups[recording.id] = read.groups.get(name) or groups.get(recording.id, "")
-    return marks, groups, problems
-
-
-def _rounded(marks: list[Annotation]) -> list[tuple[float, float, str]]:
-    return sorted(
-        (round(mark.start, _SAME_TIME_DIGITS), round(mark.end, _SAME_TIME_DIGITS), mark.name) for mark in marks
+        for labels in _assigned(read, path, owners, problems):
+            claims[labels.recording.track].append(labels)
+    if not claims:
+        raise _no_labels(data, problems, warnings)
+    order = {recording.path: row for row, recording in enumerate(listing.recordings)}
+    chosen = sorted((_one_of(own, warnings) for own in claims.values()), key=lambda own: order[own.recording.path])
+    _name_apart(chosen)
+    if data.is_dir():
+        labelled = {labels.recording.path for labels in chosen}
+        cause = "has no labels. An empty label file would say that it has no events"
+        problems += [Problem(r.id, "unlabelled", cause) for r in listing.recordings if r.path not in labelled]
+    spans = _regions(data, regions, owners, [labels.recording for labels in chosen])
+    if spans is not None:
+        cause = "has no annotated region in the UEM file"
+        problems += [Problem(own.recording.id, "unlabelled", cause) for own in chosen if own.recording.id not in spans]
+        chosen = [labels for labels in chosen if labels.recording.id in spans]
+    recordings = [labels.recording for labels in chosen]
+    is_asked = options.group_column and options.group_column not in options.optional_columns
+    if is_asked and not any(recording.speaker for recording in recordings):
+        raise WavesmithError(f"--group-column {options.group_column}: {data} has no table with such a column.")
+    if any(described.part for read in files.values() for described in read.described.values()):
+        recordings = [r._replace(part=r.part or part_of("")) for r in recordings]
+        warnings += unused_part_warnings(recordings, data, "Write one of those words in each row.")
+    warnings += _tidy(chosen, options.labels, data)
+    return Annotations(
+        with_clean_names(replace(listing, recordings=recordings, problems=problems, warnings=warnings), options),
+        {labels.recording.id: labels.marks for labels in chosen},
+        spans,
+        {labels.recording.id: labels.doubtful for labels in chosen},
+        {labels.recording.id: labels.file for labels in chosen},
     )
 
 
-def _regions(paths: list[Path], finder: _Finder) -> dict[str, list[Annotation]] | None:
-    regions: dict[str, list[Annotation]] = defaultdict(list)
+def _no_labels(data: Path, problems: list[Problem], warnings: list[str]) -> NoLabels:
+    causes = "".join(f"\n{warning}" for warning in warnings)
+    if not problems:
+        error = UnusedLabels if warnings else NoLabels
+        return error(f"{data}: has no labels. A detector needs recordings, each with {KINDS}.{causes}")
+    return UnusedLabels(
+        f"{data}: its labels name {some_of(p.id for p in problems)}, which were not found. Put label files beside "
+        f"their recordings, or give as DATA a folder that holds the folders labels and audio.{causes}"
+    )
+
+
+def _assigned(read: EventFile, path: Path, owners: Owners, problems: list[Problem]) -> Iterator[_Labels]:
+    """The file's labels, divided among their recordings. One table may spell a name in two ways."""
+    found: dict[str, _Labels] = {}
+    by_name: dict[str, _Labels] = {}
+    folders: dict[str, set[str]] = defaultdict(set)
+    for name in dict.fromkeys([*read.marks, *(last for _, last, _ in read.crossings)]):
+        described = read.described.get(name, Recording(name, name))
+        if name == ITS_OWN:
+            owner = owners.of_file(path) or (owners.of_name(read.media, path) if read.media else None)
+        else:
+            owner = owners.of_name(described.path, path, read.is_ours)
+        if owner is None:
+            problems.append(Problem(described.id or path.name, "missing", f"has labels in {path}, and no recording"))
+            continue
+        folders[owner.path] |= {PurePosixPath(described.path).parent.name.casefold()} - {""}
+        if len(folders[owner.path]) > 1:
+            places = " and ".join(sorted(folders[owner.path]))
+            raise WavesmithError(f"{path}: names {owner.id} in both {places}, and only one such recording was found.")
+        owner = owner._replace(speaker=described.speaker, part=described.part or owner.part, channel=described.channel)
+        by_name[name] = found.setdefault(owner.track, _Labels(owner, path))
+        by_name[name].marks += read.marks.get(name, [])
+        by_name[name].doubtful += read.doubtful.get(name, [])
+    for first, last, mark in read.crossings:
+        if first in by_name:
+            seconds = AudioFile(Path(by_name[first].recording.path)).header().seconds
+            by_name[first].marks.append(replace(mark, end=min(mark.end, max(seconds, mark.start))))
+            if last in by_name and mark.end > seconds > 0:
+                by_name[last].marks.append(replace(mark, start=0.0, end=mark.end - seconds))
+    yield from found.values()
+
+
+def _one_of(claims: list[_Labels], warnings: list[str]) -> _Labels:
+    """Files that disagree are an error, unless one is what `detect` wrote and the other a correction of it."""
+    kept = claims
+    if any(claim.events != claims[0].events for claim in claims):
+        kept = [claim for claim in claims if not _is_unedited(claim, claims)] or claims
+        if other := next((claim for claim in kept if claim.events != kept[0].events), None):
+            raise WavesmithError(
+                f"{kept[0].file} and {other.file} give {other.recording.id} different events. Keep one of the two, "
+                "or name a table as DATA."
+            )
+        unedited = some_of(claim.file.name for claim in claims if claim not in kept)
+        text = f"{kept[0].file} was read in place of {unedited}, which is as detect wrote it."
+        warnings.append(Notice("labels", text))
+    recordings = [claim.recording for claim in claims]
+    speaker = next((recording.speaker for recording in recordings if recording.speaker), "")
+    part = next((recording.part for recording in recordings if recording.part), "")
+    return replace(kept[0], recording=kept[0].recording._replace(speaker=speaker, part=part))
+
+
+def _is_unedited(claim: _Labels, claims: list[_Labels]) -> bool:
+    """A copy has lost the record of its writing. Then only a Raven table can be known, by its form."""
+    if any(is_as_written(other.file) for other in claims):
+        return is_as_written(claim.file)
+    if not (claim.file.name.endswith(".selections.txt") and has_our_form(read_text(claim.file))):
+        return False
+    # A text editor keeps the form. So a table that is newer, or differs only in its labels, may be the correction.
+    others = [other for other in claims if other is not claim]
+    is_later = any(claim.file.stat().st_mtime > other.file.stat().st_mtime + _COPYING_SECONDS for other in others)
+    is_earlier = all(claim.file.stat().st_mtime + _COPYING_SECONDS < other.file.stat().st_mtime for other in others)
+    times = {event[:2] for event in claim.events}
+    return is_earlier or not (is_later or any({event[:2] for event in other.events} == times for other in others))
+
+
+def _name_apart(chosen: list[_Labels]) -> None:
+    """The channels of one file, and files of one name in several folders, need ids of their own."""
+    counts = Counter(labels.recording.id for labels in chosen)
+    for labels in chosen:
+        recording = labels.recording
+        if counts[recording.id] > 1:
+            channel = "" if recording.channel is None else f"#channel{recording.channel}"
+            labels.recording = recording._replace(id=recording.path + channel)
+
+
+def _regions(
+    data: Path, named: Path | None, owners: Owners, labelled: list[Recording]
+) -> dict[str, list[Annotation]] | None:
+    """A UEM file named after a recording bounds only that one. Any other lists all that was annotated."""
+    if named:
+        paths = [named.resolve()]
+    elif data.is_dir():
+        paths = files_ending(data, frozenset({".uem"}))
+    else:
+        folders = {data.parent.resolve(), *(Path(recording.path).parent for recording in labelled)}
+        paths = sorted(path for folder in folders for path in folder.glob("[!.]*.[uU][eE][mM]"))
+    by_path: dict[str, list[Annotation]] = defaultdict(list)
+    lists_all = False
     for path in paths:
-        for name, spans in read_uem(path).items():
-            if recording := finder.find(name, path):
-                regions[recording.id] += spans
-    return dict(regions) if paths else None
+        regions = read_uem(path)
+        is_of_one = not named and len(regions) == 1 and as_field(path.stem) == PurePosixPath(min(regions)).name
+        found = [
+            (owners.of_file(path) if is_of_one else owners.anywhere(name, path), spans)
+            for name, spans in regions.items()
+        ]
+        lists_all |= not is_of_one and (bool(named) or data.is_dir() or any(owner for owner, _ in found))
+        for owner, spans in found:
+            if owner:
+                by_path[owner.path] += spans
+    if lists_all:
+        return {r.id: by_path[r.path] for r in labelled if r.path in by_path}
+    return {r.id: by_path.get(r.path, [_WHOLE]) for r in labelled} if by_path else None
 
 
-def _tidy(marks: dict[str, list[Annotation]], data: Path) -> list[str]:
-    """Drops points and repeats, and names what has no name. Returns warnings."""
-    everything = [mark for own in marks.values() for mark in own]
-    warnings = []
-    if points := sum(mark.start == mark.end for mark in everything):
-        warnings.append(f"{data}: {points:,} labels are points, with no length, and were left out.")
-    if 0 < (unnamed := sum(not mark.label for mark in everything)) < len(everything):
-        warnings.append(f'{data}: {unnamed:,} labels have no text, and count as the class "{UNNAMED}".')
-    labels = {mark.name for mark in everything}
-    spellings = Counter(map(str.casefold, labels))
-    if twins := sorted(label for label in labels if spellings[label.casefold()] > 1):
-        warnings.append(f"Labels that differ only in letter case count as different classes: {some_of(twins)}.")
-    for name, own in marks.items():
-        named = {replace(mark, label=mark.label or UNNAMED) for mark in own if mark.end > mark.start}
-        marks[name] = sorted(named, key=tuple)
-    return warnings
+def _tidy(chosen: list[_Labels], rule: LabelRule, data: Path) -> list[str]:
+    """Gives each event one class, in one spelling, and drops points and repeats. Returns warnings."""
+    texts = Counter(mark.name for labels in chosen for mark in labels.marks)
+    classes = {text: [text] if rule == "as_written" else _classes_in(text) for text in texts}
+    counts: Counter[str] = Counter()
+    for text, count in texts.items():
+        counts.update(dict.fromkeys(classes[text], count))
+    unnamed = counts.pop("", 0)
+    if rule != "as_written":
+        refuse_measures(list(counts.elements()), data)
+    spellings = one_spelling(counts, rule, data)
+    notes = []
+    if points := sum(mark.start == mark.end for labels in chosen for mark in labels.marks):
+        notes.append(f"{points:,} labels are points, with no length, and were left out")
+    if unnamed and counts:
+        notes.append(f'{unnamed:,} labels have no text, and count as the class "{UNNAMED}"')
+    if quiet := sum(count for text, count in texts.items() if not classes[text]):
+        notes.append(f"{quiet:,} labels say {NO_EVENT}, and count as no event")
+    for labels in chosen:
+        events = {
+            (mark.start, mark.end, spellings.get(name, name) or UNNAMED)
+            for mark in labels.marks
+            for name in classes[mark.name]
+            if mark.end > mark.start
+        }
+        source = (labels.recording.id, labels.recording.channel, str(labels.file))
+        labels.marks = [Annotation(*event, None, *source) for event in sorted(events)]
+    return [*(Notice("labels", f"{data}: {note}.") for note in notes), *spelling_warnings(spellings, data)]
+
+
+def _classes_in(text: str) -> list[str]:
+    """An empty name stands for an event with no label."""
+    names = [name for name in map(str.strip, text.split(LABEL_SEPARATOR)) if name and name not in MISSING] or [""]
+    return [name for name in names if name_key(name).replace("_", "").replace("-", "") != NO_EVENT]

@@ -27,6 +27,10 @@ _MOST_LEVELS = 9
 _FEW_ROWS_A_VALUE = 5
 
 
+class CaseInDoubt(WavesmithError):
+    """Names differ only in letter case, and may be meant to."""
+
+
 def tidy(name: str) -> str:
     return " ".join(composed(name).split())
 
@@ -45,7 +49,7 @@ def one_spelling(counts: Mapping[str, int], rule: LabelRule, source: Path) -> di
     twins = [sorted(names) for names in alike.values() if len(names) > 1]
     doubtful = [names for names in twins if len(set(map(_with_lone_capitals, names))) > 1]
     if rule == "auto" and doubtful:
-        raise WavesmithError(
+        raise CaseInDoubt(
             f"{source}: letter case may carry meaning in {some_of(' and '.join(names) for names in doubtful)}. "
             "Give --set data.labels=keep_case to keep them apart, or --set data.labels=ignore_case to join them."
         )

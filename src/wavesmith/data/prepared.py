@@ -119,14 +119,16 @@ def pack_arrays(
     offset = 0
     for number, (clip, label, speaker, session) in enumerate(zip(clips, *columns, strict=True)):
         try:
-            samples = np.concatenate(list(open_audio(clip, sample_rate, rate).blocks))
+            opened = open_audio(clip, sample_rate, rate)
+            samples = np.concatenate(list(opened.blocks))
             if len(samples) < MIN_SECONDS * rate or is_silent(samples):
                 raise AudioError(number, "silent", f"is silent, or shorter than {MIN_SECONDS} s")
         except AudioError as error:
             raise AudioError(f"Clip {number}", error.kind, error.cause) from None
         contents.append(samples.tobytes())
         recordings.append(Recording(str(number), str(number), label, speaker, session))
-        files.append(CachedFile("", "arrays", offset, len(samples), sample_rate, 1, digest(contents[-1])))
+        source_rate = opened.file.source_rate if opened.file else sample_rate
+        files.append(CachedFile("", "arrays", offset, len(samples), source_rate, 1, digest(contents[-1])))
         offset += len(samples)
     out = cache_root() / "arrays" / digest(ascii((recordings, files)).encode())
     out.mkdir(parents=True, exist_ok=True)
@@ -139,4 +141,4 @@ def pack_arrays(
 
 def _as_text(column: Iterable[Any]) -> list[str]:
     """An element of a tensor would print as `tensor(3)`. None and NaN leave a clip unlabelled."""
-    return [cell_text(as_array(value).squeeze() if hasattr(value, "detach") else value) for value in column]
+    return [cell_text(as_array(value).squeeze()[()] if hasattr(value, "shape") else value) for value in column]

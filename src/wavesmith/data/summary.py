@@ -9,6 +9,12 @@ from wavesmith.data.corpus import Corpus
 
 
 class CorpusSummary(TypedDict):
+    kind: str
+    """`corpus`."""
+    task: str
+    """The task for which it was read: classifier, speaker or detector."""
+    training_rate: int
+    """The sample rate that `train` would take for that task."""
     recordings: int
     """The number that can be used."""
     hours: float
@@ -38,13 +44,16 @@ class CorpusSummary(TypedDict):
     """The ids in each set of identical recordings."""
 
 
-def summarise(corpus: Corpus) -> CorpusSummary:
+def summarise(corpus: Corpus, task: str) -> CorpusSummary:
     sessions = defaultdict(set)
     for recording in corpus.recordings:
         if speaker := recording.speaker or recording.label:
             sessions[speaker].add(recording.session)
     lengths = np.quantile(corpus.lengths / corpus.rate, [0, 0.5, 1]).tolist() if len(corpus) else [0.0] * 3
     return {
+        "kind": "corpus",
+        "task": task,
+        "training_rate": corpus.rate,
         "recordings": len(corpus),
         "hours": corpus.seconds / 3600,
         "speakers": len(sessions),

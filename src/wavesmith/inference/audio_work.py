@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from wavesmith.audio.clips import Audio, Clip, one_channel, open_audio
+from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import AudioError
 from wavesmith.inference.execution import Plan, Writer, complete
@@ -65,9 +66,9 @@ class AudioWork(Generic[T]):
         clip.notices.extend(self.notices)
         return self.method.run([clip])[0]
 
-    def of_all(self, inputs: Sequence[str | Path], channel: int | None = None) -> Results[T]:
+    def of_all(self, inputs: Sequence[Data], channel: int | None = None) -> Results[T]:
         findings = Findings()
-        return self.of_items(self._items(inputs, findings, channel), findings)
+        return self.of_items(self._items(list(map(as_source, inputs)), findings, channel), findings)
 
     def of_items(self, items: Iterable[Item], findings: Findings) -> Results[T]:
         with open_store(None, None) as store:

@@ -1,6 +1,5 @@
 """The INPUT... of an audio operation: files, folders and manifests as items of work, and those items as clips."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -38,10 +37,6 @@ def list_items(
 ) -> Iterator[Item]:
     """Nothing is decoded, and a folder is not held in memory. `channel` is read of every recording."""
     for source in inputs:
-        if not isinstance(source, str | os.PathLike):
-            raise WavesmithError(
-                f"Expected a path, not {type(source).__name__}. Turn samples or bytes into DATA with from_arrays."
-            )
         if not Path(source).exists():
             raise WavesmithError(f"{source}: no such file or folder.")
     for source in inputs:

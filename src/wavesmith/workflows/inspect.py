@@ -22,7 +22,7 @@ _WEIGHT_SUFFIXES = {".bin", ".ckpt", ".onnx", ".pdparams", ".pt", ".pth", ".safe
 _SEQUENCE_SUFFIXES = {".bam", ".cram", ".fa", ".fasta", ".fastq", ".fq", ".sam"}
 
 
-def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
+def inspect(path: Path, options: ReadOptions, task: str | None = None) -> dict[str, Any]:
     describe: Callable[[Path], dict[str, Any]]
     if hub_model(path) or _is_model(path):
         describe = _describe_our_model
@@ -36,13 +36,13 @@ def inspect(path: Path, options: ReadOptions) -> dict[str, Any]:
         raise WavesmithError(f"{path}: holds sequences, not signal. Give the reads: POD5, FAST5, SLOW5 or BLOW5 files.")
     else:
         try:
-            return dict(corpora.inspect(path, options))
+            return dict(corpora.inspect(path, options, task))
         except WavesmithError:  # a corpus may have a checkpoint lying in it, so it is tried first
             if not any(map(_is_weights, path.glob("*"))):
                 raise
         describe = _describe_foreign_model
-    if options.label_column or options.group_column:
-        raise WavesmithError(f"{path}: is not a corpus of recordings, so it has no column to choose.")
+    if options.label_column or options.group_column or task:
+        raise WavesmithError(f"{path}: is not a corpus of recordings, so it has no column or task to choose.")
     return describe(path)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypedDict
 
+from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import Problem
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import Results
@@ -31,11 +32,12 @@ class Summary(TypedDict):
 def operate(
     operation: Operation,
     model: str | Path,
-    inputs: Sequence[str | Path],
+    data: Sequence[Data],
     out: str | Path,
     options: Mapping[str, Any],
     visit: Callable[[str, Any], None] | None = None,
 ) -> Summary:
+    inputs = [as_source(source) for source in data]
     if not inputs:
         raise WavesmithError(f"Give {operation.name} a file, a folder or a manifest to work on.")
     check_options(operation.options, options)

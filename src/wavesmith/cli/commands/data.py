@@ -13,6 +13,9 @@ def add_commands(commands: Commands) -> None:
     summary = "Show what data or a model holds, and what is wrong with it."
     parser = add_command(commands, "inspect", inspect, summary, json=True)
     parser.add_argument("data", metavar="DATA", help=f"{DATA}; nanopore reads or a training folder; or a model")
+    parser.add_argument(
+        "--task", help="read DATA for a classifier, speaker or detector; default: as its labels suggest"
+    )
     add_columns(parser)
 
     summary = "Pack a corpus into shards, for use as DATA. The same command resumes."
@@ -32,7 +35,7 @@ def add_commands(commands: Commands) -> None:
 
 def inspect(data: str, as_json: bool, **columns: str | None) -> None:
     result = api.inspect(data, **columns)
-    show(result, description_text if "kind" in result else _summary_text, as_json)
+    show(result, _summary_text if result["kind"] == "corpus" else description_text, as_json)
 
 
 def prepare(data: str, out: str, as_json: bool, **options: Any) -> None:
@@ -48,6 +51,7 @@ def cache(prune: bool, older_than: float | None, arrays: bool, as_json: bool) ->
 def _summary_text(result: dict[str, Any]) -> str:
     seconds = result["seconds"]
     rows = {
+        "Read for": f"train {result['task']}, at {result['training_rate']:,} Hz",
         "Recordings": f"{result['recordings']:,} usable, {result['unlabelled']:,} of them unlabelled",
         "Hours": f"{result['hours']:.2f}",
         "Speakers": f"{result['speakers']:,}, {result['speakers_with_several_sessions']:,} with several sessions",
@@ -58,9 +62,10 @@ def _summary_text(result: dict[str, Any]) -> str:
     }
     if result["recordings"] and result["unlabelled"] == result["recordings"]:
         rows["Labels"] = "none: they come from LABEL folders, or from the column that --label-column names"
-    if result["events"]:
+    if result["task"] == "detector":
         del rows["Speakers"], rows["Labels"]
-        rows["Events"] = some_of((f"{label} ({count:,})" for label, count in result["events"].items()), 30)
+        classes = some_of((f"{label} ({count:,})" for label, count in result["events"].items()), 30)
+        rows["Events"] = f"{sum(result['events'].values()):,}: {classes}" if classes else "none"
     if result["parts"]:
         rows["Parts"] = ", ".join(f"{part} ({count:,})" for part, count in result["parts"].items())
     lists = {

@@ -1,25 +1,38 @@
-"""Raven's selection tables."""
+"""Raven's selection tables, which BirdNET writes too."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from wavesmith.data.formats.events import ITS_OWN, checked, chosen_column, one_cell
-from wavesmith.data.formats.tables import Row
-from wavesmith.data.formats.times import parse_time
-from wavesmith.data.recording import ReadOptions
+from wavesmith.data.formats.events import (
+    ITS_OWN,
+    EventFile,
+    checked,
+    chosen_column,
+    event_time,
+    may_hold_labels,
+    one_cell,
+    usual_label_columns,
+)
+from wavesmith.data.formats.tables import Row, column_name
+from wavesmith.data.recording import ReadOptions, Recording
 from wavesmith.errors import WavesmithError
+from wavesmith.notices import Notice
 from wavesmith.timed import Annotation
 
-_RAVEN_START = "begin_time_(s)"
-_RAVEN_END = "end_time_(s)"
-_RAVEN_OFFSET = "file_offset_(s)"
-_RAVEN_FILES = ("begin_path", "begin_file")
-_RAVEN_OWN = {"", "selection", "view", "channel", "confidence", "end_path", "end_file", *_RAVEN_FILES}
-_RAVEN_LABELS = ("annotation", "species", "label", "class", "common_name")
-
+_START = "begin_time_(s)"
+_END = "end_time_(s)"
+_OFFSET = "file_offset_(s)"
+_FILES = {"begin_path": "end_path", "begin_file": "end_file"}
+_RAVENS_OWN = re.compile(r"selection|view|channel|confidence|score|occupancy|(?:begin|end|pfc)_.*")
+"""The columns with no unit whose values need not look like measurements."""
 _WRITTEN = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Annotation", "Confidence"),
+)
+_WRITTEN_ROW = re.compile(
+    r"([0-9]+)\tSpectrogram 1\t[0-9]+(?:\t[0-9]+\.[0-9]{6}){2}\t0\t[0-9.]+\t[^\t]+\t[01]\.[0-9]{3}"
 )
 
 
@@ -32,29 +45,58 @@ def raven_text(annotations: Iterable[Annotation], highest_hz: float) -> str:
     return "\n".join(lines) + "\n"
 
 
+def has_our_form(text: str) -> bool:
+    """Whether `raven_text` could have written it. Raven and spreadsheets save the numbers otherwise."""
+    header, *lines = text.removesuffix("\n").split("\n")
+    rows = map(_WRITTEN_ROW.fullmatch, lines)
+    return header == "\t".join(_WRITTEN) and all(row and int(row[1]) == n for n, row in enumerate(rows, 1))
+
+
 def is_raven_header(names: list[str]) -> bool:
-    return _RAVEN_START in names and _RAVEN_END in names
+    return _START in names and _END in names
 
 
-def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> dict[str, list[Annotation]]:
+def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> EventFile:
     if not rows:
-        return {ITS_OWN: []}
-    names = list(rows[0][1])
-    own_columns = [name for name in names if name not in _RAVEN_OWN and "(" not in name]
-    usual = [name for name in own_columns if name in _RAVEN_LABELS]
-    column = chosen_column(names, usual or own_columns, "column", path, options)
-    file_column = next((name for name in _RAVEN_FILES if name in names), None)
-    is_sequence = file_column is not None and len({row[file_column] for _, row in rows}) > 1
-    if is_sequence and _RAVEN_OFFSET not in names:
+        return EventFile({ITS_OWN: []})
+    cells = [row for _, row in rows]
+    names = list(cells[0])
+    others = [name for name in names if not _RAVENS_OWN.fullmatch(name) and may_hold_labels(name, cells)]
+    label = chosen_column(names, usual_label_columns(names, cells) or others, "column", path, options)
+    file_column = next((name for name in _FILES if name in names), "")
+    if file_column and len({row[file_column] for row in cells}) > 1 and _OFFSET not in names:
         raise WavesmithError(
             f"{path}: spans several files. Add Raven's measurement File Offset (s), and save it again."
         )
-    marks: dict[str, list[Annotation]] = {}
-    # Raven writes a selection once for each view.
-    for number, row in {row.get("selection") or str(number): (number, row) for number, row in rows}.values():
+    read = EventFile()
+    # Raven writes a selection once for each view, and joined tables use a number again.
+    identity = [name for name in ("selection", file_column, _START, _END, label) if name and name in names]
+    selections = {tuple(row[name] for name in identity): (number, row) for number, row in rows}
+    for number, row in selections.values():
         where = f"{path}, line {number}"
-        start, end = (parse_time(row[name], where) for name in (_RAVEN_START, _RAVEN_END))
-        shift = parse_time(row[_RAVEN_OFFSET], where) - start if file_column and _RAVEN_OFFSET in names else 0.0
         name = row[file_column].replace("\\", "/") if file_column else ITS_OWN
-        marks.setdefault(name, []).append(checked(start + shift, end + shift, row.get(column, ""), where))
-    return marks
+        if file_column and not name:
+            raise WavesmithError(f"{where}: names no recording.")
+        start, end = (event_time(row[column], where) for column in (_START, _END))
+        mark = checked(start, end, row.get(label, ""), where)
+        if file_column and _OFFSET in names:
+            offset = event_time(row[_OFFSET], where)
+            mark = replace(mark, start=offset, end=mark.end + (offset - mark.start))
+        own = read.marks.setdefault(name, [])
+        read.described[name] = Recording(name, name, speaker=row.get(column_name(options.group_column or "\0"), ""))
+        last = _end_file(row, file_column)
+        if last:
+            read.crossings.append((name, last, mark))
+        else:
+            own.append(mark)
+    if not file_column and "selection" in names and len({row["selection"] for row in cells}) < len(selections):
+        text = f"{path}: uses selection numbers twice, as joined tables do. All its rows were read as one recording's."
+        read.warnings.append(Notice("labels", text))
+    return read
+
+
+def _end_file(row: dict[str, str], file_column: str) -> str:
+    """The file in which a selection ends, if that is not the one in which it starts."""
+    first = row.get(file_column, "").replace("\\", "/") if file_column else ""
+    last = next((row[name] for name in _FILES.values() if row.get(name)), "").replace("\\", "/")
+    return last if first and last and Path(last).name != Path(first).name else ""

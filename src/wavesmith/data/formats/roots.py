@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from wavesmith.data.accents import as_spelled_on_disk
@@ -28,6 +29,7 @@ def is_audio_folder(name: str) -> bool:
     return bool(_AUDIO_FOLDER.search(name))
 
 
+@lru_cache(4096)
 def place_of(folder: PurePath) -> tuple[str, ...]:
     """Its names, less the words that only say what kind of file it holds. `a/labels` and `a/audio` are one place."""
     names = (_KIND_OF_FILE.sub("", name).strip(" ._-").casefold() for name in folder.parts)
@@ -45,7 +47,7 @@ def find_root(folder: Path, paths: Sequence[str]) -> Path:
     own = found_in(folder)
     if len(own) == len(set(relative)):
         return folder
-    others = dict.fromkeys(root.resolve() for root in (*_folders_near(folder), Path.cwd()))
+    others = dict.fromkeys(root.resolve() for root in (*folders_near(folder), Path.cwd()))
     roots = [root for root in others if len(found_in(root)) > len(own)]
     if own:
         roots.insert(0, folder)
@@ -57,7 +59,7 @@ def find_root(folder: Path, paths: Sequence[str]) -> Path:
     return roots[0] if roots else folder
 
 
-def _folders_near(folder: Path) -> Iterator[Path]:
+def folders_near(folder: Path) -> Iterator[Path]:
     """Such as clips/ inside it, audio/ beside meta/, and audio/train/ for metadata/train/."""
     yield from _audio_folders(folder)
     for labels in (folder, folder.parent):

@@ -12,6 +12,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.names import MISSING
 from wavesmith.data.recording import LABEL_SEPARATOR
@@ -46,8 +48,7 @@ def cell_text(value: object) -> str:
         return value.strip()
     if isinstance(value, timedelta):
         return str(value.total_seconds())
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return LABEL_SEPARATOR.join(filter(None, map(cell_text, value)))
     return "" if str(value) in MISSING else str(value)
 

@@ -1,47 +1,83 @@
-"""Praat's TextGrids."""
+"""Praat's TextGrids, in the long and the short text form."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
 from pathlib import Path
+from typing import NamedTuple
 
-from wavesmith.data.formats.events import checked, chosen_column
+from wavesmith.data.formats.events import ITS_OWN, EventFile, checked, chosen_column
 from wavesmith.data.formats.tables import column_name
 from wavesmith.data.recording import ReadOptions
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
-from wavesmith.timed import Annotation
+from wavesmith.notices import Notice
 
-_TEXTGRID_TOKEN = re.compile(r'"((?:[^"]|"")*)"|\[[0-9]*\]|![^\n]*|(-?[0-9.]+(?:[eE][-+]?[0-9]+)?)')
+_TOKEN = re.compile(r'"(?P<text>(?:[^"]|"")*)"|\[[0-9]*\]|![^\n]*|(?P<number>-?[0-9.]+(?:[eE][-+]?[0-9]+)?)')
+_NUMBERS_AN_ENTRY = {"IntervalTier": 2, "TextTier": 1}
 
 
-def read_textgrid(path: Path, options: ReadOptions) -> list[Annotation]:
+class _Tier(NamedTuple):
+    name: str
+    has_intervals: bool
+    entries: list[tuple[list[float], str]]
+
+
+def read_textgrid(path: Path, options: ReadOptions) -> EventFile:
+    """Intervals with text are events."""
     try:
-        tiers = list(_interval_tiers(read_text(path)))
-    except (StopIteration, RuntimeError, ValueError) as error:
-        raise WavesmithError(f"{path}: is cut short, or is not a TextGrid that Praat saved as text.") from error
-    names = list(dict.fromkeys(name for name, _ in tiers))
+        tiers = _tiers(read_text(path))
+    except (IndexError, KeyError, ValueError) as error:
+        raise WavesmithError(
+            f"{path}: is cut short, has a stray quote, or is not a TextGrid that Praat saved as text."
+        ) from error
+    names = list(dict.fromkeys(tier.name for tier in tiers if tier.has_intervals))
     if not names:
         raise WavesmithError(f"{path}: has no interval tier. Points have no length to learn from.")
     chosen = chosen_column(names, names, "interval tier", path, options)
-    return [
-        checked(mark.start, mark.end, mark.name, str(path))
-        for name, marks in tiers
-        if name == chosen
-        for mark in marks
-        if mark.name.strip()
-    ]
+    entries = [entry for tier in tiers if tier.has_intervals and tier.name == chosen for entry in tier.entries]
+    read = EventFile(
+        {ITS_OWN: [checked(start, end, text, str(path)) for (start, end), text in entries if text.strip()]}
+    )
+    points = [tier.name for tier in tiers if tier.entries and not tier.has_intervals]
+    if points and not options.label_column:
+        read.warnings.append(Notice("labels", f"The tier {some_of(points)} holds points, and was left out."))
+    return read
 
 
-def _interval_tiers(text: str) -> Iterator[tuple[str, list[Annotation]]]:
-    """The long form and the short one hold the same texts and numbers, in the same order."""
-    matches = (match for match in _TEXTGRID_TOKEN.finditer(text) if match.lastindex)
-    tokens = (match[match.lastindex or 0].replace('""', '"') for match in matches)
-    _, kind, _, _, tier_count = (next(tokens) for _ in range(5))
-    if kind != "TextGrid":
+def _tiers(text: str) -> list[_Tier]:
+    """Both forms hold the same texts and numbers. Scripts often state too low a count, so counts end nothing."""
+    tokens: deque[str | float] = deque(
+        match["text"].replace('""', '"') if match.lastgroup == "text" else float(match["number"])
+        for match in _TOKEN.finditer(text)
+        if match.lastgroup
+    )
+    _, kind = _text(tokens), _text(tokens)
+    *_, tier_count = _numbers(tokens, 3)
+    tiers = []
+    while tokens:
+        width = _NUMBERS_AN_ENTRY[_text(tokens)]
+        name = _text(tokens)
+        *_, count = _numbers(tokens, 3)
+        entries = []
+        while tokens and isinstance(tokens[0], float):
+            entries.append((_numbers(tokens, width), _text(tokens)))
+        if len(entries) < count:
+            raise ValueError(name)
+        tiers.append(_Tier(column_name(name), width == 2, entries))
+    if kind != "TextGrid" or len(tiers) < tier_count:
         raise ValueError(kind)
-    for _ in range(int(tier_count)):
-        kind, name, _, _, count = (next(tokens) for _ in range(5))
-        has_intervals = kind == "IntervalTier"
-        entries = [[next(tokens) for _ in range(3 if has_intervals else 2)] for _ in range(int(count))]
-        if has_intervals:
-            yield column_name(name), [Annotation(abs(float(start)), float(end), label) for start, end, label in entries]
+    return tiers
+
+
+def _text(tokens: deque[str | float]) -> str:
+    token = tokens.popleft()
+    if not isinstance(token, str):
+        raise ValueError(token)
+    return token
+
+
+def _numbers(tokens: deque[str | float], count: int) -> list[float]:
+    taken = [tokens.popleft() for _ in range(count)]
+    if any(isinstance(token, str) for token in taken):
+        raise ValueError(taken)
+    return list(map(float, taken))

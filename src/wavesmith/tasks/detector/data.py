@@ -11,6 +11,7 @@ from wavesmith.console import warn
 from wavesmith.data.annotations import Annotations
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import with_groups
+from wavesmith.data.names import name_key
 from wavesmith.data.splits import group_ids, held_with_every_label
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError, some_of
@@ -39,10 +40,8 @@ class EventCorpus:
         labelled = replace(corpus, recordings=[r._replace(label=r.id) for r in corpus.recordings])
         corpus = with_groups(labelled, pattern, strict=not known)
         marks = [[mark for mark in read.marks[r.id] if mark.label not in ignore] for r in corpus.recordings]
-        spellings = {label.casefold(): label for label in known} | {label: label for label in known}
-        names = {
-            m.name: spellings.get(m.name) or spellings.get(m.name.casefold(), m.name) for own in marks for m in own
-        }
+        spellings = {name_key(label): label for label in known} | {label: label for label in known}
+        names = {m.name: spellings.get(m.name) or spellings.get(name_key(m.name), m.name) for own in marks for m in own}
         ordered = known + sorted(set(names.values()) - set(known))
         numbers = {label: ordered.index(name) for label, name in names.items()}
         events = []
@@ -53,7 +52,7 @@ class EventCorpus:
                     f"{corpus.source}: an event of {recording.id} ends at {last:g} s, and the recording at "
                     f"{length:.2f} s. Times must be seconds from the start of that file."
                 )
-            spans = [(span.start, span.end) for span in read.regions[recording.id]] if read.regions else [(0, length)]
+            spans = [(span.start, span.end) for span in read.judged(recording.id)]
             regions.append(merged(np.clip(spans, 0, length)))
             events.append(
                 within(as_events([(mark.start, mark.end, numbers[mark.name], 1) for mark in own]), regions[-1])
