@@ -20,7 +20,10 @@ from wavesmith.options import check_options
         ("Give --false-accept, or --threshold.", "Give `false_accept`, or `threshold`."),
         ("--out a--b.csv: is a folder", "`out` a--b.csv: is a folder"),
         ("--loud.wav and clips/--soft: are silent", "--loud.wav and clips/--soft: are silent"),
-        ("Run `wavesmith calibrate M D --out NEW`, or give --threshold", "Run `wavesmith calibrate M D --out NEW`, or give `threshold`"),
+        (
+            "Run `wavesmith calibrate M D --out NEW`, or give --threshold",
+            "Run `wavesmith calibrate M D --out NEW`, or give `threshold`",
+        ),
     ],
 )
 def test_flags_become_keywords_but_names_and_commands_stay(written, for_python):

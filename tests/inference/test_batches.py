@@ -46,5 +46,7 @@ def test_live_windows_cover_the_stream_once_and_never_lag(sizes, margin, grain):
 
     for window in sliding_windows(blocks(), 2 * margin + 6 * grain, 6 * grain, start=-margin, least_hop=grain):
         assert len(kept) % grain == 0 and window.start == max(len(kept) - margin, 0)
-        kept += window.samples[len(kept) - window.start : None if window.is_remainder or not margin else -margin].tolist()
+        kept += window.samples[
+            len(kept) - window.start : None if window.is_remainder or not margin else -margin
+        ].tolist()
     assert kept == stream.tolist()

@@ -10,9 +10,9 @@ import pytest
 
 import wavesmith
 from support import ROOT, SMALL_CLASSIFIER, run_command, sweeps
+from wavesmith import spool
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
-from wavesmith.data import uncached, workers
 
 STORED = ROOT / "tests/stored/format-1/presets"
 DRIFT = np.linspace(0, 10 / 32768, 5 * 16_000)
@@ -38,10 +38,9 @@ def test_a_near_silent_or_broken_file_ends_nothing(words, tmp_path):
     assert metrics["recordings"] == wavesmith.evaluate(tmp_path / "run", folder)["recordings"] == 65
 
 
-@pytest.mark.parametrize("how", ["in this process", "in workers", "from disk"])
-def test_segments_in_any_order_equal_their_samples(how, voices, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "_FILES_FOR_A_POOL", 1 if how == "in workers" else 100)
-    monkeypatch.setattr(uncached, "_SMALL_FILE_BYTES", 0 if how == "from disk" else 10**6)
+@pytest.mark.parametrize("bytes_in_memory", [1, 10**6])
+def test_segments_in_any_order_equal_their_samples(bytes_in_memory, voices, tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_MOST_BYTES_IN_MEMORY", bytes_in_memory)
     first, second = sorted(voices.rglob("*.wav"))[:2]
     rows = [(first, 0.5, 1.0), (second, 0.0, 0.6), (first, 0.1, 0.7), (first, 9.0, 9.5)]
     (tmp_path / "list.csv").write_text(

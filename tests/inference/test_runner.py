@@ -51,7 +51,7 @@ def test_only_new_and_changed_items_are_done_again(tmp_path):
         store.add([*items(8)[:0:-1], *items(1, stamp="second")])
         assert run(work_of(echo), store) == 3
         assert list(saved(store).values()) == [f"00{number}first" for number in range(7, 0, -1)] + ["000second"]
-        assert [(notice.kind, notice) for notice in store.notices()][0] == ("seen", "007: give `threshold`")
+        assert (store.notices()[0].kind, store.notices()[0]) == ("seen", "007: give `threshold`")
 
 
 def test_another_identity_starts_afresh_and_destroys_nothing_until_it_is_pruned(tmp_path):
@@ -63,7 +63,13 @@ def test_another_identity_starts_afresh_and_destroys_nothing_until_it_is_pruned(
                 store.prune()
             return new
 
-    assert [new_items("a"), new_items("b"), new_items("a"), new_items("b", prune=True), new_items("a")] == [3, 3, 0, 0, 3]
+    assert [new_items("a"), new_items("b"), new_items("a"), new_items("b", prune=True), new_items("a")] == [
+        3,
+        3,
+        0,
+        0,
+        3,
+    ]
 
 
 def test_an_unforeseen_error_costs_one_item_which_is_tried_again(tmp_path):

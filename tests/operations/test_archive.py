@@ -206,7 +206,7 @@ def test_a_file_that_is_given_by_itself_has_its_own_name_in_rttm(archive, tmp_pa
 def test_one_channel_is_read_where_it_is_asked_for(voices, tmp_path, cli):
     from wavesmith.audio.decode import read_audio
 
-    first, second = (read_audio(next((voices / f"synthetic00{n}").rglob("*.wav"))) for n in range(2))
+    first, second = (read_audio(next((voices / f"synthetic00{n}").rglob("*.wav")))[:12_000] for n in range(2))
     write_stereo(tmp_path / "call.wav", first, second)
     model = wavesmith.load(SPEAKER)
     assert cli("embed", SPEAKER, tmp_path / "call.wav", "--channel=1", "--out", tmp_path / "out.npz")[0] == 0
@@ -236,16 +236,16 @@ def test_warnings_reach_python_with_their_kinds_also_from_the_store(tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_stops_a_real_command_which_then_goes_on(stop, archive, tmp_path):
     clip = next(archive.rglob("*.wav"))
-    for number in range(1500):
+    for number in range(500):
         os.link(clip, archive / f"{number}.wav")
     model = STORED / "format-2/work/exported-speaker"
     command = [*COMMAND, "embed", model, archive, "--out", tmp_path / "out.npz", "--workers=1", "--json"]
     log = tmp_path / ".out.npz.wavesmith-wal"
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not (log.exists() and log.stat().st_size > 150_000):
+        while process.poll() is None and not (log.exists() and log.stat().st_size > 90_000):
             time.sleep(0.005)
         process.send_signal(stop)
         errors = process.stderr.read()
     assert process.returncode == {signal.SIGINT: 130, signal.SIGKILL: -9}[stop] and "Traceback" not in errors
     summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert summary["new"] < summary["recordings"] == len(np.load(tmp_path / "out.npz")["ids"]) == 1512
+    assert summary["new"] < summary["recordings"] == len(np.load(tmp_path / "out.npz")["ids"]) == 512

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -85,10 +86,12 @@ def executed(
 ) -> Iterator[Execution]:
     """The store stays open within this. `inputs` are never overwritten, and `options` are all that the caller gave."""
     writer = plan.writer
-    guard = Guard(inputs, bool(options.get("overwrite")))
     findings = Findings()
     with open_store(writer.store_path, [version("wavesmith"), model_identity(model), plan.settings]) as store:
         store.add(plan.items(findings))
+        overwrite = bool(options.get("overwrite"))
+        files = (item.group for item in store.items()) if overwrite else ()
+        guard = Guard(chain(inputs, files), overwrite)
         is_all_there = not findings.problems
         written = _still_written(store, writer, options)
         if not written:
