@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from wavesmith.metrics.intervals import resampled_counts, resampled_interval
 
@@ -43,6 +41,9 @@ def within(events: np.ndarray, regions: np.ndarray) -> np.ndarray:
 
 def match(truth: np.ndarray, found: np.ndarray, tolerance: Tolerance) -> np.ndarray:
     """For each true event, the found one that it is paired with, or -1. As many are paired as can be."""
+    from scipy.sparse import csr_array  # Detecting needs none of this, and it is slow to import.
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
     collar = tolerance.collar + _ROUNDING
     first = np.searchsorted(found["start"], truth["start"] - collar)
     counts = np.searchsorted(found["start"], truth["start"] + collar, "right") - first

@@ -1,12 +1,14 @@
 """Overlap and short turns, with stand-ins for both networks that know each voice as a tone."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from wavesmith.apps.diarization.sources import opened
 
 import wavesmith
 from conversations import write_pyannote_checkpoint
 from wavesmith.apps.diarization.diarizer import Diarizer
+from wavesmith.audio.clips import open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.inference.segmentation import powerset
 from wavesmith.metrics.diarization import diarization_errors
@@ -62,14 +64,14 @@ def diarizer(tmp_path_factory):
     wavesmith.import_model(write_pyannote_checkpoint(folder / "a.ckpt"), out=folder / "model")
     model = wavesmith.load(folder / "model")
     model._runtime = Segmenter()
-    return Diarizer(Embedder(), model)
+    speakers = SimpleNamespace(_runtime=Embedder(), _rate=SAMPLE_RATE)
+    return Diarizer(speakers, {"segmentation": model})
 
 
 def diarized(diarizer, turns, seconds):
     time = np.arange(seconds * SAMPLE_RATE) / SAMPLE_RATE
     tones = [np.sin(2 * np.pi * HERTZ[name] * time) * (start <= time) * (time < end) for start, end, name in turns]
-    with opened(0.1 * sum(tones, 0 * time), SAMPLE_RATE, "auto") as source:
-        return diarizer.diarize(source)
+    return diarizer.diarize(open_audio(0.1 * sum(tones, 0 * time)))
 
 
 def test_overlap_and_short_turns_go_to_their_speakers(diarizer):

@@ -94,7 +94,7 @@ def _logits(blocks: Iterator[np.ndarray]) -> np.ndarray:
 
 def decode(blocks: Iterable[np.ndarray], rules: Sequence[Rule], step_seconds: float) -> np.ndarray:
     """The events of a stream of probabilities, in the order of their starts."""
-    events = np.concatenate(list(settled_events(blocks, rules, step_seconds)))
+    events = np.concatenate([np.empty(0, EVENT), *settled_events(blocks, rules, step_seconds)])
     return events[np.lexsort((events["label"], events["start"]))]
 
 
@@ -110,6 +110,8 @@ def settled_events(
     for window in sliding_windows(blocks, size, _STEPS_AT_ONCE, start=-margin, least_hop=1 if is_live else None):
         kept = slice(done - window.start, len(window.samples) - (0 if window.is_remainder else margin))
         for label, (rule, reach, column) in enumerate(zip(rules, reaches, window.samples.T, strict=True)):
+            if not len(open_runs[label]) and column.max() < rule.threshold:
+                continue
             smooth = uniform_filter1d(column, 2 * reach + 1, mode="nearest")[kept]
             gap = max(rule.gap_seconds / step_seconds, 0.5)
             runs = _bridged(np.concatenate([open_runs[label], _runs(smooth, rule.threshold, done)]), gap)
@@ -119,7 +121,8 @@ def settled_events(
                 yield _as_events(runs[is_over], label, rule, step_seconds)
         done = window.start + kept.stop
     for label, rule in enumerate(rules):
-        yield _as_events(open_runs[label], label, rule, step_seconds)
+        if len(open_runs[label]):
+            yield _as_events(open_runs[label], label, rule, step_seconds)
 
 
 def _runs(probabilities: np.ndarray, threshold: float, offset: int) -> np.ndarray:
