@@ -7,7 +7,7 @@ import pytest
 
 import wavesmith
 from support import ROOT, SMALL_CLASSIFIER, TINY, asked_settings, set_flags
-from wavesmith.audio.bandwidth import Bandwidth
+from wavesmith.audio.bandwidth import Bandwidth, Sound, band_powers
 from wavesmith.audio.synthetic import Voice, write_wav
 
 RATE = 192_000
@@ -29,12 +29,17 @@ def bats(tmp_path_factory):
     return folder
 
 
+def rate_for(samples, rate):
+    powers = band_powers(samples, rate)
+    return Bandwidth([Sound.of("", rate, powers, powers[:0])]).rate
+
+
 def test_the_rate_follows_what_sounds_and_not_the_files():
     random = np.random.default_rng(0)
     voice = np.fft.irfft(np.fft.rfft(Voice.draw(random).speak(2, random)), 96_000)
     wind = np.sin(np.arange(RATE // 5) * 2 * np.pi * 500 / RATE)
-    assert Bandwidth.of([(voice, 48_000)]).rate == Bandwidth.of([(voice, 8000)]).rate == 16_000
-    assert Bandwidth.of([(call(55_000, random) + wind, RATE)]).rate == 128_000
+    assert rate_for(voice, 48_000) == rate_for(voice, 8000) == 16_000
+    assert rate_for(call(55_000, random) + wind, RATE) == 128_000
 
 
 def test_lost_sound_is_warned_of(cli, bats, words, tmp_path):

@@ -1,20 +1,27 @@
-"""Where in the spectrum the energy of some recordings lies, and the sample rate that keeps it."""
+"""Where in the spectrum some labelled sounds lie, and the sample rates that hold them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_high, median_low
+from typing import NamedTuple
 
 import numpy as np
 
 from wavesmith.audio.decode import MAX_RATE, SAMPLE_RATE
 
+FRAME_SECONDS = 0.02
 _BAND_HZ = 500
-_EDGES_HZ = np.arange(0, MAX_RATE // 2 + _BAND_HZ + 1, _BAND_HZ)
+_LOWER_EDGES_HZ = np.arange(0, MAX_RATE // 2, _BAND_HZ)
 _RUMBLE_HZ = 200
 """Wind and handling, which can outweigh a call a thousandfold, lie below this."""
-_FRAME_SECONDS = 0.02
 _STEADY = 3
 """A band of steady noise is seldom this many times its median."""
-_LEAST_ACTIVITY = 1e-3
+_ACTIVE_SHARE = 0.25
+"""Of a band's energy, steady noise has less than this in such moments."""
+_CONTRAST = 2
+"""A band belongs to the marked sounds if it is this many times as strong in them as between them."""
+_LEAST_FRAMES_BETWEEN = 5
+_FAINTEST = 1e-4
 _LOST_SHARE = 0.03
 _USABLE = 0.95
 """Of half the rate. The resampler's filter takes the rest."""
@@ -22,29 +29,69 @@ _ULTRASONIC_RATE = 50_000
 _RATES = (SAMPLE_RATE, 22_050, 32_000, 44_100, 48_000, 64_000, 96_000, 128_000, 192_000, 256_000, 384_000, 500_000)
 
 
-@dataclass(frozen=True)
-class Bandwidth:
-    """Each recording counts equally, however loud."""
+def band_powers(samples: np.ndarray, rate: int) -> np.ndarray:
+    """(frames, bands)."""
+    size = round(FRAME_SECONDS * rate)
+    frames = samples[: len(samples) // size * size].astype(np.float32).reshape(-1, size)
+    hertz = np.fft.rfftfreq(size, 1 / rate)
+    centred = frames - frames.mean(1, keepdims=True)
+    power = np.abs(np.fft.rfft(centred * np.hanning(size).astype(np.float32))) ** 2 * (hertz > _RUMBLE_HZ)
+    return np.add.reduceat(power, np.searchsorted(hertz, _LOWER_EDGES_HZ[hertz[-1] > _LOWER_EDGES_HZ]), axis=1)
 
-    shares: np.ndarray
-    """(2, bands): of all energy, and of what rises above the steady background."""
-    highest_rate: int
+
+class Sound(NamedTuple):
+    """What one label covers of one recording."""
+
+    label: str
+    rate: int
+    energy: np.ndarray
+    """By band, like the next."""
+    salient: np.ndarray
+    """The energy that stands out from the background. All of it, if none does."""
 
     @classmethod
-    def of(cls, recordings: Sequence[tuple[np.ndarray, int]]) -> "Bandwidth":
-        """From samples at their own rates."""
-        shares = [_shares(samples, rate) for samples, rate in recordings if len(samples) >= _FRAME_SECONDS * rate]
-        mean = np.mean(shares, 0) if shares else np.zeros((2, len(_EDGES_HZ) - 1))
-        return cls(mean, max((rate for _, rate in recordings), default=SAMPLE_RATE))
+    def of(cls, label: str, rate: int, marked: np.ndarray, between: np.ndarray) -> "Sound":
+        """From the band powers of its own frames, and of those that no label covers."""
+        energy = marked.mean(0)
+        found = []
+        if len(between) >= _LEAST_FRAMES_BETWEEN:
+            background = between.mean(0)
+            found.append((energy - background) * (energy > _CONTRAST * background))
+        steady = np.median(marked, 0)
+        activity = np.maximum(marked - _STEADY * steady, 0).mean(0)
+        # A codec's cut-off flickers, so a band must stand out from the one below it too.
+        is_active = (activity > _ACTIVE_SHARE * energy) & (activity > np.append(0, steady[:-1]))
+        found.append(activity * is_active)
+        return cls(label, rate, energy, next((own for own in found if own.sum() > _FAINTEST * energy.sum()), energy))
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """Each sound counts equally, however loud."""
+
+    sounds: Sequence[Sound]
 
     def share_above(self, hertz: float) -> float:
-        return float(self.shares[:, _EDGES_HZ[:-1] >= hertz].sum(1).max())
+        """Of all energy or of the salient, whichever is more."""
+        shares = [[_share_above(sound.energy, hertz), _share_above(sound.salient, hertz)] for sound in self.sounds]
+        return float(np.mean(shares, 0).max()) if shares else 0.0
 
     @property
     def rate(self) -> int:
         """The lowest that loses next to nothing, and no more than the files have. Never under 16 kHz."""
         enough = next((rate for rate in _RATES if self.share_above(_USABLE * rate / 2) <= _LOST_SHARE), MAX_RATE)
-        return max(min(enough, self.highest_rate), SAMPLE_RATE)
+        return max(min(enough, max((sound.rate for sound in self.sounds), default=0)), SAMPLE_RATE)
+
+    def rate_that_holds(self, share: float, heard_at: int = MAX_RATE) -> int:
+        """A lower rate holds less than this share of the salient sound, for half of the labels or more.
+
+        Only what can be heard at `heard_at` counts.
+        """
+        edges: dict[str, list[int]] = {}
+        for sound in self.sounds:
+            below = np.cumsum(sound.salient[: heard_at // 2 // _BAND_HZ])
+            edges.setdefault(sound.label, []).append(_BAND_HZ * int(np.searchsorted(below, share * below[-1])))
+        return 2 * median_high(map(median_low, edges.values())) if edges else 0
 
 
 def least_rate_by_rule(model_rate: int) -> int:
@@ -56,17 +103,5 @@ def least_rate_by_rule(model_rate: int) -> int:
     return max(model_rate // 2, _ULTRASONIC_RATE)
 
 
-def _shares(samples: np.ndarray, rate: int) -> np.ndarray:
-    size = round(_FRAME_SECONDS * rate)
-    frames = samples[: len(samples) // size * size].astype(np.float32).reshape(-1, size)
-    hertz = np.fft.rfftfreq(size, 1 / rate)
-    centred = frames - frames.mean(1, keepdims=True)
-    power = np.abs(np.fft.rfft(centred * np.hanning(size).astype(np.float32))) ** 2 * (hertz > _RUMBLE_HZ)
-    bands = np.add.reduceat(power, np.searchsorted(hertz, _EDGES_HZ[hertz[-1] > _EDGES_HZ]), axis=1)
-    energy = bands.sum(0)
-    activity = np.maximum(bands - _STEADY * np.median(bands, 0), 0).sum(0)
-    if activity.sum() < _LEAST_ACTIVITY * energy.sum():
-        activity = energy
-    shares = np.zeros((2, len(_EDGES_HZ) - 1))
-    shares[:, : len(energy)] = [part / max(part.sum(), 1e-30) for part in (energy, activity)]
-    return shares
+def _share_above(bands: np.ndarray, hertz: float) -> float:
+    return float(bands[_LOWER_EDGES_HZ[: len(bands)] >= hertz].sum() / max(bands.sum(), 1e-30))

@@ -1,78 +1,132 @@
-"""Listening to a sample of a corpus at its files' own rates."""
+"""Listening to a sample of a corpus at its files' own rates, to learn what a model must be able to hear."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from wavesmith.audio.bandwidth import Bandwidth
+from wavesmith.audio.bandwidth import FRAME_SECONDS, Bandwidth, Sound, band_powers
 from wavesmith.audio.decode import MAX_RATE, MIN_RATE
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.prepared import is_prepared, prepared_rate
 from wavesmith.data.recording import ReadOptions, Recording, open_track
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError
+from wavesmith.notices import Notice
+from wavesmith.timed import Annotation
+
+Marks = Mapping[str, Sequence[Annotation]]
+"""A detector's events, by the id of their recording. Without them, the recordings are the labelled sounds."""
 
 _MOST_TRACKS = 24
 _SECONDS_A_TRACK = 20
+_MOST_SECONDS_SEARCHED = 300
+"""From a track's first labelled sound."""
+_EVENTS_A_TRACK = 200
 _MUCH = 0.2
-_NEAR_SECONDS = 120
-"""For a mere warning, no file is decoded further than this."""
 
 
-def survey(recordings: Sequence[Recording]) -> Bandwidth:
-    """The tracks are drawn from each label in turn, so that a rare class is heard too."""
-    by_track = defaultdict(list)
-    by_label: dict[str, dict[str, None]] = defaultdict(dict)
-    for row in np.random.default_rng(0).permutation(len(recordings)):
-        by_track[recordings[row].track].append(recordings[row])
-        by_label[recordings[row].label][recordings[row].track] = None
-    turns = sorted((turn, track) for tracks in by_label.values() for turn, track in enumerate(tracks))
-    heard = []
-    for track in list(dict.fromkeys(track for _, track in turns))[:_MOST_TRACKS]:
-        with suppress(AudioError):  # it is reported when the corpus is read
-            heard += _listen(track, by_track[track])
-    return Bandwidth.of(heard)
+def chosen_rate(recordings: Sequence[Recording], marks: Marks | None = None) -> int:
+    """What a sample rate of "auto" comes to."""
+    return survey(_labelled_sounds(recordings, marks)).rate
 
 
 def suitable_rate(data: Path, options: ReadOptions) -> int:
-    return prepared_rate(data) if is_prepared(data) else survey(list_recordings(data, options).recordings).rate
+    """Likewise, for DATA of clips."""
+    return prepared_rate(data) if is_prepared(data) else chosen_rate(list_recordings(data, options).recordings)
 
 
-def lost_energy_warnings(corpus: Corpus) -> list[str]:
-    rows = zip(corpus.recordings, corpus.files, strict=True)
-    wider = [
-        recording
-        for recording, file in rows
-        if file.source_rate > corpus.rate and recording.span(file.source_rate, 1)[0] < _NEAR_SECONDS
-    ]
-    if is_prepared(corpus.source) or not wider:
+def lost_energy_warnings(corpus: Corpus, marks: Marks | None = None) -> list[str]:
+    if all(file.source_rate <= corpus.rate for file in corpus.files):
         return []
-    bandwidth = survey(wider)
-    lost = bandwidth.share_above(corpus.rate / 2) * len(wider) / len(corpus)
+    return _lost(corpus, _bandwidth_of(corpus, marks))
+
+
+def _lost(corpus: Corpus, bandwidth: Bandwidth) -> list[str]:
+    lost = bandwidth.share_above(corpus.rate / 2)
     if lost < _MUCH:
         return []
-    return [
+    text = (
         f"{corpus.source}: about {lost:.0%} of the sound lies above {corpus.rate / 2000:g} kHz, which a model at "
-        f"{corpus.rate:,} Hz cannot hear. --sample-rate auto would choose {bandwidth.rate:,} Hz."
+        f"{corpus.rate:,} Hz cannot hear. --sample-rate auto chooses {bandwidth.rate:,} Hz."
+    )
+    return [Notice("bandwidth", text)]
+
+
+def _bandwidth_of(corpus: Corpus, marks: Marks | None) -> Bandwidth:
+    if not is_prepared(corpus.source):
+        return survey(_labelled_sounds(corpus.recordings, marks))
+    sounds: list[Sound] = []
+    for row in _in_turns(corpus.recordings, [str(row) for row in range(len(corpus))]):
+        whole = Recording("", "", corpus.recordings[int(row)].label)
+        sounds += _listen([corpus.samples(int(row))[: _SECONDS_A_TRACK * corpus.rate]], corpus.rate, [whole])
+    return Bandwidth(sounds)
+
+
+def _labelled_sounds(recordings: Sequence[Recording], marks: Marks | None) -> Sequence[Recording]:
+    """Test data decides nothing."""
+    training = [recording for recording in recordings if recording.part in ("", "train")] or recordings
+    if marks is None:
+        return training
+    return [
+        recording._replace(label=mark.name, start=mark.start, end=mark.end, in_samples=False)
+        for recording in training
+        for mark in marks[recording.id][:_EVENTS_A_TRACK]
     ]
 
 
-def _listen(track: str, segments: list[Recording]) -> list[tuple[np.ndarray, int]]:
-    """The first seconds of its segments, end to end. Nothing if the file cannot be read."""
-    rate = open_track(track).header().rate
-    if not MIN_RATE <= rate <= MAX_RATE:
-        return []
-    spans = np.array([(first, end or np.iinfo(int).max) for first, end in (s.span(rate, rate) for s in segments)])
-    parts = [np.empty(0)]
+def survey(labelled: Sequence[Recording]) -> Bandwidth:
+    tracks = [recording.track for recording in labelled]
+    chosen: dict[str, list[Recording]] = {track: [] for track in _in_turns(labelled, tracks)}
+    for track, recording in zip(tracks, labelled, strict=True):
+        if track in chosen:
+            chosen[track].append(recording)
+    sounds: list[Sound] = []
+    for track, own in chosen.items():
+        rate = open_track(track).header().rate
+        if MIN_RATE <= rate <= MAX_RATE:
+            with suppress(AudioError):  # it is reported when the corpus is read
+                sounds += _listen(open_track(track, rate), rate, own)
+    return Bandwidth(sounds)
+
+
+def _in_turns(labelled: Sequence[Recording], tracks: Sequence[str]) -> list[str]:
+    """A few of the tracks, drawn from each label in turn, so that a rare class is heard too."""
+    by_label: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in np.random.default_rng(0).permutation(len(labelled)).tolist():
+        if len(own := by_label[labelled[row].label]) < _MOST_TRACKS:
+            own[tracks[row]] = None
+    turns = [(turn, track) for own in by_label.values() for turn, track in enumerate(own)]
+    return list(dict.fromkeys(track for _, track in sorted(turns, key=lambda pair: pair[0])))[:_MOST_TRACKS]
+
+
+def _listen(blocks: Iterable[np.ndarray], rate: int, labelled: Sequence[Recording]) -> Iterator[Sound]:
+    """To the first seconds that are labelled, and to what lies around them."""
+    size = round(FRAME_SECONDS * rate)
+    spans = np.array([(first, end or np.inf) for first, end in (own.span(rate, rate) for own in labelled)])
+    last = min(spans.max(), spans.min() + _MOST_SECONDS_SEARCHED * rate)
+    powers = []
+    covers = []
     passed = 0
-    for block in open_track(track, rate):
-        places = spans - passed
-        places = places[(places[:, 1] > 0) & (places[:, 0] < len(block))].clip(0, len(block))
-        parts += [block[first:end] for first, end in places]
+    heard = 0
+    for block in blocks:
+        starts = passed + size * np.arange(len(block) // size)[:, None]
+        cover = (spans[:, 0] < starts + size) & (starts < spans[:, 1])
+        if cover.any():
+            powers.append(band_powers(block, rate))
+            covers.append(cover)
+            heard += size * int(cover.any(1).sum())
         passed += len(block)
-        if sum(map(len, parts)) >= _SECONDS_A_TRACK * rate or passed >= spans.max():
+        if heard >= _SECONDS_A_TRACK * rate or passed >= last:
             break
-    return [(np.concatenate(parts)[: _SECONDS_A_TRACK * rate], rate)]
+    if not powers:
+        return
+    power = np.concatenate(powers)
+    cover = np.concatenate(covers)
+    labels = np.array([own.label for own in labelled])
+    for label in np.unique(labels).tolist():
+        marked = power[cover[:, labels == label].any(1)]
+        if marked.any():
+            yield Sound.of(label, rate, marked, power[~cover.any(1)])
