@@ -39,6 +39,8 @@ def _run_from_2(run: Stored) -> Stored:
     legacy: Stored = {}
     if run["task"] not in ("basecaller", "pretrain"):
         legacy["data.labels"] = "as_written"
+    if run["task"] == "basecaller":
+        legacy["data.separate_reads"] = False
     return run | {"basis": run["basis"] | {"legacy_settings": run["basis"]["legacy_settings"] | legacy}}
 
 

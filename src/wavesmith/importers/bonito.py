@@ -25,6 +25,8 @@ Pairing = Callable[[Tensors, Weights, "BasecallerSettings"], Weights]
 """Their tensors under the names, and in the shapes, of the wanted ones."""
 
 _LICENCE = "Oxford Nanopore's released weights, and models trained from them, are for research only."
+# A network overrates its bases. The line that fits Bonito 0.2.3's on real chunks is 0.49 Q + 3.4, and this lies below.
+_CAUTIOUS_QSCORE = {"scale": 0.5, "bias": 2.5}
 _UNLEARNED = re.compile(r"num_batches|seqdist|deepnorm_alpha|rotary_emb")
 
 
@@ -117,8 +119,8 @@ def _learned(tensors: Tensors) -> Tensors:
 def _calibration(config: Path) -> dict[str, float]:
     stated = read_toml(config).get("qscore")
     if not isinstance(stated, dict):
-        warn(f"{config}: has no [qscore] calibration, so this model's qualities may promise too much.")
-        stated = {}
+        warn(f"{config}: has no [qscore], so its qualities are set cautiously low. Training with --init fits them.")
+        stated = _CAUTIOUS_QSCORE
     line = check(_Qscore, {key: stated[key] for key in stated.keys() & _Qscore.model_fields}, config)
     return {"quality_scale": line.scale, "quality_bias": line.bias}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wavesmith.console import counted
 from wavesmith.errors import WavesmithError
-from wavesmith.settings import check, read_toml
+from wavesmith.settings import check
 from wavesmith.tasks.basecaller.chunks.folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.reads.chemistry import Chemistry
 from wavesmith.tasks.basecaller.reads.files import RepeatedIds, barcode_of, find_read_files, stream_reads
@@ -66,8 +66,7 @@ def describe_reads(source: Path) -> dict[str, Any]:
 def describe_training_folder(folder: Path) -> dict[str, Any]:
     chunks = open_chunks(folder)
     validation = open_chunks(folder / "validation") if is_training_folder(folder / "validation") else None
-    path = folder / SIGNAL_SETTINGS
-    signal = check(SignalSettings, read_toml(path) if path.is_file() else {}, path)
+    signal = check(SignalSettings, chunks.stated_signal, folder / SIGNAL_SETTINGS)
     fitting, statistics = recognise_scaling(chunks.sample(_CHUNKS_MEASURED).load()[0], signal)
     warnings = []
     if signal.scaling == "auto" and fitting:
@@ -75,7 +74,7 @@ def describe_training_folder(folder: Path) -> dict[str, Any]:
     elif signal.scaling == "auto":
         warnings.append(f"The chunks have {statistics}: neither medmad nor quantile. Training needs signal.scaling.")
     if validation and (shared := chunks.reads & validation.reads):
-        warnings.append(f"Reads in both training and validation: {len(shared):,}. They flatter the figures.")
+        warnings.append(f"Reads in both training and validation: {len(shared):,}. Training leaves them out.")
     return {
         "kind": "training folder",
         "training": _sizes(chunks),

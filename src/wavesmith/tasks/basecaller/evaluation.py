@@ -9,6 +9,7 @@ import numpy as np
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
+from wavesmith.notices import Notice
 from wavesmith.tasks.basecaller.calling.result import Call
 from wavesmith.tasks.basecaller.chunks.folder import Chunks
 from wavesmith.tasks.basecaller.chunks.overlap import merged, overlap_warnings, seen_kmers, sketch, sketch_labels
@@ -40,7 +41,9 @@ def read_metrics(saved: SavedModel, calls: Iterable[Call], reference: Reference)
             aligned_bases += hit.q_en - hit.q_st
             tested = merged([tested, sketch(as_bases(reference.sequence(hit.ctg, hit.r_st, hit.r_en)))])
     kinds = {kind: columns[kind] / columns.total() if columns else None for kind in _ERROR_KINDS}
-    few = [f"Only {len(ids)} reads were measured, so the figures are a rough guide."] if len(ids) < _FEW_READS else []
+    few = []
+    if len(ids) < _FEW_READS:
+        few.append(Notice("few_reads", f"Only {len(ids)} reads were measured, so the figures are a rough guide."))
     return {
         "median_identity": float(np.median(identities)),
         "median_identity_interval": _median_interval(identities),
@@ -64,7 +67,8 @@ def judged_chunks(runtime: Runtime, decoder: Decoder, chunks: Chunks) -> Iterato
 def chunk_metrics(saved: SavedModel, runtime: Runtime, decoder: Decoder, chunks: Chunks) -> dict[str, Any]:
     accuracies = [accuracy for accuracy, *_ in judged_chunks(runtime, decoder, chunks)]
     overlap = overlap_warnings(sketch_labels(chunks), seen_kmers(saved), "test")
-    return accuracy_metrics(accuracies) | {"warnings": Provenance.of(saved).read_leaks(chunks.reads) + overlap}
+    warnings = Provenance.of(saved).read_leaks(chunks.reads) + overlap + chunks.warnings("test")
+    return accuracy_metrics(accuracies) | {"warnings": warnings}
 
 
 def accuracy_metrics(accuracies: Sequence[float]) -> dict[str, Any]:

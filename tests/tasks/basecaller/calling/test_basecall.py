@@ -55,7 +55,9 @@ def write_pod5(slow5):
     signals = [read.raw for read in stream_reads([slow5], print)]
     began = datetime(2024, 5, 1, 12, tzinfo=UTC)
 
-    def write(path, first=0, flow_cell="FLO-MIN106", kit="sqk-rbk004", rate=4000, ending="SIGNAL_POSITIVE", drift=0):
+    def write(
+        path, first=0, flow_cell="FLO-MIN106", kit="sqk-rbk004", rate=4000, ending="SIGNAL_POSITIVE", drift=0, **more
+    ):
         words = "protocol_name protocol_run_id sequencer_position sequencer_position_type software system_type"
         run = pod5.RunInfo(
             **dict.fromkeys(words.split(), ""),
@@ -70,7 +72,7 @@ def write_pod5(slow5):
             for number, raw in enumerate(signals, first):
                 place = (pod5.Pore(7, 2, "not_set"), pod5.Calibration(0, 0.125), number, 8000, 200.0)
                 signal = {"signal": raw + 8 * drift, "open_pore_level": 197.61 + drift}  # that of FLO-MIN114
-                writer.add_read(pod5.Read(uuid.UUID(int=number), *place, end, run, **signal))
+                writer.add_read(pod5.Read(uuid.UUID(int=number), *place, end, run, **signal, **more))
         return path
 
     return write
@@ -193,6 +195,13 @@ def test_a_pores_drift_is_taken_out(model, write_pod5, tmp_path):
     assert shifts[4] == pytest.approx(shifts[0] + 6, abs=0.01)
     (other, *_) = stream_reads([write_pod5(tmp_path / "r9.pod5", drift=6)], print)
     assert other.current == pytest.approx(other.raw * 0.125)
+
+
+@pytest.mark.parametrize("flow_cell", ["FLO-MIN114", "FLO-NEW999"])
+def test_a_reads_own_expected_level_outranks_the_table(write_pod5, tmp_path, flow_cell):
+    path = write_pod5(tmp_path / "a.pod5", flow_cell=flow_cell, expected_open_pore_level=207.61)
+    (read, *_) = stream_reads([path], print)
+    assert read.current == pytest.approx(read.raw * 0.125 + 10, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -217,3 +217,9 @@ def test_accuracy_counts_every_kind_of_error_and_needs_half_the_label():
     share, wrong = accuracy(call, label)
     assert share == 57 / 61 and wrong.sum() == 3 and wrong[10]
     assert accuracy(label[:29], label)[0] == 0
+
+
+def test_the_slow_scan_without_triton_is_warned_of(monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "find_spec", lambda name: None)
+    assert not gpu._triton_works.__wrapped__(torch.device("cpu"))
+    assert "Triton is not installed" in capsys.readouterr().err

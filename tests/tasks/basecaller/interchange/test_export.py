@@ -74,12 +74,16 @@ def test_both_tools_run_the_presets_that_the_error_names(preset):
     [
         ("v5", {"head.blank_score": 1.0}, "blank_score"),
         ("v5", {"head.bias": True}, "without bias"),
-        ("v5", {"head.scale": 5.0}, "linear, or tanh"),
+        ("v5", {"head.scale": 5.0}, "a linear head"),
+        ("v5", {"head.tanh": True, "head.scale": 5.0}, "a linear head"),
+        ("v5", (0, {"width": 9}), "of width 5"),
+        ("v5", (1, {"size": 32}), "the second of size 16"),
+        ("v4", (0, {"size": 4}), "of 4 as in crf"),
         ("v5", {"head.clamp": [-4, 4]}, "head.clamp of"),
         ("v4", {"head.clamp": None}, "where the encoder has clamps"),
         ("v3", {"head.tanh": False}, "tanh times"),
         ("transformer", {"head.tanh": True}, "without bias or tanh"),
-        ("v5", (0, {"size": 8}), "size 4 or 16"),
+        ("v5", (0, {"size": 8}), "of size 16, or"),
         ("v5", (1, {"activation": "relu"}), "swish or tanh"),
         ("v5", (3, {"reverse": False}), "alternate"),
         ("v5", (4, {"size": 32}), "as wide"),
@@ -115,7 +119,7 @@ def test_other_models_get_the_remedy_and_no_folder(model, flags, message, cli, t
 
 def test_a_run_is_calibrated_anew_and_says_what_it_assumes(chunks, cli, tmp_path):
     convolutions = [
-        {"kind": "convolution", "size": 16, "width": 9, "stride": n, "activation": "swish"} for n in (1, 1, 5)
+        {"kind": "convolution", "size": 16, "width": 5, "stride": n, "activation": "swish"} for n in (1, 1, 5)
     ]
     layers = [*convolutions, {"kind": "lstm", "size": 16, "reverse": True, "bias": False}]
     settings = {"encoder.layers": layers, "head.bias": False, "head.state_length": 1, "data.validation_chunks": 4}

@@ -65,6 +65,7 @@ def test_an_import_takes_its_scaling_from_its_config_and_warns_of_its_qualities(
     _, output, error = cli("import", source, "--out", tmp_path / "model")
     assert read_model(tmp_path / "model").card.preprocessing["scaling"] == "quantile"
     assert "research only" in output and "Recognised Bonito" in error and "[qscore]" in error
+    assert read_model(tmp_path / "model").card.thresholds == {"quality_scale": 0.5, "quality_bias": 2.5}
 
 
 def test_a_config_says_what_it_lacks(tmp_path):

@@ -11,8 +11,9 @@ from support import SMALL_BASECALLER
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.settings import check
+from wavesmith.tasks.basecaller.chunks.folder import open_chunks
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks, write_reads
-from wavesmith.tasks.basecaller.training.data import split
+from wavesmith.tasks.basecaller.training.hold_out import split
 from wavesmith.tasks.basecaller.training.settings import BasecallerSettings, DataSettings
 from wavesmith.tasks.basecaller.training.start import kept_calibration
 
@@ -32,6 +33,37 @@ def validations(run):
 def test_the_share_that_is_held_out_can_be_set(chunks):
     sizes = [tuple(map(len, split(chunks, None, DataSettings(validation_share=share))[:2])) for share in (0.05, 0.25)]
     assert sizes == [(456, 24), (360, 120)]
+
+
+def test_a_validation_reads_other_chunks_are_not_trained_on(chunks, tmp_path):
+    write_chunks(tmp_path, generate_levels(), range(58, 62))
+    training, validation, warnings = split(chunks, tmp_path, DataSettings())
+    assert len(training.reads) == 58 and not training.reads & validation.reads and not warnings
+    for valid, settings in [(chunks, DataSettings()), (tmp_path, DataSettings(separate_reads=False))]:
+        assert [warning.kind for warning in split(chunks, valid, settings)[2]] == ["leak"]
+
+
+@pytest.mark.parametrize("is_digitised", [True, False])
+def test_reads_without_ids_are_told_apart_by_their_scaling(tmp_path, is_digitised):
+    random = np.random.default_rng(0)
+    reads = random.permutation(np.repeat(np.arange(100), 6))
+    raw = random.normal(0, 60, (len(reads), 3600))
+    signals = (raw.round() if is_digitised else raw) / random.integers(50, 90, 100)[reads, None]
+    np.save(tmp_path / "chunks.npy", signals.astype(np.float16))
+    np.save(tmp_path / "references.npy", np.ones((len(reads), 9), np.uint8))
+    np.save(tmp_path / "reference_lengths.npy", np.full(len(reads), 9))
+    training, validation, warnings = split(tmp_path, None, DataSettings())
+    assert len(validation) == 30 and bool(set(reads[training.rows]) & set(reads[validation.rows])) != is_digitised
+    assert [warning.kind for warning in warnings] == ([] if is_digitised else ["leak"])
+
+
+def test_real_reads_without_ids_stay_on_one_side(shared, tmp_path):
+    source = shared / "nanopore/train"
+    for array in source.glob("*.npy"):
+        (tmp_path / array.name).symlink_to(array)
+    training, validation, warnings = split(tmp_path, None, DataSettings())
+    reads = open_chunks(source).all_reads
+    assert len(validation) > 200 and not set(reads[training.rows]) & set(reads[validation.rows]) and not warnings
 
 
 def test_validation_chunks_that_are_scaled_otherwise_are_warned_of(other_pore, tmp_path):

@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import io
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
@@ -11,11 +10,15 @@ from typing import Self
 
 import numpy as np
 
+from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
 from wavesmith.files import atomic_write, read_text, write_bytes
+from wavesmith.notices import Notice
+from wavesmith.settings import Table, read_toml
 
 CHUNKS = "chunks.npy"
 SIGNAL_SETTINGS = "signal.toml"
+REFERENCE = "reference"
 _LABELS = "references.npy"
 _LENGTHS = "reference_lengths.npy"
 _INDICES = "indices.npy"
@@ -35,6 +38,8 @@ class Chunks:
     all_reads: np.ndarray | None
     """The id of each row's read, if the folder has an origin.tsv."""
     rows: np.ndarray
+    labelled_from: frozenset[str]
+    """As far as origin.tsv says: reference, calls, or the name of our own model that made the calls."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,6 +62,17 @@ class Chunks:
         return hashlib.blake2b(
             b"".join(a.tobytes() for a in (self.lengths, *self.sample(256).load())), digest_size=8
         ).hexdigest()
+
+    @property
+    def stated_signal(self) -> Table:
+        path = self.folder / SIGNAL_SETTINGS
+        return read_toml(path) if path.is_file() else {}
+
+    def warnings(self, role: str) -> list[Notice]:
+        if self.labelled_from <= {REFERENCE}:
+            return []
+        text = f"The {role} labels are a basecaller's calls, so the accuracy is only agreement with those."
+        return [Notice("labels_are_calls", text)]
 
     def select(self, chosen: np.ndarray | slice) -> "Chunks":
         return replace(self, rows=self.rows[chosen])
@@ -102,7 +118,8 @@ def open_chunks(folder: Path) -> Chunks:
         rows = rows[(rows >= 0) & (rows < len(signals))]
         if not len(rows):
             raise WavesmithError(f"{folder / _INDICES}: names none of the {len(signals):,} chunks.")
-    return Chunks(folder, signals, labels, lengths, _read_ids(folder / _ORIGINS, len(signals)), rows)
+    reads, sources = _origins(folder / _ORIGINS, len(signals))
+    return Chunks(folder, signals, labels, lengths, reads, rows, sources)
 
 
 def _array(path: Path, dimensions: int, kinds: str) -> np.ndarray:
@@ -116,13 +133,19 @@ def _array(path: Path, dimensions: int, kinds: str) -> np.ndarray:
     return array.view(np.ndarray)
 
 
-def _read_ids(path: Path, count: int) -> np.ndarray | None:
-    ids = (
-        [row.get("read_id") for row in csv.DictReader(read_text(path).splitlines(), delimiter="\t")]
-        if path.exists()
-        else []
-    )
-    return np.array(ids, object) if len(ids) == count and all(ids) else None
+def _origins(path: Path, count: int) -> tuple[np.ndarray | None, frozenset[str]]:
+    """Each row's read, and the sources of the labels."""
+    if not path.exists():
+        return None, frozenset()
+    ids = []
+    sources = set()
+    for row in csv.DictReader(read_text(path).splitlines(), delimiter="\t"):
+        ids.append(row.get("read_id"))
+        sources.add(row.get("labelled_from") or REFERENCE)
+    if len(ids) == count and all(ids):
+        return np.array(ids, object), frozenset(sources)
+    warn(f"{path}: does not give a read_id for each of the {count:,} chunks, so its reads are not used.")
+    return None, frozenset(sources)
 
 
 class ChunkWriter:
@@ -132,18 +155,17 @@ class ChunkWriter:
         self.folder = folder
         self.samples = 0
         self.lengths: list[int] = []
-        self._origins = io.StringIO("read_id\tsignal_start\n")
-        self._origins.seek(0, io.SEEK_END)
+        self._origins = ["read_id\tsignal_start\tlabelled_from\n"]
 
     def __enter__(self) -> Self:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._signals, self._labels = (tempfile.TemporaryFile(dir=self.folder) for _ in range(2))  # noqa: SIM115
         return self
 
-    def add(self, signal: np.ndarray, label: np.ndarray, read_id: str, start: int) -> None:
+    def add(self, signal: np.ndarray, label: np.ndarray, read_id: str, start: int, source: str = REFERENCE) -> None:
         self._signals.write(signal.astype("<f2").tobytes())
         self._labels.write(label.astype(np.uint8).tobytes())
-        self._origins.write(f"{read_id}\t{start}\n")
+        self._origins.append(f"{read_id}\t{start}\t{source}\n")
         self.lengths.append(len(label))
         self.samples = len(signal)
 
@@ -161,7 +183,7 @@ class ChunkWriter:
                 file.writelines(self._labels.read(length).ljust(longest, b"\0") for length in self.lengths)
             with atomic_write(self.folder / _LENGTHS) as file:
                 np.save(file, np.array(self.lengths, np.uint16))
-            write_bytes(self.folder / _ORIGINS, self._origins.getvalue().encode())
+            write_bytes(self.folder / _ORIGINS, "".join(self._origins).encode())
             self._signals.seek(0)
             with atomic_write(self.folder / CHUNKS) as file:  # last, as it is what marks a training folder
                 np.lib.format.write_array_header_1_0(

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from wavesmith.metrics.caveats import LEAK
 from wavesmith.models.store import SavedModel
+from wavesmith.notices import Notice
 from wavesmith.tasks.basecaller.chunks.folder import Chunks
 
 KMER_BASES = 21
@@ -20,14 +22,15 @@ def seen_kmers(model: SavedModel | None) -> np.ndarray:
     return (model.extras if model else {}).get(SEEN_KMERS, np.empty(0, np.uint64))
 
 
-def overlap_warnings(tested: np.ndarray, seen: np.ndarray, role: str) -> list[str]:
+def overlap_warnings(tested: np.ndarray, seen: np.ndarray, role: str) -> list[Notice]:
     share = share_within(tested, seen)
     if share is None or share < _NOTABLE_SHARE:
         return []
-    return [
+    text = (
         f"About {share:.0%} of the {role} sequence ({KMER_BASES}-mers) is in the training labels. A model can "
         "memorise sequence, so expect less on another genome."
-    ]
+    )
+    return [Notice(LEAK, text)]
 
 
 def sketch(bases: np.ndarray) -> np.ndarray:

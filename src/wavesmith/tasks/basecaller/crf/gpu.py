@@ -28,14 +28,16 @@ def scan(scores: Tensor, origins: Tensor, start: Tensor) -> Tensor:
 @cache
 def _triton_works(device: torch.device) -> bool:
     """Triton comes with torch, but builds its launcher with a C compiler, which many containers lack."""
+    slower = "so the CRF's sums on the GPU take a much slower path"
     if not find_spec("triton"):
+        warn(f"Triton is not installed, {slower}. It comes with torch on Linux.")
         return False
     try:
         from wavesmith.tasks.basecaller.crf import triton_scan
 
         triton_scan.scan(torch.zeros(1, 1, 5, 4, device=device), sources(4, device), torch.zeros(1, 4, device=device))
     except Exception as error:  # a missing compiler, header or driver each fail in their own way
-        warn(f"Triton cannot run here, so the CRF's loss takes a slower path. A C compiler usually mends this: {error}")
+        warn(f"Triton cannot run here, {slower}. A C compiler usually mends this: {error}")
         return False
     return True
 

@@ -80,7 +80,7 @@ def _dorado_layer_rules(encoder: SerialSettings) -> Rules:
     lstms = [layer for layer in layers if isinstance(layer, Lstm)]
     clamps = [(layers[index - 1], layer) for index, layer in enumerate(layers) if isinstance(layer, Clamp)]
     rules = _activation_rule(convolutions) | {
-        "a first convolution of size 4 or 16": convolutions[0].size in (4, 16),
+        "a first convolution of size 16, or of 4 as in crf": convolutions[0].size == 16 or is_classic(encoder),
         "LSTMs as wide as the third convolution": all(lstm.size == convolutions[2].size for lstm in lstms),
         "LSTMs that alternate, the first in reverse": all(lstm.reverse != bool(n % 2) for n, lstm in enumerate(lstms)),
         f"clamps that only cut swish at {_SWISH_CLAMP}": all(
@@ -92,6 +92,9 @@ def _dorado_layer_rules(encoder: SerialSettings) -> Rules:
         usual = [(4, 5, 1, "swish"), (16, 5, 1, "swish"), (convolutions[2].size, 19, encoder.frame_stride, "swish")]
         is_usual = shapes == usual and len(lstms) == _CLASSIC_LSTMS and not clamps
         rules["after a first convolution of size 4, the layers of crf, at any LSTM size and stride"] = is_usual
+    else:  # Dorado's kernels for Apple silicon are built for these shapes.
+        is_usual = [layer.width for layer in convolutions[:2]] == [5, 5] and convolutions[1].size == 16
+        rules["two first convolutions of width 5, the second of size 16"] = is_usual
     return rules
 
 
@@ -101,13 +104,13 @@ def _cuts_only_swish(before: Convolution | Lstm | Clamp, clamp: Clamp) -> bool:
 
 
 def _dorado_head_rules(encoder: SerialSettings, head: CrfSettings) -> Rules:
-    is_tanh = head.tanh and head.scale == _TANH_SCALE
     rules = {f"a head.clamp of {list(_SCORE_CLAMP)}, if any": head.clamp in (None, _SCORE_CLAMP)}
+    # On Apple silicon, Dorado ignores the config's head, and chooses tanh by the size of the first convolution.
     if is_classic(encoder):
-        return rules | {f"a head of tanh times {_TANH_SCALE}": is_tanh}
+        return rules | {f"a head of tanh times {_TANH_SCALE}": head.tanh and head.scale == _TANH_SCALE}
     has_clamps = any(isinstance(layer, Clamp) for layer in encoder.layers)
     return rules | {
-        f"a head that is linear, or tanh times {_TANH_SCALE}": is_tanh or (not head.tanh and head.scale == 1),
+        "a linear head, without tanh or a scale": not head.tanh and head.scale == 1,
         "a head without bias": not head.bias,
-        "a head.clamp, where the encoder has clamps": is_tanh or bool(head.clamp) or not has_clamps,
+        "a head.clamp, where the encoder has clamps": bool(head.clamp) or not has_clamps,
     }

@@ -116,8 +116,9 @@ def _pod5(path: Path) -> _Entries:
         }
         place = (record.pore.channel, record.pore.well, record.read_number, record.start_sample)
         scaling = (calibration.offset, calibration.scale, info.sample_rate)
-        history = (record.end_reason.name, record.pore.pore_type, record.num_minknow_events, record.open_pore_level)
-        return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place, *history)
+        history = (record.end_reason.name, record.pore.pore_type, record.num_minknow_events)
+        levels = (record.open_pore_level, getattr(record, "expected_open_pore_level", math.nan))  # Older pod5 lacks it.
+        return Read(str(record.read_id), record.signal, *scaling, path.name, run, *place, *history, *levels)
 
     with pod5.Reader(path) as reader:
         yield from ((str(record.read_id), partial(load, record)) for record in reader.reads())
@@ -133,8 +134,8 @@ def _from_fields(
         for name in ("channel_number", "start_mux", "read_number", "start_time", "num_minknow_events")
     )
     history = (end_reasons.get(fields.get("end_reason", -1), "unknown"), fields.get("pore_type") or "not_set", events)
-    level = float(fields.get("open_pore_level") or math.nan)
-    return Read(fields["read_id"], raw, *scaling, path.name, run, channel, mux, number, start, *history, level)
+    levels = (float(fields.get(name) or math.nan) for name in ("open_pore_level", "expected_open_pore_level"))
+    return Read(fields["read_id"], raw, *scaling, path.name, run, channel, mux, number, start, *history, *levels)
 
 
 def _fast5(path: Path) -> _Entries:

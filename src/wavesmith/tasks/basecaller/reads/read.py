@@ -31,6 +31,8 @@ class Read:
     minknow_events: int = 0
     open_pore_level: float = math.nan
     """In pA. Only recent runs record it."""
+    expected_open_pore_level: float = math.nan
+    """The usual one on its flow cell, which only the latest runs record."""
 
     @property
     def current(self) -> np.ndarray:
@@ -40,8 +42,10 @@ class Read:
     @property
     def drift(self) -> float:
         """How many pA the empty pore lay above its flow cell's usual level. Fixed scaling would not take that out."""
-        usual = self.open_pore_level > 0 and self.chemistry.open_pore_level
-        return self.open_pore_level - usual if usual and math.isfinite(self.open_pore_level) else 0.0
+        if not 0 < self.open_pore_level < math.inf:
+            return 0.0
+        usual = self.expected_open_pore_level if self.expected_open_pore_level > 0 else self.chemistry.open_pore_level
+        return self.open_pore_level - usual if usual else 0.0
 
     @property
     def was_cut_off(self) -> bool:

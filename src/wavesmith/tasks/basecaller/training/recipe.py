@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor
+from wavesmith.notices import Notice
 from wavesmith.settings import as_table
 from wavesmith.tasks.basecaller.chunks.folder import Chunks
 from wavesmith.tasks.basecaller.chunks.overlap import SEEN_KMERS, merged, overlap_warnings, seen_kmers, sketch_labels
@@ -39,7 +40,7 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
         training: Chunks,
         validation: Chunks,
         watched: Chunks | None,
-        warnings: list[str],
+        warnings: list[Notice],
     ) -> None:
         super().__init__("basecaller", job)
         settings = job.settings
@@ -130,7 +131,8 @@ class BasecallerRecipe(TaskRecipe[BasecallerSettings]):
         now = before if before is not None and step == 0 else self._mean_accuracy(watched)
         lost = []
         if before is not None and before - now > _NOTABLE_LOSS:
-            lost = [f"On {watched.folder}, training has taken the mean accuracy from {before:.1%} to {now:.1%}."]
+            text = f"On {watched.folder}, training has taken the mean accuracy from {before:.1%} to {now:.1%}."
+            lost = [Notice("forgetting", text)]
         return {"watched_accuracy": now, "warnings": self.warnings + lost}
 
     def _mean_accuracy(self, chunks: Chunks) -> float:

@@ -12,7 +12,8 @@ from wavesmith.tasks.basecaller.chunks.folder import Chunks
 from wavesmith.tasks.basecaller.interchange.read_config import read_config
 from wavesmith.tasks.basecaller.networks.level_net import LevelNetSettings
 from wavesmith.tasks.basecaller.reads.scaling import OF_THE_READS, USUAL_SAMPLE_RATE
-from wavesmith.tasks.basecaller.training.data import signal_of, split, that_fit, watched_chunks
+from wavesmith.tasks.basecaller.training.data import signal_of, that_fit, watched_chunks
+from wavesmith.tasks.basecaller.training.hold_out import split
 from wavesmith.tasks.basecaller.training.recipe import BasecallerRecipe
 from wavesmith.tasks.basecaller.training.settings import BasecallerSettings, SimulateSettings
 from wavesmith.tasks.basecaller.training.start import choices_for_start, without_wrong_chemistry

@@ -19,6 +19,9 @@ class DataSettings(Section):
     """The most chunks that validate. Without validation/ or --valid, they are held out from the rest."""
     validation_share: float = Field(0.05, gt=0, le=0.5)
     """The largest share of the chunks that is held out, when there is no validation/ or --valid."""
+    separate_reads: bool = True
+    """Whether a validation read's other chunks are kept out of training. Without origin.tsv, reads are told apart by
+    their scaling."""
     watch: str | None = None
     """A second training folder, such as one of another genome. Each validation measures it, and it decides nothing."""
 
