@@ -81,12 +81,12 @@ def test_what_is_not_a_commands_own_is_left_alone(command, commands, cli, tmp_pa
     np.savez(theirs / "arrays.npz", weights=np.ones((2, 2), np.float32))
     targets = [
         theirs / name,
-        theirs / "folder",
-        theirs / "sacred",
         theirs / "arrays.npz",
         next(tmp_path.glob("clips/*/*.wav")),
     ]
     targets += [run / "model/model.safetensors", run / "model", run / "evaluations.json", run / "checkpoints/more.npz"]
+    if command != "detect":  # Its label files may join a folder that holds other files.
+        targets += [theirs / "folder", theirs / "sacred"]
     before = contents(tmp_path)
     for target in targets:
         code, _, error = cli(command, *arguments, "--out", target)
@@ -105,6 +105,7 @@ def test_a_command_replaces_its_own_output_and_clears_its_partial_files(command,
     partial = out / "model.json" if out.is_dir() else out
     partial = partial.with_name(f".{partial.name}.{'0' * 32}.partial")
     partial.write_text("half")
+    os.utime(out)  # An output that is up to date would not be written again.
     assert cli(command, *arguments, "--out", out)[0] == 0 and not partial.exists()
 
 
@@ -114,7 +115,7 @@ def test_an_output_that_is_also_an_input_is_refused(commands, cli, tmp_path, mon
     assert cli("classify", model, ".", "--out", "labels.csv")[0] == 0
     assert "also an input" in cli("classify", model, "labels.csv", "--out", clips / "labels.csv")[2]
     assert "is a folder" in cli("classify", model, ".", "--out", ".")[2]
-    assert "is not an output of classify" in cli("classify", model, ".", "--out", os.devnull)[2]
+    assert "or a device" in cli("classify", model, ".", "--out", os.devnull)[2]
 
 
 @pytest.mark.parametrize("name", ["calls.fastq", "calls.sam"])
