@@ -28,7 +28,8 @@ NO_EVENT = "nocall"
 """BirdNET's label for a stretch in which it found nothing."""
 
 _BLANK = MISSING | {"", "NA"}
-_POSITIVE, _UNKNOWN = "POS", "UNK"
+_POSITIVE = "POS"
+_UNKNOWN = "UNK"
 _VERDICTS = {_POSITIVE, _UNKNOWN, "NEG"}
 """In DCASE's few-shot tables, which have a column for each class."""
 _NEVER_LABELS = {ROOT, "confidence", "score", "probability", "channel", *PATH_NAMES}

@@ -51,7 +51,7 @@ def _tiers(text: str) -> list[_Tier]:
         for match in _TOKEN.finditer(text)
         if match.lastgroup
     )
-    _, kind = _text(tokens), _text(tokens)
+    _, kind = (_text(tokens) for _ in range(2))
     *_, tier_count = _numbers(tokens, 3)
     tiers = []
     while tokens:
