@@ -1,6 +1,7 @@
 """The Python interface. It mirrors the commands. Each function imports its work when it is called."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
@@ -24,6 +25,7 @@ from wavesmith.operations.declared import (
     Operation,
 )
 from wavesmith.tasks.registry import BUILT_IN
+from wavesmith.workflows.training_options import TrainingOptions
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -55,20 +57,11 @@ def train(
     data: "Data",
     *,
     out: AnyPath,
-    preset: str | None = None,
-    config: AnyPath | Sequence[AnyPath] | None = None,
     settings: Mapping[str, Any] | None = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    epochs: int | None = None,
-    valid: "Data | None" = None,
-    init: AnyPath | Sequence[AnyPath] | None = None,
-    seed: int | None = None,
-    device: str = "auto",
-    processes: int = 1,
-    stream: bool = False,
     restart: bool = False,
     folds: int | None = None,
+    audio: bool = True,
+    **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
     """Train into the folder `out`, or resume the run there. Returns the best model's validation metrics.
 
@@ -76,7 +69,7 @@ def train(
     `start` has those from before the first step. With `folds`, a classifier is also cross-validated: those are then
     the metrics returned, and `validation` has the others.
 
-    `settings` takes the keys of `--set`, such as "data.label_column" for a manifest's column of labels.
+    The options are the command's flags. `settings` takes the keys of `--set`, and `audio=False` is `--no-audio`.
     With a classifier's `preset="auto"`, `init` may be several models, each of which is a candidate.
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
@@ -84,22 +77,8 @@ def train(
     from wavesmith.workflows import train as workflow
     from wavesmith.workflows.request import TrainRequest
 
-    request = TrainRequest(
-        task=task,
-        data=_data(data),
-        out=Path(out),
-        preset=preset,
-        configs=_paths(config),
-        overrides=_overrides(settings, minutes, steps, epochs, seed),
-        valid=None if valid is None else _data(valid),
-        inits={str(model): model for model in _paths(init)},
-        device=device,
-        processes=processes,
-        stream=stream,
-        restart=restart,
-        folds=folds,
-    )
-    return workflow.train(request)
+    request = TrainRequest.of(task, data, out, settings, audio, options)
+    return workflow.train(replace(request, restart=restart, folds=folds))
 
 
 @host_state_kept()
@@ -110,18 +89,9 @@ def tune(
     out: AnyPath,
     trials: int,
     space: Mapping[str, Any] | None = None,
-    preset: str | None = None,
-    config: AnyPath | Sequence[AnyPath] | None = None,
     settings: Mapping[str, Any] | None = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    epochs: int | None = None,
-    valid: "Data | None" = None,
-    init: AnyPath | Sequence[AnyPath] | None = None,
-    seed: int | None = None,
-    device: str = "auto",
-    processes: int = 1,
-    stream: bool = False,
+    audio: bool = True,
+    **options: Unpack[TrainingOptions],
 ) -> "StudyResult":
     """Search settings until the study in `out` has this many trials. The budget is each trial's.
 
@@ -132,20 +102,7 @@ def tune(
     from wavesmith.workflows import tune as workflow
     from wavesmith.workflows.request import TrainRequest
 
-    request = TrainRequest(
-        task=task,
-        data=_data(data),
-        out=Path(out),
-        preset=preset,
-        configs=_paths(config),
-        overrides=_overrides(settings, minutes, steps, epochs, seed),
-        valid=None if valid is None else _data(valid),
-        inits={str(model): model for model in _paths(init)},
-        device=device,
-        processes=processes,
-        stream=stream,
-    )
-    return workflow.tune(request, trials, space or {})
+    return workflow.tune(TrainRequest.of(task, data, out, settings, audio, options), trials, space or {})
 
 
 @overload
@@ -468,10 +425,3 @@ def _path(path: AnyPath | None) -> Path | None:
 
 def _paths(paths: AnyPath | Sequence[AnyPath] | None) -> tuple[Path, ...]:
     return (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths or ()))
-
-
-def _overrides(
-    settings: Mapping[str, Any] | None, minutes: float | None, steps: int | None, epochs: int | None, seed: int | None
-) -> tuple[Mapping[str, Any], ...]:
-    flags = {"budget.minutes": minutes, "budget.steps": steps, "budget.epochs": epochs, "training.seed": seed}
-    return dict(settings or {}), {key: value for key, value in flags.items() if value is not None}

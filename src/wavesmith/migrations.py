@@ -41,6 +41,10 @@ def _run_from_2(run: Stored) -> Stored:
         legacy["data.labels"] = "as_written"
     if run["task"] == "basecaller":
         legacy["data.separate_reads"] = False
+    if run["task"] != "basecaller":
+        legacy["data.legacy_split"] = True
+    if run["task"] not in ("basecaller", "speaker"):
+        legacy["data.name_field"] = "none"
     return run | {"basis": run["basis"] | {"legacy_settings": run["basis"]["legacy_settings"] | legacy}}
 
 

@@ -21,6 +21,10 @@ class Flag:
     most: float = math.inf
     is_strict: bool = False
     """Whether the bounds themselves are out of range."""
+    repeats: bool = False
+    """Whether the flag may be given several times, to make a list."""
+    alone: str | None = None
+    """Its value where the flag is given with none, if it may be."""
 
     def admits(self, number: float) -> bool:
         if self.is_strict:

@@ -47,9 +47,15 @@ def add_options(parser: argparse._ActionsContainer, declared: type) -> None:
         if option.kind is bool:
             parser.add_argument(option.spelling, action="store_const", const=True, help=meaning)
         else:
-            choices = option.choices or None
             parser.add_argument(
-                option.spelling, type=option.kind, choices=choices, metavar=option.flag.metavar, help=meaning
+                option.spelling,
+                action="append" if option.flag.repeats else "store",
+                nargs="?" if option.flag.alone else None,
+                const=option.flag.alone,
+                type=option.kind,
+                choices=option.choices or None,
+                metavar=option.flag.metavar,
+                help=meaning,
             )
 
 
@@ -98,7 +104,11 @@ def show(result: Any, describe: Callable[[Any], str], as_json: bool) -> None:
 
 
 def metrics_text(metrics: dict[str, Any]) -> str:
+    from wavesmith.metrics.caveats import caveat
     from wavesmith.reports.robustness import robustness_text
 
     presenter = find_task(metrics["task"]).presenter()
-    return presenter.text(metrics) + robustness_text(metrics, presenter)
+    headline, *rest = presenter.text(metrics).split("\n")
+    if words := caveat(metrics):
+        headline += f"  [{words}]"
+    return "\n".join([headline, *rest]) + robustness_text(metrics, presenter)

@@ -162,6 +162,8 @@ def scan_corpus(
             listing, files = _usable_part(listing, store, min_seconds)
         if options.least_rate:
             listing, files = _wide_part(listing, files, options.least_rate)
+        if options.legacy_split:
+            files = [file._replace(source_digest="") for file in files]
     return Corpus(
         listing.source,
         listing.recordings,

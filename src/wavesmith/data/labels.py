@@ -1,8 +1,6 @@
-"""The labels and groups of a corpus."""
+"""The labels of a corpus."""
 
-import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,28 +9,13 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.names import AS_WRITTEN, name_key, refuse_measures, refuse_several
 from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.text import amount_of
-
-_FEW_GROUPS = 5
 
 
-def with_groups(corpus: Corpus, pattern: str | None, strict: bool = True, multi_label: bool = False) -> Corpus:
-    """Keep the clips that have a label, or with `multi_label` all. Put each one's group in `speaker`.
-
-    The group comes from the pattern, else the manifest, else a folder between the label's and the file.
-    """
-    if not (multi_label and any(recording.label for recording in corpus.recordings)):
-        corpus = corpus.labelled("label")
-    groups = [
-        recording.speaker or (recording.session if corpus.from_folders else "") for recording in corpus.recordings
-    ]
-    if pattern:
-        matches = [re.search(pattern, r.path.replace("\\", "/").rpartition("/")[2]) for r in corpus.recordings]
-        found = [(match[min(1, match.re.groups)] or "") if match else "" for match in matches]
-        if strict and (missed := [r.id for r, group in zip(corpus.recordings, found, strict=True) if not group]):
-            raise WavesmithError(f"The group pattern {pattern} finds nothing in the names of {some_of(missed, 3)}")
-        groups = [first or second for first, second in zip(found, groups, strict=True)]
-    return replace(corpus, recordings=[r._replace(speaker=g) for r, g in zip(corpus.recordings, groups, strict=True)])
+def with_labels(corpus: Corpus, multi_label: bool = False) -> Corpus:
+    """Keep the clips that have a label. Where a clip may have several, it may also have none."""
+    if multi_label and any(recording.label for recording in corpus.recordings):
+        return corpus
+    return corpus.labelled("label")
 
 
 def refuse_other_than_classes(corpus: Corpus) -> None:
@@ -59,20 +42,6 @@ def label_warnings(corpus: Corpus) -> list[str]:
     if 0 < ungrouped < len(corpus):
         messages.append(f"{ungrouped} clips have no group, so each counts as a group of its own.")
     return messages
-
-
-def group_warnings(corpus: Corpus, role: str, training_groups: list[str]) -> list[str]:
-    """Why figures on this corpus may mislead, for want of groups."""
-    groups = {recording.speaker for recording in corpus.recordings} - {""}
-    if not groups or not training_groups:
-        return [
-            f"The {role if training_groups else 'training'} clips have no groups, so one subject or source may sit on "
-            "both sides of a split, and flatter the figures. Give a group column, --group-column or --group-pattern."
-        ]
-    if len(groups) < _FEW_GROUPS:
-        few = amount_of(len(groups), "groups")
-        return [f"The {role} clips come from only {few}, so even the interval is a rough guide."]
-    return []
 
 
 def number_labels(corpus: Corpus, known: list[str]) -> tuple[np.ndarray, list[str], list[str]]:

@@ -12,6 +12,9 @@ from functools import cached_property
 from math import prod
 from statistics import mode
 
+from wavesmith.data.formats.parts import part_named
+
+NO_FIELD = "none"
 FIELD = r"folder (?P<folder>[1-9])|(?P<start>start of )?field (?P<word>-?[1-9][0-9]*) of (?P<words>[0-9]+)"
 
 _DATE = re.compile(r"(19|20)\d\d-?[01]\d-?[0-3]\d")
@@ -20,7 +23,6 @@ _START = re.compile(r"[^\W\d]*\d+(?=[^\W\d])|[^\W\d]+(?=\d)")
 _NUMBERED = re.compile(r"(\D*?)[-_ ]?(\d+)")
 _SUBJECT = re.compile(r"(speaker|spk|talker|actor|subject|subj|sub|participant|patient|person|site|id)[-_ ]?(\d+|\w)?")
 _TAKE = re.compile(r"(take|rep|repeat|repetition|trial)\d*")
-_PART = re.compile(r"train(ing)?|valid(ation)?|val|dev|test(ing)?|eval")
 _MOST_FILES = 20_000
 _MOST_FOLDERS = 3
 _MOST_WORDS = 12
@@ -176,7 +178,11 @@ def _rank(column: _Column, columns: list[_Column], varying: list[_Column]) -> in
     before = [other for other in columns[: columns.index(column)] if other.is_word and column.is_word]
     if column.fits(_SUBJECT) or (before and len(before[-1].counts) == 1 and before[-1].fits(_SUBJECT)):
         return 1
-    if column.fits(_TAKE) or column.fits(_PART) or (before and before[-1].fits(_TAKE) and column.is_bare):
+    if (
+        column.fits(_TAKE)
+        or all(map(part_named, column.counts))
+        or (before and before[-1].fits(_TAKE) and column.is_bare)
+    ):
         return None
     if column.fits(_DATE):
         return 4

@@ -88,6 +88,8 @@ class ReadOptions:
     """Those of these columns that DATA need not have: they were chosen for the data that a model was trained on."""
     plain_folders: bool = False
     """Whether folder names are labels whatever they say, and a metadata file is not read."""
+    legacy_split: bool = False
+    """Whether to read it as an older run did: with no `split` column, and each channel as a recording of its own."""
     sample_rate: int = SAMPLE_RATE
     """To which it is decoded."""
     least_rate: int = 0

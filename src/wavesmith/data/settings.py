@@ -6,17 +6,22 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from wavesmith.data.name_fields import FIELD, NO_FIELD
 from wavesmith.data.recording import LabelRule, Part, ReadOptions
-from wavesmith.settings import Section
+from wavesmith.settings import AUTO, Section
 
 
 class FolderSettings(Section):
     layout: Literal["auto", "folders"] = "auto"
     """auto recognises train, valid and test folders, and Hugging Face's metadata.csv. With folders, the first folder
     is always the label."""
+    legacy_split: bool = False
+    """Set for a run that an earlier release began, which keeps its split: a `split` column is ignored, and only
+    groups and identical audio stay together."""
 
     def read_options(self, part: Part) -> ReadOptions:
-        return ReadOptions(part, labels="as_written", plain_folders=self.layout == "folders")
+        is_plain = self.layout == "folders"
+        return ReadOptions(part, labels="as_written", plain_folders=is_plain, legacy_split=self.legacy_split)
 
 
 class LabelledDataSettings(FolderSettings):
@@ -36,9 +41,16 @@ class LabelledDataSettings(FolderSettings):
         return options if part == "train" else replace(options, optional_columns=columns)
 
 
-class GroupedDataSettings(LabelledDataSettings):
+class NameFieldSettings(Section):
+    name_field: str = Field(AUTO, pattern=f"^({AUTO}|{NO_FIELD}|{FIELD})$")
+    """Where no group is given, the part of each name that is the group, such as "folder 1" or "field 2 of 3". auto
+    finds one that repeats, and none takes no groups from names."""
+
+
+class GroupedDataSettings(NameFieldSettings, LabelledDataSettings):
     group_pattern: str | None = None
-    """A regular expression that finds the group in a file's name, such as "^(.*?)_". Its first bracket counts."""
+    """A regular expression that finds the group in a file's name or its whole id, such as "^(.*?)_". Its first
+    bracket counts."""
     validation_share: float = Field(0.12, gt=0, le=0.5)
     """The share of the data that is held out, in whole groups, when there is no --valid."""
 

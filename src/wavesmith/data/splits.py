@@ -2,12 +2,16 @@
 
 import warnings
 from collections import Counter
+from typing import Literal
 
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import labels_of
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
+
+LabelKind = Literal["classes", "several", "values"]
+"""What a clip has: one class, several labels, or a value such as a number."""
 
 
 def group_ids(corpus: Corpus) -> np.ndarray:
@@ -49,9 +53,34 @@ def assign_folds(corpus: Corpus, folds: int) -> np.ndarray:
     return assigned
 
 
-def hold_out_by_class(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
-    """Split into training and validation. Every class stays in training."""
-    units = group_ids(corpus)
+def in_one_fold(truth: np.ndarray, labels: list[str], folds: np.ndarray, source: object, fewest: int) -> list[str]:
+    """The labels that the model which judges them never met. `truth` is (clips, labels). `fewest` must remain."""
+    lone = [label for label, has in zip(labels, truth.T, strict=True) if len(np.unique(folds[has])) == 1]
+    if len(labels) - len(lone) < fewest:
+        raise WavesmithError(f"{source}: too few classes are left to judge without {unlearnt_text(lone)} Add groups.")
+    return lone
+
+
+def unlearnt_text(labels: list[str]) -> str:
+    return f"{some_of(labels, 20)}, with every clip in one fold, so that the model for that fold could not learn it."
+
+
+def hold_out(corpus: Corpus, share: float, labels: LabelKind) -> tuple[Corpus, Corpus]:
+    """Split into training and validation, by whole groups. Every class or label stays in training."""
+    groups = group_ids(corpus)
+    if labels == "classes":
+        return divide(corpus, _held_with_every_class(corpus, groups, share))
+    if labels == "several":
+        rows = [set(labels_of(recording.label)) for recording in corpus.recordings]
+        names = sorted(set().union(*rows))
+        present = np.array([[name in row for name in names] for row in rows])
+        return divide(corpus, held_with_every_label(present, groups, share, corpus.source))
+    if not groups.any():
+        raise WavesmithError(f"{corpus.source}: all its clips are of one group. Add groups, or give --valid.")
+    return divide(corpus, held_groups(groups, max(1, round(share * (groups.max() + 1)))))
+
+
+def _held_with_every_class(corpus: Corpus, units: np.ndarray, share: float) -> np.ndarray:
     labels = np.array([recording.label for recording in corpus.recordings])
     folds = assign_folds(corpus, max(2, min(round(1 / share), units.max() + 1)))
 
@@ -73,15 +102,7 @@ def hold_out_by_class(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
             f"{corpus.source}: no clip can be held out without losing a class, as each class comes from one group "
             "or clip. A model could then only learn to tell the groups apart. Add groups, or give --valid."
         )
-    return divide(corpus, held)
-
-
-def hold_out_with_every_label(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
-    """Split into training and validation, where a clip may have several labels."""
-    rows = [set(labels_of(recording.label)) for recording in corpus.recordings]
-    labels = sorted(set().union(*rows))
-    present = np.array([[label in row for label in labels] for row in rows])
-    return divide(corpus, held_with_every_label(present, group_ids(corpus), share, corpus.source))
+    return held
 
 
 def held_with_every_label(counts: np.ndarray, groups: np.ndarray, share: float, source: object) -> np.ndarray:
@@ -105,15 +126,6 @@ def held_with_every_label(counts: np.ndarray, groups: np.ndarray, share: float, 
         raise WavesmithError(f"{source}: nothing can be held out without losing a label. Add groups, or give --valid.")
     held[empty[: round(share * len(empty))]] = True
     return held[groups]
-
-
-def hold_out_groups(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
-    """Split into training and validation, where labels are not classes."""
-    groups = group_ids(corpus)
-    count = groups.max() + 1
-    if count < 2:
-        raise WavesmithError(f"{corpus.source}: all its clips are of one group. Add groups, or give --valid.")
-    return divide(corpus, held_groups(groups, max(1, round(share * count))))
 
 
 def held_groups(groups: np.ndarray, enough: int, by_size: bool = False) -> np.ndarray:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.groups import with_groups
+from wavesmith.data.name_fields import NO_FIELD
 from wavesmith.data.names import rule_for_test
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.scratch import scratch_corpus
@@ -69,6 +71,12 @@ def options_for_test(card: Card, label_column: str | None = None, group_column: 
         labels=rule_for_test(trained.get("labels"), card.labels),
         optional_columns=optional + label_columns,
     )
+
+
+def with_trained_groups(card: Card, corpus: Corpus, group_column: str | None = None) -> Corpus:
+    """Grouped as the model's training data was, unless a column is asked for."""
+    trained = {} if group_column else card.settings.get("data", {})
+    return with_groups(corpus, trained.get("group_pattern"), trained.get("name_field", NO_FIELD), strict=False)
 
 
 @contextmanager

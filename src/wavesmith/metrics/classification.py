@@ -1,5 +1,6 @@
 """How well labels were predicted. Labels are numbers that index `names`."""
 
+from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -95,9 +96,12 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
 
 
 def classification_metrics(
-    probabilities: np.ndarray, truth: np.ndarray, names: list[str], groups: np.ndarray
+    probabilities: np.ndarray, truth: np.ndarray, names: list[str], groups: np.ndarray, unjudged: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """`names` may go on past the columns of `probabilities`, with labels that the model does not know."""
+    """`names` may go on past the columns of `probabilities`, with labels that the model does not know.
+
+    The clips of `unjudged` classes were left out, so those have no F1 to average.
+    """
     predicted = probabilities.argmax(1)
     matrix = confusion_matrix(truth, predicted, len(names))
     correct = predicted == truth
@@ -110,7 +114,7 @@ def classification_metrics(
         "accuracy": float(correct.mean()),
         "accuracy_interval": share_interval(correct, groups),
         **against_guessing(predicted, truth, names, groups),
-        "macro_f1": float(f1[support + claimed > 0].mean()),
+        "macro_f1": float(f1[(support + claimed > 0) & ~np.isin(names, unjudged)].mean()),
         "calibration_error": calibration_error(probabilities.max(1), correct),
         "recordings": len(truth),
         "classes": {

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.names import name_key
 from wavesmith.data.overlap import recording_keys
 from wavesmith.digests import digest
 from wavesmith.errors import some_of
@@ -76,11 +76,11 @@ class Provenance:
     def leaks(self, corpus: Corpus, role: str, uses: tuple[str, ...] = tuple(_USES)) -> list[str]:
         """A warning for each way in which the corpus is not new to the model."""
         warnings: list[str] = []
-        speakers = {composed(recording.speaker) for recording in corpus.recordings}
+        speakers = {name_key(recording.speaker) for recording in corpus.recordings}
         for use in uses:
             known = np.flatnonzero(self.has_heard(corpus, use))
             overlaps = {
-                "speakers": (sorted(speakers.intersection(map(composed, self.speakers[use]))), len(speakers)),
+                "speakers": ([name for name in self.speakers[use] if name_key(name) in speakers], len(speakers)),
                 "recordings": ([corpus.recordings[index].id for index in known], len(corpus)),
             }
             warnings += [

@@ -44,9 +44,13 @@ def page(title: str, subtitle: str, opening: Markup, sections: Mapping[str, Sequ
 
 
 def opening(
-    result: Result | None, where: str, verdicts: Sequence[tuple[str, str]], warnings: Iterable[str] = ()
+    result: Result | None,
+    where: str,
+    verdicts: Sequence[tuple[str, str]],
+    warnings: Iterable[str] = (),
+    caveat: str = "",
 ) -> Markup:
-    return render("opening", result=result, where=where, verdicts=verdicts, warnings=warnings)
+    return render("opening", result=result, where=where, verdicts=verdicts, warnings=warnings, caveat=caveat)
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:

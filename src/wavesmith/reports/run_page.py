@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from wavesmith.metrics.caveats import is_leaked
+from wavesmith.metrics.caveats import caveat, is_leaked
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
@@ -29,7 +29,7 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
         start, best = map(presenter.headline, (history.start, history.best))
         said.append(gain_over_start(start, best, history.best["step"]))
     where = f"{judged.where}: {result.basis}" if judged and result else ""
-    top = opening(result, where, said, notes[-1].get("warnings", []))
+    top = opening(result, where, said, notes[-1].get("warnings", []), caveat(notes[-1]))
     identity = history.identity
     last = history.last
     summary = history.identity["summary"]

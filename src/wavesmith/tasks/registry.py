@@ -52,7 +52,7 @@ PRETRAIN = TaskSpec(
         presenter="wavesmith.tasks.pretrain.presenter:PRESENTER",
         demo="wavesmith.tasks.common.demos:words_to_probe",
     ),
-    evaluate_options=("train", "group_pattern", *_LABELLED_AUDIO),
+    evaluate_options=("train", "group_pattern", "ignore_names", *_LABELLED_AUDIO),
 )
 BASECALLER = TaskSpec(
     "basecaller",

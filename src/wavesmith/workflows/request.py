@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
+from wavesmith.data.in_memory import Data, as_source
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError
 from wavesmith.models.card import Card, read_card
 from wavesmith.models.store import CARD, find_model
+from wavesmith.options import check_options
 from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, nest
 from wavesmith.tasks.common.training_spec import TrainingSpec
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
 from wavesmith.workflows.released import locate
 from wavesmith.workflows.sample_rate import with_sample_rate
+from wavesmith.workflows.training_options import TrainingOptions, as_list, settings_of
 
 _TABLES_OF_A_WHOLE_CONFIG = {*EngineSettings.model_fields, "encoder", "batch"}
 """A file with all of these is such as a run's config.toml, where unset means unset."""
+_PASSED_ON = ("preset", "device", "processes", "stream")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,24 @@ class TrainRequest:
     stream: bool = False
     restart: bool = False
     folds: int | None = None
+
+    @classmethod
+    def of(
+        cls, task: str, data: Data, out: str | Path, settings: Mapping[str, Any] | None, audio: bool, options: Any
+    ) -> "TrainRequest":
+        """From a caller's `TrainingOptions`."""
+        check_options(TrainingOptions, options)
+        valid = options.get("valid")
+        return cls(
+            task=task,
+            data=Path(as_source(data)),
+            out=Path(out),
+            configs=tuple(map(Path, as_list(options.get("config")))),
+            overrides=(dict(settings or {}), settings_of(options) | ({} if audio else {"report.audio": False})),
+            valid=None if valid is None else Path(as_source(valid)),
+            inits={name: Path(name) for name in as_list(options.get("init"))},
+            **{name: options[name] for name in _PASSED_ON if options.get(name) is not None},
+        )
 
 
 class Basis(NamedTuple):

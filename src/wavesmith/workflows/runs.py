@@ -12,6 +12,7 @@ from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics, Monitor
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.caveats import with_kinds
 from wavesmith.metrics.counts import for_callers
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.nn.devices import seed_torch, size_limited
@@ -106,8 +107,9 @@ def reported(job: Job[Any], data: RunData, work: str) -> Iterator[None]:
 
 
 def run_result(job: Job[Any], metrics: Metrics, crossed: Metrics | None, best_step: int = 0, steps: int = 0) -> Metrics:
+    metrics = with_kinds(metrics)
     if crossed:
-        metrics = {**crossed, "validation": metrics}
+        metrics = {**with_kinds(crossed), "validation": metrics}
     return {"task": job.task, **metrics, "best_step": best_step, "steps": steps}
 
 

@@ -13,8 +13,9 @@ from toy import records
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.data.corpus import load_corpus
-from wavesmith.data.labels import with_groups
-from wavesmith.data.splits import assign_folds, hold_out_by_class
+from wavesmith.data.groups import with_groups
+from wavesmith.data.labels import with_labels
+from wavesmith.data.splits import assign_folds, hold_out
 from wavesmith.models.store import read_model
 from wavesmith.windows import sliding_windows
 
@@ -119,7 +120,7 @@ def test_splits_keep_groups_and_identical_audio_together(sounds, tmp_path):
     corpus = with_groups(load_corpus(folder), "^s(.)_")
     placed = set(zip((r.speaker for r in corpus.recordings), assign_folds(corpus, 8), strict=True))
     assert len(placed) == 9 and dict(placed)["0"] == dict(placed)["5"]
-    training, validation = ({r.speaker for r in part.recordings} for part in hold_out_by_class(corpus, 0.25))
+    training, validation = ({r.speaker for r in part.recordings} for part in hold_out(corpus, 0.25, "classes"))
     assert len(validation) in (2, 3) and not training & validation
 
 
@@ -127,8 +128,8 @@ def test_with_one_label_a_subject_validation_still_has_every_class(tmp_path):
     write_sounds(tmp_path, range(3), ["hum"])
     write_sounds(tmp_path, range(3, 6), ["007"])
     write_wav(tmp_path / "s9_loose.wav", sweep("hum", 1, np.random.default_rng(0)))
-    corpus = with_groups(load_corpus(tmp_path), "^s(.)_")
-    assert [{r.label for r in part.recordings} for part in hold_out_by_class(corpus, 0.12)] == [{"hum", "007"}] * 2
+    corpus = with_groups(with_labels(load_corpus(tmp_path)), "^s(.)_")
+    assert [{r.label for r in part.recordings} for part in hold_out(corpus, 0.12, "classes")] == [{"hum", "007"}] * 2
     assert [problem.kind for problem in corpus.problems] == ["unlabelled"]
 
 

@@ -56,7 +56,7 @@ def test_windows_leave_no_seam(steps):
 
 def event_corpus(folder):
     read = read_annotations(folder, ReadOptions())
-    return EventCorpus.of(load_corpus(read.listing), read, [], (), None)
+    return EventCorpus.of(load_corpus(read.listing), read, [], ())
 
 
 def test_targets_are_the_share_of_each_step_that_an_event_fills(tmp_path):

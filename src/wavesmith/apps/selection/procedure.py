@@ -16,12 +16,14 @@ from wavesmith.apps.selection.frozen_trials import Fetch, FrozenTrials
 from wavesmith.apps.selection.trained_trials import TrainedTrials
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.labels import number_labels, unchecked_warnings
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.world import World
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_bytes, write_json
+from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
 from wavesmith.nn.devices import DeviceMemoryError, memory_explained
@@ -64,7 +66,7 @@ class ClassifierSelection:
         if job.world.size > 1:
             raise WavesmithError("The preset auto runs in one process. Leave out --processes.")
         # Held-out clips that came from the training data go back into it after the result.
-        training, held_out, notes, self.may_refit = load_data(job)
+        job, training, held_out, notes, self.may_refit = load_data(job)
         self.job = replace(job, settings=with_budget(job.settings, training.seconds / 3600))
         self.for_encoders = _for_encoders(self.job.settings, training, job.world)
         self.window_seconds = float(self.for_encoders.batch.crop_seconds)
@@ -94,7 +96,7 @@ class ClassifierSelection:
             raise WavesmithError(f"{self.job.data}: no candidate could be tried. Name one with --init.{reasons}")
         members = self._choose(candidates, compared)
         provenance = Provenance.of_all(member.source for member in members).adding("training", self.training)
-        metrics = self._judge(members, provenance)
+        metrics = as_stored(self._judge(members, provenance))
         details = metrics.pop("details")
         metrics["candidates"] = candidate_table(candidates, members, compared.classes)
         metrics["not_tried"] = frozen.not_tried

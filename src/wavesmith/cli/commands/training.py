@@ -10,12 +10,8 @@ from wavesmith import api
 from wavesmith.cli.grammar import (
     DATA,
     Commands,
-    add_breakdown,
-    add_columns,
     add_command,
-    add_device,
-    add_sample_rate,
-    given,
+    add_options,
     metrics_text,
     show,
 )
@@ -24,6 +20,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.host import is_first_process
 from wavesmith.tasks.registry import TASKS, find_task
 from wavesmith.text import aligned
+from wavesmith.workflows.training_options import TrainingOptions
 
 
 def add_commands(commands: Commands) -> None:
@@ -54,7 +51,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--no-audio", dest="audio", action="store_false", help="leave your recordings out of the page")
     parser.add_argument("--overwrite", action="store_true", help="replace a file that is yours, or that you changed")
 
-    _add_task(add_command(commands, "config", config, "Print a task's settings as commented TOML."))
+    parser = add_command(commands, "config", config, "Print a task's settings as commented TOML.")
+    parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
+    parser.add_argument("--preset", metavar="NAME", help="default: fast")
 
 
 def demo(task: str, out: str, levels: str | None) -> None:
@@ -122,67 +121,20 @@ def _study_text(result: dict[str, Any]) -> str:
     return aligned(rows)
 
 
-def _with_settings(**options: Any) -> dict[str, Any]:
-    """Turn --set, and the flags that stand for a setting, into `settings`."""
+def _with_settings(overrides: list[str], **options: Any) -> dict[str, Any]:
     from wavesmith.settings import parse_override
 
-    label_columns = options.pop("label_columns")
-    flags = {
-        "data.label_columns": label_columns and [name.strip() for name in label_columns.split(",")],
-        "output.multi_label": True if options.pop("multi_label") or label_columns else None,
-        "report.by": options.pop("by"),
-        "report.by_subject": options.pop("by_subject"),
-        "data.group_pattern": options.pop("group_pattern"),
-        "data.label_column": options.pop("label_column"),
-        "data.group_column": options.pop("group_column"),
-        "features.sample_rate": options.pop("sample_rate"),
-        "data.more": options.pop("more"),
-        "transfer.freeze": ["encoder"] if options.pop("freeze") else None,
-        "tracking.tensorboard": options.pop("tensorboard"),
-        "tracking.mlflow": options.pop("mlflow"),
-        "report.audio": False if options.pop("no_audio") else None,
-    }
-    settings = dict(map(parse_override, options.pop("overrides"))) | given(flags)
-    return options | {"settings": settings}
-
-
-def _add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("--preset", metavar="NAME", help="default: fast")
+    return options | {"settings": dict(map(parse_override, overrides))}
 
 
 def _add_training(parser: argparse.ArgumentParser, out: str) -> None:
-    _add_task(parser)
+    parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("data", metavar="DATA", help=f"{DATA}; or a folder of nanopore chunks")
     parser.add_argument("--out", metavar=out, required=True, help=f"the {out.lower()} folder")
     parser.add_argument(
-        "--config", metavar="FILE", action="append", default=[], help="TOML settings, or another tool's; repeatable"
-    )
-    parser.add_argument(
         "--set", dest="overrides", metavar="KEY=VALUE", action="append", default=[], help="one setting; repeatable"
     )
-    budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float, metavar="M", help="training time, validation included")
-    budget.add_argument("--steps", type=int, metavar="N", help="optimiser steps")
-    budget.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
-    parser.add_argument("--valid", metavar="DATA", help="validation data; default: held out from DATA")
+    add_options(parser, TrainingOptions)
     parser.add_argument(
-        "--init", metavar="MODEL", action="append", help="start from this model; repeatable with --preset auto"
+        "--no-audio", dest="audio", action="store_false", help="leave your recordings out of the report"
     )
-    parser.add_argument("--freeze", action="store_true", help="keep the --init encoder as it is")
-    parser.add_argument("--more", metavar="DATA", action="append", help="pretrain: another corpus; repeatable")
-    add_sample_rate(parser, "16000, and auto for a detector")
-    parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    add_device(parser)
-    parser.add_argument("--processes", type=int, metavar="N", default=1, help="on this machine; one for each GPU")
-    parser.add_argument("--stream", action="store_true", help="decode audio as it is needed, and write no cache")
-    parser.add_argument("--tensorboard", action="store_true", default=None, help="also log to RUN/tensorboard")
-    parser.add_argument("--mlflow", metavar="URI", nargs="?", const="local", help="also log there, or to RUN/mlflow.db")
-    parser.add_argument("--no-audio", action="store_true", help="leave your recordings out of the report")
-    add_columns(parser)
-    parser.add_argument(
-        "--group-pattern", metavar="REGEX", help="classifier, detector: finds the group in a file's name"
-    )
-    parser.add_argument("--multi-label", action="store_true", help="classifier: a clip may have several, as a;b")
-    parser.add_argument("--label-columns", metavar="A,B,...", help="classifier: a yes-or-no column for each label")
-    add_breakdown(parser)

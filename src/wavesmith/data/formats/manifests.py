@@ -100,7 +100,7 @@ def _read_table(manifest: Path, options: ReadOptions) -> Listing:
         recording = _recording(row, columns, manifest, line)
         if columns.labels:
             recording = recording._replace(label=_ticked_labels(row, columns.labels, f"{manifest}, line {line}"))
-        if columns.split != ABSENT:
+        if columns.split != ABSENT and not options.legacy_split:
             recording = recording._replace(part=part_of(row[columns.split]))
         if options.keep_cells:
             recording = recording._replace(cells=tuple(cell for cell in row.items() if cell[0] != ROOT))
@@ -108,7 +108,7 @@ def _read_table(manifest: Path, options: ReadOptions) -> Listing:
             numbered.append(index)
         recordings.append(recording)
     warnings = list(dict.fromkeys(warning for columns in by_keys.values() for warning in columns.warnings))
-    if any(columns.split != ABSENT for columns in by_keys.values()):
+    if any(recording.part for recording in recordings):
         recordings = [r if r.part else r._replace(part=part_of("")) for r in recordings]
         warnings += unused_part_warnings(recordings, manifest, "Write one of those words in each row.")
     recordings = _from_root(recordings, manifest, options)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Assessment:
     thresholds: np.ndarray | None
     """(clips, names), if a clip may have several labels."""
     groups: np.ndarray
+    unjudged: Sequence[str] = ()
+    """Classes whose clips were left out. Others may still be taken for them."""
 
     @classmethod
     def of(
@@ -63,9 +66,20 @@ class Assessment:
         names = np.array(self.names, object)
         return [LABEL_SEPARATOR.join(names[row]) for row in self.found]
 
+    def without(self, labels: list[str]) -> tuple["Assessment", list[int]]:
+        """With these labels out of every figure. Returns the rows that remain, too."""
+        kept = ~np.isin(self.names, labels)
+        if self.thresholds is None:
+            rows = np.flatnonzero(self.truth[:, kept].any(1)).tolist()
+            return replace(self._select(rows), unjudged=labels), rows
+        names = list(compress(self.names, kept))
+        columns = (self.truth[:, kept], self.probabilities[:, kept], self.thresholds[:, kept])
+        return Assessment(self.corpus, names, *columns, self.groups), list(range(len(self.corpus)))
+
     def plain_figures(self) -> dict[str, Any]:
         if self.thresholds is None:
-            return classification_metrics(self.probabilities, self.truth.argmax(1), self.names, self.groups)
+            truth = self.truth.argmax(1)
+            return classification_metrics(self.probabilities, truth, self.names, self.groups, self.unjudged)
         return multi_label_metrics(self.found, self.truth, self.names, self.groups)
 
     def figures(self, by: Sequence[str] = (), by_subject: bool = False) -> dict[str, Any]:
@@ -93,10 +107,8 @@ class Assessment:
 
     def _select(self, rows: Sequence[int]) -> "Assessment":
         thresholds = None if self.thresholds is None else self.thresholds[rows]
-        truth = self.truth[rows]
-        return Assessment(
-            self.corpus.select(rows), self.names, truth, self.probabilities[rows], thresholds, self.groups[rows]
-        )
+        arrays = (self.truth[rows], self.probabilities[rows], thresholds, self.groups[rows])
+        return Assessment(self.corpus.select(rows), self.names, *arrays, self.unjudged)
 
     def _subgroups(self, column: str) -> dict[str, dict[str, Any]]:
         parts = {value: self._select(rows) for value, rows in subgroup_rows(self.corpus, column).items()}

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from wavesmith.console import note, warn
-from wavesmith.data.labels import group_warnings, label_warnings, left_out, with_groups
-from wavesmith.data.splits import assign_folds
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.labels import label_matrix, label_warnings, left_out
+from wavesmith.data.splits import assign_folds, in_one_fold, unlearnt_text
 from wavesmith.engine.recipe import Metrics
-from wavesmith.errors import WavesmithError
 from wavesmith.files import write_json
 from wavesmith.inference.inputs import clips_of
+from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.provenance import Provenance
 from wavesmith.outputs import RunGuard
@@ -23,6 +24,7 @@ from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.verdict import may_blame_labels
+from wavesmith.tasks.common.labelled_clips import load_clips
 from wavesmith.tasks.common.training_spec import Fit, Job
 
 _SUSPECTS = 20
@@ -32,14 +34,13 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
     """Each fold is an ordinary run that never sees its own clips, not even to choose or calibrate its model."""
     settings = job.settings
     is_multi_label = settings.output.multi_label
-    listed = job.load(job.data, settings.data.read_options("train"))
-    corpus = with_groups(listed, settings.data.group_pattern, multi_label=is_multi_label)
+    corpus = load_clips(job, "several" if is_multi_label else "classes").corpus
     check_breakdown(corpus, settings.report.by, settings.report.by_subject)
     assigned = assign_folds(corpus, folds)
     cells = np.array([recording.label for recording in corpus.recordings])
     labels = all_labels(corpus) if is_multi_label else corpus.ordered(cells.tolist())
-    if any(len(set(cells[assigned != fold])) < 2 for fold in range(folds)):
-        raise WavesmithError(f"{job.data}: without one of its {folds} folds, only one class is left. Add groups.")
+    truth = label_matrix(corpus, labels)[0] if is_multi_label else cells[:, None] == np.array(labels)
+    unlearnt = in_one_fold(truth, labels, assigned, job.data, fewest=1 if is_multi_label else 2)
     probabilities = np.zeros((len(corpus), len(labels)))
     thresholds = np.ones_like(probabilities)
     warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
@@ -57,26 +58,29 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
         if is_multi_label:
             thresholds[places] = thresholds_of(saved.card)
 
-    judged = Assessment.of(corpus, labels, probabilities, thresholds if is_multi_label else None)
+    everything = Assessment.of(corpus, labels, probabilities, thresholds if is_multi_label else None)
+    judged, rows = everything.without(unlearnt)
     correct = (judged.found == judged.truth).all(1)
-    accuracies = [float(correct[assigned == fold].mean()) for fold in range(folds)]
+    accuracies = [float(correct[assigned[rows] == fold].mean()) for fold in np.unique(assigned[rows])]
     metrics = judged.figures(settings.report.by, settings.report.by_subject)
+    suspects = _suspects(prediction_rows(judged, assigned[rows]), correct) if may_blame_labels(metrics) else []
     result = {
         **metrics,
         "fold_accuracies": accuracies,
         "accuracy_mean": float(np.mean(accuracies)),
         "accuracy_deviation": float(np.std(accuracies, ddof=1)),
-        "suspects": _suspects(prediction_rows(judged, assigned), correct) if may_blame_labels(metrics) else [],
+        "suspects": suspects,
         "warnings": warnings,
-        "left_out": left_out(corpus),
+        "unlearnt": unlearnt,
+        "left_out": left_out(corpus) + ([unlearnt_text(unlearnt)] if unlearnt else []),
     }
     if job.world.is_main:
-        write_predictions(RunGuard(), job.run / "predictions.csv", judged, assigned)
-        write_json(job.run / "cross_validation.json", for_storage(result) | {"details": plot_data(judged)}, indent=None)
+        write_predictions(RunGuard(), job.run / "predictions.csv", everything, assigned)
+        stored = as_stored(for_storage(result)) | {"details": plot_data(judged)}
+        write_json(job.run / "cross_validation.json", stored, indent=None)
     return result
 
 
 def _suspects(rows: list[dict[str, Any]], correct: np.ndarray) -> list[dict[str, Any]]:
-    # A probability of 0 means that the fold's model never met the class, which says nothing of the label.
-    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right and row["label_probability"]]
+    mistakes = [row for row, right in zip(rows, correct, strict=True) if not right]
     return sorted(mistakes, key=lambda row: row["label_probability"] - row["confidence"])[:_SUSPECTS]

@@ -10,13 +10,21 @@ import numpy as np
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
-from wavesmith.data.labels import group_warnings, label_matrix, left_out, number_labels, with_groups
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.labels import label_matrix, left_out, number_labels, with_labels
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import Results
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.live import Listener
-from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import (
+    Evaluation,
+    LoadedModel,
+    ProblemEntry,
+    options_for_test,
+    problem_entries,
+    with_trained_groups,
+)
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
@@ -104,10 +112,9 @@ class ClassifierModel(LoadedModel):
         card = self._saved.card
         by = [by] if isinstance(by, str) else by
         is_multi_label = self._labeller.thresholds is not None
-        pattern = None if group_column else card.settings.get("data", {}).get("group_pattern")
         options = replace(options_for_test(card, label_column, group_column), keep_cells=True)
         with scratch_corpus(data, options) as corpus:
-            corpus = with_groups(corpus, pattern, strict=False, multi_label=is_multi_label)
+            corpus = with_trained_groups(card, with_labels(corpus, is_multi_label), group_column)
             check_breakdown(corpus, by, by_subject)
             _, _, warnings = (label_matrix if is_multi_label else number_labels)(corpus, self.labels)
 

@@ -10,7 +10,8 @@ from scipy.special import log_softmax
 from wavesmith.console import note, warn
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import group_warnings, number_labels, unchecked_warnings
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.labels import number_labels, unchecked_warnings
 from wavesmith.engine.recipe import BatchKey, FirstFit, Metrics, Monitor
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.torch_runtime import load_weights, weights_under

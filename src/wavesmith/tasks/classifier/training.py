@@ -8,9 +8,7 @@ import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import label_warnings, left_out, refuse_other_than_classes, with_groups
-from wavesmith.data.recording import Part
-from wavesmith.data.splits import hold_out_by_class, hold_out_with_every_label
+from wavesmith.data.labels import label_warnings, left_out, refuse_other_than_classes
 from wavesmith.engine.world import World
 from wavesmith.models.card import Card
 from wavesmith.nn.networks import FrameNetworkSettings
@@ -21,6 +19,7 @@ from wavesmith.tasks.classifier.folds import cross_validate
 from wavesmith.tasks.classifier.multi_label_recipe import MultiLabelRecipe
 from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.common.labelled_clips import load_clips
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
@@ -28,6 +27,7 @@ _PRESETS = Path(__file__).parent / "presets"
 
 
 class ClassifierData(NamedTuple):
+    job: Job[ClassifierSettings]
     training: Corpus
     validation: Corpus
     notes: DataNotes
@@ -36,34 +36,25 @@ class ClassifierData(NamedTuple):
 
 
 def load_data(job: Job[ClassifierSettings]) -> ClassifierData:
-    data = job.settings.data
     is_multi_label = job.settings.output.multi_label
-
-    def load(source: Path, part: Part) -> Corpus:
-        return with_groups(job.load(source, data.read_options(part)), data.group_pattern, multi_label=is_multi_label)
-
-    corpus = job.corpus or load(job.data, "train")
-    if data.labels != "as_written" and not is_multi_label:
+    clips = load_clips(job, "several" if is_multi_label else "classes")
+    corpus = clips.corpus
+    if job.settings.data.labels != "as_written" and not is_multi_label:
         refuse_other_than_classes(corpus)
     warnings = [] if is_multi_label else label_warnings(corpus)
     if job.corpus is None:  # a fold has been told already
         warnings += confound_warnings(corpus)
     notes = DataNotes(warnings, [] if job.corpus else left_out(corpus))
-    source = job.validation_source(corpus)
-    if job.held_out or source:
-        training = corpus
-        validation = job.held_out or load(source or job.data, "valid")
-        notes.left_out.extend([] if job.held_out else left_out(validation))
-    elif is_multi_label:
-        training, validation = hold_out_with_every_label(corpus, data.validation_share)
-    else:
-        training, validation = hold_out_by_class(corpus, data.validation_share)
+    training, validation = clips.divided()
+    is_split_off = job.validation_source(corpus) is None
+    if not (is_split_off or job.held_out):
+        notes.left_out.extend(left_out(validation))
     check_breakdown(validation, job.settings.report.by, job.settings.report.by_subject)
-    return ClassifierData(training, validation, notes, source is None)
+    return ClassifierData(clips.job, training, validation, notes, is_split_off)
 
 
 def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
-    training, validation, notes, _ = load_data(job)
+    job, training, validation, notes, _ = load_data(job)
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, sizes(settings, training, job.world))
     recipe = MultiLabelRecipe if settings.output.multi_label else ClassifierRecipe

@@ -11,12 +11,18 @@ from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import with_groups
+from wavesmith.data.labels import with_labels
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import (
+    LoadedModel,
+    ProblemEntry,
+    options_for_test,
+    problem_entries,
+    with_trained_groups,
+)
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
@@ -79,7 +85,7 @@ class CustomModel(LoadedModel):
         """The task's loss. `robustness` adds it by channel; `noise` and `rooms` are folders of your own sounds."""
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         with scratch_corpus(data, options_for_test(self._saved.card, label_column, group_column)) as corpus:
-            corpus = with_groups(corpus, None)
+            corpus = with_trained_groups(self._saved.card, with_labels(corpus), group_column)
             targets = targets_of(corpus, self.task)
 
             def judge(clips: Iterable[Clip]) -> dict[str, Any]:

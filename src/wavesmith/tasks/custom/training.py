@@ -12,21 +12,19 @@ from torch import Tensor, nn
 from wavesmith import plugins
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import group_warnings, with_groups
-from wavesmith.data.settings import LabelledDataSettings
-from wavesmith.data.splits import hold_out_groups
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.settings import GroupedDataSettings
 from wavesmith.engine.recipe import BatchKey, Metrics, Monitor
 from wavesmith.inference.torch_runtime import load_weights
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import Section, fill_auto
 from wavesmith.tasks.common.clip_recipe import ClipObjective, ClipRecipe, ClipTaskSettings, Crops
+from wavesmith.tasks.common.labelled_clips import load_clips
 from wavesmith.tasks.common.recipe import ModelFacts
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import Job, TrainingSetup, TrainingSpec, read_presets
 from wavesmith.tasks.custom.model import mean_loss, targets_of
 from wavesmith.tasks.custom.network import CustomNetwork
-
-_VALIDATION_SHARE = 0.12
 
 
 class BatchSettings(Section):
@@ -37,7 +35,7 @@ class BatchSettings(Section):
 
 
 class CustomTaskSettings(ClipTaskSettings):
-    data: LabelledDataSettings = LabelledDataSettings()
+    data: GroupedDataSettings = GroupedDataSettings()
     batch: BatchSettings = BatchSettings()
 
 
@@ -89,13 +87,9 @@ class CustomRecipe(ClipRecipe[CustomTaskSettings]):
 
 
 def _set_up(job: Job[CustomTaskSettings]) -> TrainingSetup:
-    data = job.settings.data
-    corpus = with_groups(job.load(job.data, data.read_options("train")), None)
-    if source := job.validation_source(corpus):
-        training = corpus
-        validation = with_groups(job.load(source, data.read_options("valid")), None)
-    else:
-        training, validation = hold_out_groups(corpus, _VALIDATION_SHARE)
+    clips = load_clips(job, "values")
+    job = clips.job
+    training, validation = clips.divided()
     hours = training.seconds / 3600
     settings = with_budget(job.settings, hours)
     width = choose_width(settings, hours, job.world)

@@ -10,7 +10,6 @@ from wavesmith.audio.clips import Clip
 from wavesmith.console import warn
 from wavesmith.data.annotations import Annotations
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.labels import with_groups
 from wavesmith.data.names import name_key
 from wavesmith.data.splits import group_ids, held_with_every_label
 from wavesmith.digests import digest
@@ -33,12 +32,9 @@ class EventCorpus:
     warnings: list[str]
 
     @classmethod
-    def of(
-        cls, corpus: Corpus, read: Annotations, known: list[str], ignore: Collection[str], pattern: str | None
-    ) -> "EventCorpus":
-        """Its names start with the `known` ones. With none known, the pattern must fit every recording."""
-        labelled = replace(corpus, recordings=[r._replace(label=r.id) for r in corpus.recordings])
-        corpus = with_groups(labelled, pattern, strict=not known)
+    def of(cls, corpus: Corpus, read: Annotations, known: list[str], ignore: Collection[str]) -> "EventCorpus":
+        """Its names start with the `known` ones."""
+        corpus = replace(corpus, recordings=[r._replace(label=r.id) for r in corpus.recordings])
         marks = [[mark for mark in read.marks[r.id] if mark.label not in ignore] for r in corpus.recordings]
         spellings = {name_key(label): label for label in known} | {label: label for label in known}
         names = {m.name: spellings.get(m.name) or spellings.get(name_key(m.name), m.name) for own in marks for m in own}
@@ -103,14 +99,15 @@ class EventCorpus:
             most -= lengths.sum()
         return self._keeping(regions)
 
-    def hold_out(self, share: float) -> tuple["EventCorpus", "EventCorpus"]:
-        """Split into training and validation: by group or, where those are few, by time."""
-        groups = group_ids(self.corpus)
+    def hold_out(self, share: float, may_part_groups: bool = True) -> tuple["EventCorpus", "EventCorpus"]:
+        """Split into training and validation: by group or, where those are few, by recording, and then by time."""
         counts = [np.bincount(events["label"], minlength=len(self.names)) for events in self.events]
-        by_group = np.zeros((groups.max() + 1, len(self.names)))
-        np.add.at(by_group, groups, np.array(counts))
-        is_spread = np.count_nonzero(by_group, axis=0) > 1
-        if len(by_group) >= _FEWEST_GROUPS and is_spread.mean() > 0.5:
+        groups = group_ids(self.corpus)
+        if may_part_groups and not _can_be_held_out(groups, counts):
+            groups = group_ids(
+                replace(self.corpus, recordings=[r._replace(speaker="") for r in self.corpus.recordings])
+            )
+        if _can_be_held_out(groups, counts):
             pieces = list(enumerate(self.regions))
         else:
             pieces = [(row, piece) for row in range(len(self.corpus)) for piece in self._pieces(row)]
@@ -139,6 +136,13 @@ class EventCorpus:
         return replace(self, corpus=self.corpus.select(rows), events=events, regions=[regions[row] for row in rows])
 
 
+def _can_be_held_out(groups: np.ndarray, counts: list[np.ndarray]) -> bool:
+    """Whether there are several groups, and most classes occur in more than one."""
+    by_group = np.zeros((groups.max() + 1, len(counts[0])))
+    np.add.at(by_group, groups, np.array(counts))
+    return bool(len(by_group) >= _FEWEST_GROUPS and (np.count_nonzero(by_group, axis=0) > 1).mean() > 0.5)
+
+
 def merged(spans: Iterable[Iterable[float]]) -> np.ndarray:
     """(count, 2), in order, with those that touch joined and empty ones dropped."""
     joined: list[list[float]] = []
@@ -155,6 +159,6 @@ def unknown_warnings(data: EventCorpus, known: list[str]) -> list[str]:
     fault = (
         f"{data.corpus.source}: the model was not trained on the label {some_of(unknown)}; it knows {some_of(known)}."
     )
-    if unknown and (data.all_events["label"] >= len(known)).all():
+    if unknown and len(data.all_events) and (data.all_events["label"] >= len(known)).all():
         raise WavesmithError(fault)
     return [f"{fault} Those events count as missed."] if unknown else []

@@ -19,7 +19,14 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.live import Listener
-from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import (
+    Evaluation,
+    LoadedModel,
+    ProblemEntry,
+    options_for_test,
+    problem_entries,
+    with_trained_groups,
+)
 from wavesmith.inference.options import DetectOptions
 from wavesmith.inference.pipeline import Pipeline
 from wavesmith.inference.robustness import Robustness, WithRobustness
@@ -191,8 +198,9 @@ def annotated_corpus(card: Card, data: Path, options: ReadOptions, regions: Path
     if read.regions is None and trained.get("regions"):
         read = _within_trained_regions(data, options, Path(trained["regions"])) or read
     with scratch_corpus(read.listing, options) as corpus:
-        pattern = None if options.group_column else trained.get("group_pattern")
-        yield EventCorpus.of(corpus, read, card.labels, trained["ignore"], pattern)
+        yield EventCorpus.of(
+            with_trained_groups(card, corpus, options.group_column), read, card.labels, trained["ignore"]
+        )
 
 
 def _within_trained_regions(data: Path, options: ReadOptions, regions: Path) -> Annotations | None:

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.special import xlogy
@@ -11,13 +10,17 @@ from torch import Tensor, nn
 from wavesmith.augment.augmenter import Augmenter
 from wavesmith.augment.pipeline import augment_waveforms, augmented_features
 from wavesmith.console import warn
+from wavesmith.data.groups import missing_group_warnings
 from wavesmith.data.labels import left_out, unchecked_warnings
+from wavesmith.data.overlap import recording_keys, shares_recording
 from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor, Objective
 from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.metrics.caveats import LEAK
 from wavesmith.metrics.events import Tolerance
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.frontends.mel import MelSettings
+from wavesmith.notices import Notice
 from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
 from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup
 from wavesmith.tasks.common.transfer import start_from
@@ -128,13 +131,12 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
         validation = self.validation
         warnings = unknown_warnings(validation, training.names)
         warnings += unchecked_warnings(training.names, validation.all_events["label"])
-        if is_split and np.isin(validation.corpus.file_digests(), training.corpus.file_digests()).any():
-            warnings.append(
-                "With so few recordings or groups, validation takes other times of the training recordings. "
-                "New recordings may go worse."
-            )
-            return warnings + self.provenance.leaks(validation.corpus, "validation", ("training",))
         seen = self.provenance.adding("training", training.corpus)
+        if is_split and shares_recording(recording_keys(validation.corpus), recording_keys(training.corpus)).any():
+            text = "With so few recordings, validation takes other times of the training recordings."
+            warnings.append(Notice(LEAK, f"{text} New recordings may go worse."))
+            return warnings + self.provenance.leaks(validation.corpus, "validation", ("training",))
+        warnings += missing_group_warnings(validation.corpus, "validation", seen.speakers["training"])
         return warnings + seen.leaks(validation.corpus, "validation", ("training",))
 
     def _start_head(self, init: SavedModel) -> None:

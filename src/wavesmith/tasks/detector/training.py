@@ -10,6 +10,7 @@ from scipy.fft import next_fast_len
 from wavesmith.console import warn
 from wavesmith.data.annotations import Annotations, read_annotations
 from wavesmith.data.bandwidth import survey
+from wavesmith.data.groups import choose_field, with_groups
 from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.models.card import Card
@@ -34,15 +35,16 @@ _EVENTS_HEARD = 200
 
 
 def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
-    whole = _load(job, job.data, "train", [])
+    whole, field = _load(job, job.data, "train", [])
+    job = replace(job, settings=fill_auto(job.settings, {"data.name_field": field}))
     marked = set(whole.all_events["label"].tolist())
     if unused := [name for label, name in enumerate(whole.names) if label not in marked]:
         raise WavesmithError(f"{job.data}: no event of {some_of(unused)} is in an annotated region. See data.ignore.")
     if source := job.validation_source(whole.corpus):
         training = whole
-        validation = _load(job, source, "valid", whole.names)
+        validation, _ = _load(job, source, "valid", whole.names)
     else:
-        training, validation = whole.hold_out(job.settings.data.validation_share)
+        training, validation = whole.hold_out(job.settings.data.validation_share, not job.settings.data.legacy_split)
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, _sizes(replace(job, settings=settings), training))
     return DetectorRecipe(replace(job, settings=settings), training, validation).setup()
@@ -62,12 +64,19 @@ def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
     return read
 
 
-def _load(job: Job[DetectorSettings], source: Path, part: Part, known: list[str]) -> EventCorpus:
+def _load(job: Job[DetectorSettings], source: Path, part: Part, known: list[str]) -> tuple[EventCorpus, str]:
+    """Returns the field of the names that gives the groups, too."""
     data = job.settings.data
     read = _read(source, job.settings, part)
     if part == "train" and (absent := set(data.ignore) - {m.name for marks in read.marks.values() for m in marks}):
         warn(f"data.ignore has no effect on {some_of(sorted(absent))}: there is no such label.")
-    return EventCorpus.of(job.load(read.listing, data.read_options(part)), read, known, data.ignore, data.group_pattern)
+    corpus = job.load(read.listing, data.read_options(part))
+    field = data.name_field
+    if part == "train":
+        labels = [" ".join(sorted({mark.name for mark in read.marks[r.id]})) for r in corpus.recordings]
+        field = choose_field(corpus, data.group_pattern, field, labels)
+    corpus = with_groups(corpus, data.group_pattern, field, strict=part == "train")
+    return EventCorpus.of(corpus, read, known, data.ignore), field
 
 
 def _step_seconds(events: Iterable[tuple[object, float]]) -> float:

@@ -1,6 +1,7 @@
 """Drawing chunks from one corpus or several, and holding recordings out."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from wavesmith.errors import WavesmithError
 
 _LAST_DIGITS = re.compile(r"(?<=[^/\\0-9])[0-9]+\.\w+$")
 _FEWEST_GROUPS = 4
+FEWEST_SUBJECTS = 20
+"""With fewer, holding two out would cost over a tenth of the audio."""
 
 
 def session_keys(corpus: Corpus) -> list[str]:
@@ -22,9 +25,10 @@ def session_keys(corpus: Corpus) -> list[str]:
     return paths if 2 * largest > len(names) else names  # rec1, rec2 and so on have nothing in common
 
 
-def hold_out_sessions(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
-    """Split into training and validation, with a session and copies on one side. Few files are cut in time instead."""
-    named = [r._replace(speaker=key) for r, key in zip(corpus.recordings, session_keys(corpus), strict=True)]
+def hold_out_sessions(corpus: Corpus, share: float, subjects: Sequence[str] = ()) -> tuple[Corpus, Corpus]:
+    """Split into training and validation by `subjects`, or if those are few by session. Few files are cut in time."""
+    keys = subjects if len(set(subjects)) >= FEWEST_SUBJECTS else session_keys(corpus)
+    named = [r._replace(speaker=key) for r, key in zip(corpus.recordings, keys, strict=True)]
     groups = group_ids(replace(corpus, recordings=named))
     count = groups.max() + 1
     if count < _FEWEST_GROUPS:

@@ -66,6 +66,7 @@ class PretrainedModel(LoadedModel):
         *,
         train: str | Path | None = None,
         group_pattern: str | None = None,
+        ignore_names: bool = False,
         label_column: str | None = None,
         group_column: str | None = None,
         robustness: bool = False,
@@ -82,7 +83,7 @@ class PretrainedModel(LoadedModel):
         channels = Robustness.if_asked(robustness, noise, rooms)
         kept = ("accuracy", "accuracy_interval", "macro_f1")
         options = options_for_test(self._saved.card, label_column, group_column)
-        with Probe.on(Path(data), Path(train) if train else None, group_pattern, options) as probe:
+        with Probe.on(Path(data), Path(train) if train else None, group_pattern, ignore_names, options) as probe:
             warnings = probe.warnings() + Provenance.of(self._saved).leaks(probe.test, "test", uses=("training",))
             warn(*warnings)
             results = {}

@@ -9,6 +9,7 @@ from torch.optim.swa_utils import update_bn
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.augmenter import Augmenter
 from wavesmith.augment.distorter import Distorter, draw_distortions
+from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.engine.recipe import Batch, BatchKey, Metrics, Monitor
 from wavesmith.nn.devices import pick_precision, seed_torch
@@ -49,6 +50,8 @@ class PretrainRecipe(TaskRecipe[PretrainSettings]):
         for use, part in (("training", training), ("validation", validation)):
             for corpus in part:
                 self.provenance = self.provenance.adding(use, corpus)
+        self.warnings = [w for corpus in validation for w in self.provenance.leaks(corpus, "validation", ("training",))]
+        warn(*self.warnings)
 
         self.objective = PretrainObjective(settings).to(job.world.device)
         random = np.random.default_rng(0)
@@ -83,7 +86,7 @@ class PretrainRecipe(TaskRecipe[PretrainSettings]):
                 update_bn((self.objective.inputs(**batch)[0] for batch in sample), self.objective.model.encoder)
             batches = self.world.divide(lambda share: list(map(losses, share)), count)
         means = {name: float(np.nan_to_num(np.mean([row[name] for row in batches]), nan=1e9)) for name in batches[0]}
-        return means | {"chunks": count * self.size}
+        return means | {"chunks": count * self.size, "warnings": self.warnings}
 
     def facts(self) -> ModelFacts:
         return ModelFacts({"sample_rate": SAMPLE_RATE, "samples_a_frame": self.settings.samples_a_frame})

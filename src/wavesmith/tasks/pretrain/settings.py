@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, StringConstraints, model_validator
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.distortion_settings import Distortions
 from wavesmith.augment.settings import AugmentSettings
-from wavesmith.data.settings import FolderSettings
+from wavesmith.data.settings import FolderSettings, NameFieldSettings
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import AUTO, Auto, Section
@@ -33,7 +33,7 @@ class Source(Section):
         return {"path": value} if isinstance(value, str) else value
 
 
-class DataSettings(FolderSettings):
+class DataSettings(NameFieldSettings, FolderSettings):
     root: str | None = None
     """Where the relative paths of a list start, if not beside it."""
     more: tuple[Source, ...] = ()

@@ -10,12 +10,13 @@ from wavesmith.augment.distorter import Distorter
 from wavesmith.augment.distortion_settings import Distortions
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.formats.pase_lists import has_part
+from wavesmith.data.groups import choose_field, with_groups
 from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError
 from wavesmith.settings import check, fill_auto
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup, TrainingSpec, read_presets
-from wavesmith.tasks.pretrain.chunks import hold_out_sessions
+from wavesmith.tasks.pretrain.chunks import FEWEST_SUBJECTS, hold_out_sessions
 from wavesmith.tasks.pretrain.pase_config import read_config
 from wavesmith.tasks.pretrain.recipe import PretrainRecipe
 from wavesmith.tasks.pretrain.settings import PretrainSettings, Source
@@ -52,7 +53,19 @@ def set_up(job: Job[PretrainSettings]) -> TrainingSetup:
 def _split(corpus: Corpus, source: Source, job: Job[PretrainSettings]) -> tuple[Corpus, Corpus]:
     if corpus.parts >= {"train", "valid"} or has_part(Path(source.path), "valid"):
         return corpus, _load(source, "valid", job)
-    return hold_out_sessions(corpus, job.settings.data.validation_share)
+    data = job.settings.data
+    return hold_out_sessions(
+        corpus, data.validation_share, [] if data.legacy_split else _subjects(corpus, data.name_field)
+    )
+
+
+def _subjects(corpus: Corpus, field: str) -> list[str]:
+    """Many top folders are taken for speakers, and a few for classes."""
+    names = [recording.speaker or recording.label for recording in corpus.recordings]
+    if len(set(names)) >= FEWEST_SUBJECTS:
+        return names
+    grouped = with_groups(corpus, None, choose_field(corpus, None, field))
+    return [recording.speaker for recording in grouped.recordings]
 
 
 def _load(source: Source, part: Part, job: Job[PretrainSettings]) -> Corpus:

@@ -7,7 +7,9 @@ from itertools import zip_longest
 import numpy as np
 
 from wavesmith.audio.decode import is_silent
+from wavesmith.console import note
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.overlap import recording_keys, shares_recording
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.splits import divide
 from wavesmith.digests import digest
@@ -60,6 +62,16 @@ def hold_out_speakers(corpus: Corpus, count: int) -> tuple[Corpus, Corpus]:
     chosen = {*held, *[speaker for speaker in rest if speaker not in held][: count - len(held)]}
     is_held = [recording.speaker in chosen for recording in corpus.recordings]
     return divide(corpus, np.array(is_held))
+
+
+def without_shared_recordings(training: Corpus, validation: Corpus) -> Corpus:
+    """Training, less the other channels and segments of the validation recordings, if most speakers then remain."""
+    is_shared = shares_recording(recording_keys(training), recording_keys(validation))
+    apart = training.select(np.flatnonzero(~is_shared))
+    if not is_shared.any() or len(by_speaker(apart)) < max(2, len(by_speaker(training)) / 2):
+        return training
+    note(f"Leaving out {is_shared.sum():,} training clips, which share a recording with a validation speaker.")
+    return apart
 
 
 def validation_clips(corpus: Corpus, most: int = _MOST_CLIPS) -> Corpus:

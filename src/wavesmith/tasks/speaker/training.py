@@ -20,7 +20,13 @@ from wavesmith.tasks.speaker.embedding import speech_samples
 from wavesmith.tasks.speaker.paddle_config import read_config
 from wavesmith.tasks.speaker.recipe import SpeakerRecipe
 from wavesmith.tasks.speaker.settings import SpeakerSettings
-from wavesmith.tasks.speaker.split import by_speaker, hold_out_speakers, speakers_to_hold_out, with_speakers
+from wavesmith.tasks.speaker.split import (
+    by_speaker,
+    hold_out_speakers,
+    speakers_to_hold_out,
+    with_speakers,
+    without_shared_recordings,
+)
 
 _PRESETS = Path(__file__).parent / "presets"
 _ADAPTER_SIZE = 128
@@ -38,6 +44,8 @@ def set_up(job: Job[SpeakerSettings]) -> TrainingSetup:
             raise WavesmithError(f"{job.data}: has one speaker, and training needs at least two.")
     else:
         training, validation = hold_out_speakers(corpus, int(settings.data.held_out_speakers))
+        if not settings.data.legacy_split:
+            training = without_shared_recordings(training, validation)
     hours = training.seconds / 3600
     settings = with_budget(settings, hours)
     settings = fill_auto(settings, _sizes(choose_width(settings, hours, job.world), job))

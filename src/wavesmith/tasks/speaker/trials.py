@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.overlap import recording_keys
 from wavesmith.data.recording import collector_paused
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
+from wavesmith.metrics.caveats import ONE_SESSION
+from wavesmith.notices import Notice
 from wavesmith.tasks.speaker.split import by_speaker
 
 _MOST_TARGETS = 30_000
@@ -48,17 +51,18 @@ def generate_trials(corpus: Corpus) -> Trials:
     targets = targets[_differ(_numbered(corpus.content_keys()), targets)]
     if not len(targets) or not len(others):
         raise WavesmithError(f"{corpus.source}: trials need two speakers, and two different recordings of one.")
-    across_files = targets[_differ(corpus.file_digests(), targets)]
+    across_files = targets[_differ(recording_keys(corpus)[:, 1], targets)]
     across_sessions = across_files[_differ(_numbered(r.session for r in corpus.recordings), across_files)]
-    warnings = []
+    warnings: list[str] = []
     if len(across_sessions):
         targets = across_sessions
     else:
         targets, shared = (across_files, "may share a session") if len(across_files) else (targets, "share a file")
-        warnings.append(
+        text = (
             f"No speaker in these trials has two known sessions, so target pairs {shared}, and the figures may "
             "flatter the model. SPEAKER/SESSION/clip folders or a session column name the sessions."
         )
+        warnings.append(Notice(ONE_SESSION, text))
     targets = random.permutation(targets)[:_MOST_TARGETS]
     return Trials(np.concatenate([targets, others]), np.arange(len(targets) + len(others)) < len(targets), warnings)
 
