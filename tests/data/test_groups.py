@@ -54,7 +54,7 @@ def test_a_field_of_the_names_keeps_speakers_apart_and_checks_test_data(cli, tmp
 def test_with_no_groups_the_headline_says_so(cli, tmp_path):
     data = write(tmp_path / "data", named(PEOPLE))
     output = cli("train", "classifier", data, "--out", tmp_path / "run", "--ignore-names", *FLAGS)[1]
-    assert output.splitlines()[0].startswith("Accuracy") and "may not hold for new subjects" in output.splitlines()[0]
+    assert "95% interval" in output.splitlines()[0] and "may not hold for new subjects" in output.splitlines()[0]
     assert "May not hold for new subjects" in (tmp_path / "run/report.html").read_text()
     assert read_model(tmp_path / "run").card.seen_speakers["training"] == []
 

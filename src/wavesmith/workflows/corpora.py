@@ -125,7 +125,7 @@ def _of_events(data: Path, read: Annotations, options: ReadOptions) -> CorpusSum
     summary = summarise(corpus, "detector") | {"unlabelled": 0}
     if not len(corpus):
         return summary
-    events = EventCorpus.of(corpus, read, [], (), None)
+    events = EventCorpus.of(corpus, read, [], ())
     counts = Counter(events.names[label] for label in events.all_events["label"].tolist())
     return summary | {"events": dict(counts.most_common()), "warnings": summary["warnings"] + events.warnings}
 

@@ -28,6 +28,7 @@ from wavesmith.inference.loaded_model import (
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.robustness import Robustness, WithRobustness
 from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.caveats import with_kinds
 from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
@@ -136,4 +137,4 @@ class ClassifierModel(LoadedModel):
         details = plot_data(judged)
         notes = {"warnings": warnings, "problems": problem_entries(corpus), "left_out": left_out(corpus)}
         result = {"task": "classifier", **metrics, "curves": details["curves"], **notes}
-        return cast(ClassifierEvaluation, Evaluation(result, details))
+        return cast(ClassifierEvaluation, Evaluation(with_kinds(result), details))
