@@ -22,6 +22,14 @@ def _model_from_1(card: Stored) -> Stored:
     return card
 
 
+def _model_from_2(card: Stored) -> Stored:
+    """An imported ONNX encoder's card said 16 kHz, whatever rate its front end was built for."""
+    match card:
+        case {"settings": {"encoder": {"kind": "onnx"}, "features": {"sample_rate": int(rate)}}}:
+            return card | {"preprocessing": card["preprocessing"] | {"sample_rate": rate}}
+    return card
+
+
 def _run_from_1(run: Stored) -> Stored:
     """Serves a study too. Settings that came later get the values that stand for what format 1 did."""
     legacy: Stored = {}
@@ -61,11 +69,7 @@ def _corpus_from_2(index: Stored) -> Stored:
     return index | {"files": index["files"] | {"source_digest": digests}}
 
 
-def _unchanged(stored: Stored) -> Stored:
-    return stored
-
-
-MODEL_MIGRATIONS = [_model_from_1, _unchanged]
+MODEL_MIGRATIONS = [_model_from_1, _model_from_2]
 RUN_MIGRATIONS = [_run_from_1, _run_from_2]
 STUDY_MIGRATIONS = [_run_from_1, _run_from_2]
 CORPUS_MIGRATIONS = [_corpus_from_1, _corpus_from_2]

@@ -116,6 +116,24 @@ def test_auto_leaves_out_the_candidates_that_do_not_fit_in_memory(home, tmp_path
     assert [row["name"] for row in result["candidates"]] == [str(home / "second")]
 
 
+def test_auto_tries_each_member_of_a_blend_as_it_would_alone(home, tmp_path, monkeypatch):
+    def run(out, init):
+        settings = OFFLINE | {"selection.from_scratch": False, "selection.fine_tune": False, "probe.copies": 0}
+        options = {"preset": "auto", "minutes": 1, "settings": settings, "init": init}
+        return wavesmith.train("classifier", home / "train", out=tmp_path / out, **options)["candidates"]
+
+    monkeypatch.setattr(
+        procedure.ClassifierSelection, "_choose", lambda self, everyone, data: dict.fromkeys(everyone, 0.5)
+    )
+    alone = run("blend", [home / "first", home / "second"])
+    again = run("again", tmp_path / "blend")
+    assert [row["name"] for row in again] == [f"{tmp_path / 'blend'}, member {number}" for number in (1, 2)]
+    assert [row["accuracy"] for row in again] == [row["accuracy"] for row in alone]
+    first, second = (weights_in(tmp_path / out) for out in ("blend", "again"))
+    encoders = [name for name in first if "encoder." in name]
+    assert all(np.array_equal(first[name], second[name]) for name in encoders)
+
+
 def test_auto_refuses_what_it_would_ignore(home, tmp_path):
     with pytest.raises(WavesmithError, match="--minutes"):
         wavesmith.train("classifier", home / "train", out=tmp_path, preset="auto", steps=5)

@@ -1,6 +1,7 @@
 """Frozen ONNX encoders, against onnxruntime run by hand on the same file."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from torch import nn
 
 import wavesmith
 from support import sweeps
+from wavesmith.audio.synthetic import write_wav, write_words
 from wavesmith.importers.onnx_graph import read_graph
+from wavesmith.models.store import read_model
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.vggish import VggishSettings
 
@@ -114,3 +117,66 @@ def test_yamnets_front_end_is_googles():
     features = VggishSettings().build()(torch.from_numpy(sweeps(0.3))[None])[0][0]
     assert len(features) == recorded["frames"]
     np.testing.assert_allclose(features[[0, -1]], recorded["ends"], atol=1e-3)
+
+
+def imported_at(rate, seconds, folder):
+    """A graph of fixed length, as BirdNET's and Perch's are."""
+    samples = round(rate * seconds)
+    network = nn.Sequential(nn.Unflatten(1, (1, -1)), nn.Conv1d(1, 4, 32, 16), nn.ReLU(), nn.AdaptiveAvgPool1d(1))
+    path = write(folder / "birds.onnx", nn.Sequential(network, nn.Flatten()), (1, samples))
+    config = folder / "birds.toml"
+    config.write_text('task = "features"\nfeatures.kind = "waveform"')
+    with pytest.raises(wavesmith.WavesmithError, match="does not say at what rate"):
+        wavesmith.import_model(path, out=folder / "model", config=config)
+    config.write_text(f"{config.read_text()}\nfeatures.sample_rate = {rate}")
+    wavesmith.import_model(path, out=folder / "model", config=config)
+    return network
+
+
+@pytest.mark.parametrize(("rate", "seconds"), [(48_000, 3), (32_000, 5)])
+def test_a_graph_hears_a_long_recording_at_its_own_rate(rate, seconds, tmp_path):
+    network = imported_at(rate, seconds, tmp_path)
+    wavesmith.export_model(tmp_path / "model", out=tmp_path / "exported")
+    loudness = np.linspace(0.01, 0.2, 47 * rate)
+    signal = (loudness * np.random.default_rng(0).standard_normal(47 * rate)).astype(np.float32)
+    patches = torch.from_numpy(signal).unfold(0, rate * seconds, rate * seconds // 2)
+    for folder in ("model", "exported"):
+        model = wavesmith.load(tmp_path / folder)
+        assert model.frame_seconds == seconds / 2
+        np.testing.assert_allclose(
+            model.features(signal, sample_rate=rate), network(patches)[..., 0].detach(), atol=1e-4
+        )
+
+
+def test_a_classifier_on_such_a_graph_hears_above_8_khz_and_auto_refuses_it(tmp_path):
+    imported_at(32_000, 0.5, tmp_path)
+    random = np.random.default_rng(0)
+    for hertz, number in product((10_000, 14_000), range(12)):
+        tone = 0.3 * np.sin(2 * np.pi * hertz * np.arange(32_000) / 32_000) + 0.003 * random.standard_normal(32_000)
+        write_wav(tmp_path / f"tones/{hertz}/{number}.wav", tone, 32_000)
+    options = {"init": tmp_path / "model", "settings": {"probe.copies": 0}}
+    assert wavesmith.train("classifier", tmp_path / "tones", out=tmp_path / "run", steps=0, **options)["accuracy"] == 1
+    assert read_model(tmp_path / "run").card.sample_rate == 32_000
+    assert wavesmith.evaluate(tmp_path / "model", tmp_path / "tones")["accuracy"] == 1
+    write_words(tmp_path / "words", range(6))
+    with pytest.raises(wavesmith.WavesmithError, match="listens at 32,000 Hz"):
+        wavesmith.train("classifier", tmp_path / "words", out=tmp_path / "auto", preset="auto", minutes=1, **options)
+
+
+@pytest.mark.parametrize("task", ["features", "speaker"])
+def test_a_graph_on_mel_bands_keeps_the_rate_of_its_front_end(task, tmp_path):
+    path = write(tmp_path / "mel.onnx", nn.Linear(8, 3), (1, 50, 8), free=1, sample_rate="32000")
+    config = tmp_path / "mel.toml"
+    config.write_text(f'task = "{task}"\n[features]\nkind = "mel"\nbands = 8\nhop = 320')
+    with pytest.raises(wavesmith.WavesmithError, match="metadata gives a rate of 32000"):
+        wavesmith.import_model(path, out=tmp_path / "model", config=config)
+    config.write_text(f"{config.read_text()}\nsample_rate = 32000")
+    wavesmith.import_model(path, out=tmp_path / "model", config=config)
+    assert read_model(tmp_path / "model").card.sample_rate == 32_000
+    if task == "features":
+        assert len(wavesmith.load(tmp_path / "model").features(sweeps(2))) == 200
+
+    card = json.loads((tmp_path / "model/model.json").read_text())
+    as_format_2_stored_it = card | {"format": 2, "preprocessing": card["preprocessing"] | {"sample_rate": 16_000}}
+    (tmp_path / "model/model.json").write_text(json.dumps(as_format_2_stored_it))
+    assert read_model(tmp_path / "model").card.sample_rate == 32_000

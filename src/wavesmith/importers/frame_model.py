@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import FrameNetworkSettings
@@ -19,7 +18,7 @@ def frame_model(
     card = Card(
         task="pretrain",
         settings=as_table(settings),
-        preprocessing={"sample_rate": SAMPLE_RATE, "samples_a_frame": settings.samples_a_frame},
+        preprocessing={"sample_rate": settings.features.rate, "samples_a_frame": settings.samples_a_frame},
         imported=origin,
         licence=licence,
     )

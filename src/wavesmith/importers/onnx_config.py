@@ -47,7 +47,14 @@ def read_config(given: Path | None, model: onnx.ModelProto, path: Path) -> OnnxC
     else:
         raise WavesmithError(f"--config {given}: is neither a file nor one of {', '.join(_PRESETS)}.")
     preset = table.pop("preset", None)
-    return check(OnnxConfig, merge(_preset(preset, model, path), table) if preset else table, given or path)
+    config = check(OnnxConfig, merge(_preset(preset, model, path), table) if preset else table, given or path)
+    stated = next((entry.value for entry in model.metadata_props if entry.key == "sample_rate"), "")
+    if stated.isdecimal() and int(stated) != config.features.rate:
+        raise WavesmithError(
+            f"{path}: its metadata gives a rate of {stated} Hz, but its features are set for "
+            f"{config.features.rate} Hz. Set features.sample_rate in its --config file."
+        )
+    return config
 
 
 def _evident_preset(model: onnx.ModelProto, path: Path) -> str:
@@ -72,7 +79,7 @@ def _preset(name: object, model: onnx.ModelProto, path: Path) -> Table:
         raise WavesmithError(f"There is no ONNX preset {name!r}. Choose from {', '.join(_PRESETS)}.")
     table = {"name": "YAMNet", "task": "features", "licence": "Apache-2.0", "output": before_last_layer(model, path)}
     if len(shape) < 3:  # its front end is inside it
-        return table | {"features": {"kind": "waveform"}, "patch": _YAMNET_PATCH_SAMPLES}
+        return table | {"features": {"kind": "waveform", "sample_rate": SAMPLE_RATE}, "patch": _YAMNET_PATCH_SAMPLES}
     return table | {"features": {"kind": "vggish"}, "patch_step": _YAMNET_STEP_FRAMES}
 
 

@@ -1,11 +1,11 @@
-"""Any ONNX encoder of 16 kHz audio, frozen."""
+"""Any ONNX encoder of audio, frozen."""
 
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.console import note, warn
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.importers.frame_model import frame_model
 from wavesmith.importers.onnx_config import OnnxConfig, read_config
@@ -14,6 +14,7 @@ from wavesmith.importers.source import Importer, Source
 from wavesmith.importers.speaker_model import speaker_model
 from wavesmith.inference.onnx_runtime import open_session
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.notices import Notice
 from wavesmith.settings import as_table
 
 _TRIAL_SECONDS = (2, 4)
@@ -39,8 +40,9 @@ def convert(source: Source) -> SavedModel:
     patch = config.patch or shape[-1 if is_waveform or config.input_time_last else -2] or 0
     if config.patch_step and not patch:
         raise WavesmithError(f"{source.config}: patch_step needs patch.")
+    _check_rate(config, patch, path)
     encoder = cut(model, config.output or _the_output(model, path), path)
-    lengths = [patch or seconds * SAMPLE_RATE // config.features.hop for seconds in _TRIAL_SECONDS]
+    lengths = [patch or seconds * config.features.rate // config.features.hop for seconds in _TRIAL_SECONDS]
     (short, size), (long, _) = (_output_shape(encoder, len(shape), length, config, path) for length in lengths)
     if not patch and short == long and config.task == "features":
         raise WavesmithError(f"{path}: gives one vector for a clip, not frames. Set `patch` in its --config file.")
@@ -55,6 +57,18 @@ def convert(source: Source) -> SavedModel:
     if config.task == "speaker":
         return speaker_model(path, config.name, table, weights, size, {}, config.licence)
     return frame_model(path, config.name, table, weights, config.licence)
+
+
+def _check_rate(config: OnnxConfig, patch: int, path: Path) -> None:
+    """Samples run through a graph at any rate, so nothing fails when the rate is wrong."""
+    features = config.features
+    remedy = "State the rate that it was trained at, as features.sample_rate in its --config file."
+    if features.output_kind == "waveform" and "sample_rate" not in features.model_fields_set:
+        if patch:
+            raise WavesmithError(f"{path}: reads {patch:,} samples at a time, and does not say at what rate. {remedy}")
+        warn(Notice("sample_rate", f"{path}: is taken to read audio at {features.rate:,} Hz. {remedy}"))
+    if patch:
+        note(f"It reads {patch * features.hop / features.rate:.3g} s at a time, at {features.rate:,} Hz.")
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -25,7 +25,7 @@ def speaker_model(
     card = Card(
         task="speaker",
         settings=as_table(settings),
-        preprocessing=preprocessing(settings.speech.trim),
+        preprocessing=preprocessing(settings.speech.trim, settings.features.rate),
         thresholds=thresholds,
         imported=origin,
         licence=licence,

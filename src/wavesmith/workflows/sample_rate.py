@@ -22,12 +22,12 @@ def with_sample_rate(
     kind = _AT_ANY_RATE.get(features.get("kind", "mel"))
     if init and asked not in (AUTO, init.sample_rate):
         raise WavesmithError(f"--sample-rate {asked}: the --init model listens at {init.sample_rate} Hz, and only so.")
+    if init and (kind or init.sample_rate != SAMPLE_RATE):
+        return features | {"sample_rate": init.sample_rate}
     if kind is None:
         if asked not in (AUTO, SAMPLE_RATE):
             raise WavesmithError(f'--sample-rate {asked}: features.kind = "{features["kind"]}" works at 16000 Hz only.')
         return {key: value for key, value in features.items() if key != "sample_rate"}
-    if init:
-        return features | {"sample_rate": init.sample_rate}
     if asked == base_rate != AUTO:
         return features
     rate = choose() if asked == AUTO else asked

@@ -1,6 +1,7 @@
 """The chosen candidates as one model, and all of them as a table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from wavesmith.apps.selection.candidates import Candidate
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.engine.recipe import Metrics
-from wavesmith.inference.torch_runtime import weights_of
+from wavesmith.inference.torch_runtime import weights_of, weights_under
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
@@ -45,6 +46,19 @@ def blended_model(
         licence=provenance.licence,
     )
     return SavedModel(folder, card, weights, provenance.extras)
+
+
+def members_of(name: str, model: SavedModel) -> dict[str, SavedModel]:
+    """A blend's networks as models of their own, by name. Any other model is its only member."""
+    tables = model.card.settings.get("ensemble", {}).get("members")
+    if not tables:
+        return {name: model}
+    members = {f"{name}, member 1": model}
+    for place, table in enumerate(tables):
+        card = model.card.model_copy(update={"settings": model.card.settings | table})
+        weights = weights_under(f"others.{place}.", model.weights)
+        members[f"{name}, member {place + 2}"] = replace(model, card=card, weights=weights)
+    return members
 
 
 def candidate_table(

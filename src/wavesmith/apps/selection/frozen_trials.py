@@ -108,6 +108,11 @@ class FrozenTrials:
     def _settings_for(self, model: SavedModel) -> ClassifierSettings:
         if model.card.export or model.card.task == "basecaller":
             raise WavesmithError(f"{model.folder}: is exported, or is no audio model, so it cannot be a candidate.")
+        if model.card.sample_rate != self.data.corpus.rate:
+            raise WavesmithError(
+                f"{model.folder}: listens at {model.card.sample_rate:,} Hz, and the preset auto compares its "
+                f"candidates at {self.data.corpus.rate:,} Hz. Give it as --init without that preset."
+            )
         network = as_table(model.card.tables(ClipNetworkSettings, model.folder))
         settings = check(ClassifierSettings, as_table(self.job.settings) | network, model.folder)
         if isinstance(settings.encoder, TransformerSettings):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_softmax
 
-from wavesmith.apps.selection.assembly import blended_model, candidate_table
+from wavesmith.apps.selection.assembly import blended_model, candidate_table, members_of
 from wavesmith.apps.selection.blending import choose_blend, clip_losses, is_clear_gain
 from wavesmith.apps.selection.candidates import Candidate, FrozenCandidate
 from wavesmith.apps.selection.clock import Clock
@@ -119,8 +119,9 @@ class ClassifierSelection:
         for name, model in self.job.candidates.items():
             if leaks := Provenance.of(model).leaks(self.training, "compared", uses=("training",)):
                 self.warnings.append(f"{name} has an unfair start among the candidates: {leaks[0]}")
-            with _if_it_fits(name, trials.not_tried):
-                trials.try_given(name, model)
+            for member_name, member in members_of(name, model).items():
+                with _if_it_fits(member_name, trials.not_tried):
+                    trials.try_given(member_name, member)
         for name in selection.encoders:
             with _if_it_fits(name, trials.not_tried):
                 trials.try_listed(name, fetch)

@@ -2,8 +2,10 @@
 
 from typing import ClassVar, Literal
 
+from pydantic import Field
 from torch import Tensor
 
+from wavesmith.audio.decode import LOWEST_MODEL_RATE, MAX_RATE, SAMPLE_RATE
 from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings, InputKind
 
 
@@ -11,6 +13,12 @@ class WaveformSettings(FrontEndSettings):
     output_kind: ClassVar[InputKind] = "waveform"
     kind: Literal["waveform"] = "waveform"
     """The samples themselves."""
+    sample_rate: int = Field(SAMPLE_RATE, ge=LOWEST_MODEL_RATE, le=MAX_RATE)
+    """In Hz. Only an imported ONNX encoder may have another than 16,000."""
+
+    @property
+    def rate(self) -> int:
+        return self.sample_rate
 
     @property
     def hop(self) -> int:

@@ -19,6 +19,7 @@ from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.counts import for_storage
 from wavesmith.metrics.linear_head import LinearHead
 from wavesmith.models.store import SavedModel
+from wavesmith.notices import Notice
 from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.classifier.plot_data import plot_data
@@ -70,7 +71,8 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         self.warnings = notes.warnings + self._number_labels() + self.warnings
         self.warnings += group_warnings(validation, "validation", self.provenance.speakers["training"])
         if job.init and job.init.card.settings.get("ensemble", {}).get("members"):
-            self.warnings.append("The --init model is a blend, and only its first member starts this run.")
+            said = "The --init model is a blend, and only its first member starts this run. --preset auto tries each."
+            self.warnings.append(Notice("blend", said))
         warn(*self.warnings)
         by_clip, in_loss = self._weights()
         self.sampler = Sampler(settings.batch, training.lengths, by_clip, training.rate)

@@ -1,5 +1,6 @@
 """Frame features of recordings of any length, in bounded memory."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,10 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from wavesmith.audio.clips import Clip
-from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_RATE
+from wavesmith.audio.decode import MIN_SECONDS
 from wavesmith.errors import AudioError
 from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.runtime import Runtime
+from wavesmith.models.card import Card
 from wavesmith.windows import Window, sliding_windows
 
 _WINDOW_SECONDS = 20
@@ -26,37 +28,49 @@ class FrameReader:
 
     runtime: Runtime
     hop: int
+    rate: int
+    patch_frames: int = 0
+    """How many frames ahead the encoder must see, to give a frame at all."""
+
+    @classmethod
+    def of(cls, card: Card, runtime: Runtime) -> "FrameReader":
+        encoder = card.settings.get("encoder", {})
+        patch_frames = math.ceil(encoder["patch"] / encoder["stride"]) if encoder.get("kind") == "onnx" else 0
+        return cls(runtime, card.preprocessing["samples_a_frame"], card.sample_rate, patch_frames)
 
     def pipeline(self, reduce: Callable[[Clip, Iterator[np.ndarray]], T]) -> Pipeline[T]:
         """`reduce` gets a clip's frames, a block at a time."""
-        return Pipeline(self.runtime, self._cut, lambda clip, outputs: reduce(clip, self._kept_frames(outputs)))
+        return Pipeline(
+            self.runtime, self._cut, lambda clip, outputs: reduce(clip, self._kept_frames(outputs)), self.rate
+        )
 
     def statistics(self, clips: Iterable[Clip]) -> np.ndarray:
         """Each clip's mean and deviation over time, (clips, 2 * size)."""
         return np.array(self.pipeline(_mean_and_deviation).run(clips), np.float32)
 
-    def _frames_in(self, seconds: int) -> int:
-        return seconds * SAMPLE_RATE // self.hop
+    @property
+    def _window_frames(self) -> int:
+        return max(_WINDOW_SECONDS * self.rate // self.hop, 2 * self._context_frames)
+
+    @property
+    def _context_frames(self) -> int:
+        return max(_CONTEXT_SECONDS * self.rate // self.hop, self.patch_frames)
 
     def _cut(self, clip: Clip) -> Iterator[Window]:
-        step = self._frames_in(_WINDOW_SECONDS) * self.hop
-        context = self._frames_in(_CONTEXT_SECONDS) * self.hop
+        step = self._window_frames * self.hop
+        context = self._context_frames * self.hop
         length = 0
         for window in sliding_windows(clip.blocks, step + 2 * context, step, start=-context, least_rest=1):
             length = window.start + len(window.samples)
-            if length >= MIN_SECONDS * SAMPLE_RATE:
+            if length >= MIN_SECONDS * self.rate:
                 yield window
-        if length < MIN_SECONDS * SAMPLE_RATE:
+        if length < MIN_SECONDS * self.rate:
             raise AudioError(clip.name, "short", f"is shorter than {MIN_SECONDS} s")
 
     def _kept_frames(self, outputs: Outputs) -> Iterator[np.ndarray]:
         for window, frames in outputs:
-            first = self._frames_in(_CONTEXT_SECONDS) if window.start else 0
-            end = (
-                max(1, len(window.samples) // self.hop)
-                if window.is_remainder
-                else first + self._frames_in(_WINDOW_SECONDS)
-            )
+            first = self._context_frames if window.start else 0
+            end = max(1, len(window.samples) // self.hop) if window.is_remainder else first + self._window_frames
             yield frames[first:end]
 
 

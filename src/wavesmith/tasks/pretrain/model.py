@@ -42,11 +42,11 @@ class PretrainedModel(LoadedModel):
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
-        self._reader = FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])
+        self._reader = FrameReader.of(saved.card, runtime)
 
     @property
     def frame_seconds(self) -> float:
-        return self._reader.hop / SAMPLE_RATE
+        return self._reader.hop / self._rate
 
     def features(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
         """(frames, size)."""
@@ -80,7 +80,7 @@ class PretrainedModel(LoadedModel):
         """
         from wavesmith.tasks.pretrain.controls import controls
 
-        channels = Robustness.if_asked(robustness, noise, rooms)
+        channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         kept = ("accuracy", "accuracy_interval", "macro_f1")
         options = options_for_test(self._saved.card, label_column, group_column)
         with Probe.on(Path(data), Path(train) if train else None, group_pattern, ignore_names, options) as probe:

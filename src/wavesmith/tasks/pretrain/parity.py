@@ -27,7 +27,7 @@ def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
         probes: list[Any] = []
 
         def run(runtime: Runtime) -> float | None:
-            reader = FrameReader(runtime, saved.card.preprocessing["samples_a_frame"])
+            reader = FrameReader.of(saved.card, runtime)
             rows = reader.statistics(clips_of(corpus) if corpus else synthetic_clips())
             if not 2 <= len(set(labels[::2])) <= len(labels) // 8:
                 return None
