@@ -27,11 +27,16 @@ def read(folder, cells, rule="auto", column="label"):
     [
         ["Ann", "ann", "Ann ", "ANN", "Ann"],
         ["no", "No", "NO", "no"],
+        ["wren", "WREN", "\uff57ren"],
         ["Great Tit", "great  tit", "Great\u00a0Tit", "GreatTit", "Great Tit"],
     ],
 )
 def test_spaces_and_letter_case_make_no_new_name(tmp_path, cells, column):
     assert read(tmp_path, cells, column=column) == [cells[0]] * len(cells)
+
+
+def test_a_stray_full_stop_is_named(tmp_path):
+    assert "wren. and wren" in list_recordings(manifest(tmp_path, ["wren", "wren."])).warnings[0]
 
 
 def test_a_space_between_numbers_counts():

@@ -5,6 +5,13 @@ import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+
+def narrow(text: str) -> str:
+    """East Asian keyboards type Latin letters and digits at full width. NFKC would also turn tʰ into th."""
+    return text if text.isascii() else text.translate(_NARROW)
+
 
 def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)

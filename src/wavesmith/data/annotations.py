@@ -14,7 +14,15 @@ from wavesmith.data.formats.raven import has_our_form
 from wavesmith.data.formats.rttm import as_field, read_uem
 from wavesmith.data.label_files import KINDS, NoLabels, UnusedLabels, files_ending, in_file, in_folder
 from wavesmith.data.label_owners import Owners
-from wavesmith.data.names import MISSING, name_key, one_spelling, refuse_measures, spelling_warnings, with_clean_names
+from wavesmith.data.names import (
+    MISSING,
+    name_key,
+    one_spelling,
+    refuse_measures,
+    slip_warnings,
+    spelling_warnings,
+    with_clean_names,
+)
 from wavesmith.data.recording import LABEL_SEPARATOR, LabelRule, Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
@@ -244,7 +252,8 @@ def _tidy(chosen: list[_Labels], rule: LabelRule, data: Path) -> list[str]:
         }
         source = (labels.recording.id, labels.recording.channel, str(labels.file))
         labels.marks = [Annotation(*event, None, *source) for event in sorted(events)]
-    return [*(Notice("labels", f"{data}: {note}.") for note in notes), *spelling_warnings(spellings, data)]
+    warnings = slip_warnings(counts, data) + spelling_warnings(spellings, data)
+    return [*(Notice("labels", f"{data}: {note}.") for note in notes), *warnings]
 
 
 def _classes_in(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
-from wavesmith.data.formats.roots import is_audio_folder, place_of
+from wavesmith.data.formats.roots import place_of
 from wavesmith.data.formats.rttm import as_field
 from wavesmith.data.recording import Recording
 from wavesmith.errors import WavesmithError, some_of
@@ -78,18 +78,22 @@ def _in(recordings: list[Recording], folder: Path) -> list[Recording]:
 
 
 def _mirrored(recordings: list[Recording], labels: Path) -> list[Recording]:
-    """Those in the same place as a folder of labels, or else below that place, or in an audio folder beside it."""
+    """Those in the same place as a folder of labels, or else below that place, or in the folder that it stands for."""
     place = place_of(labels)
     folders = [(recording, Path(recording.path).parent) for recording in recordings]
     return (
         [r for r, folder in folders if place_of(folder) == place]
         or [r for r, folder in folders if place_of(folder)[: len(place)] == place]
-        or [r for r, folder in folders if folder.parent == labels.parent and _is_only_audio(folder)]
+        or [r for r, folder in folders if _stands_in(folder, labels)]
     )
 
 
-def _is_only_audio(folder: Path) -> bool:
-    return is_audio_folder(folder.name) and not place_of(Path(folder.name))
+def _stands_in(audio: Path, labels: Path) -> bool:
+    """Whether they differ in one name, which in either says only what it holds: `found/east` and `2024/east`."""
+    differing = [(one, other) for one, other in zip(audio.parts, labels.parts, strict=False) if one != other]
+    if len(audio.parts) != len(labels.parts) or len(differing) != 1:
+        return False
+    return not all(place_of(Path(name)) for name in differing[0])
 
 
 def _ending_alike(recordings: list[Recording], named: PurePosixPath) -> list[Recording]:

@@ -7,12 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wavesmith.data.accents import composed
+from wavesmith.data.accents import composed, narrow
 from wavesmith.data.recording import LABEL_SEPARATOR, LabelRule, Listing, ReadOptions
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.notices import Notice
 
-MISSING = frozenset({"None", "nan", "NaN", "NAN", "NaT", "<NA>", "#N/A", "null", "NULL"})
+MISSING = frozenset(
+    {"None", "nan", "NaN", "NAN", "NaT", "<NA>", "null", "NULL", "N/A", "n/a"}
+    | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+)
 """What programs print for a missing value. `none`, `Nan` and `NA` are names that people choose."""
 AS_WRITTEN = "--set data.labels=as_written"
 
@@ -53,15 +56,16 @@ def one_spelling(counts: Mapping[str, int], rule: LabelRule, source: Path) -> di
             f"{source}: letter case may carry meaning in {some_of(' and '.join(names) for names in doubtful)}. "
             "Give --set data.labels=keep_case to keep them apart, or --set data.labels=ignore_case to join them."
         )
-    spellings: dict[str, str] = {}
+    plain = composed if rule == "as_written" else tidy
+    spellings = {} if rule == "as_written" else {name: tidy(name) for name in counts}
     for names in twins:
-        commonest = max(names, key=lambda name: (name == tidy(name), counts[name]))
-        spellings |= dict.fromkeys(names, composed(commonest))
+        commonest = max(names, key=lambda name: (counts[name], name == narrow(name), not name.isupper()))
+        spellings |= dict.fromkeys(names, plain(commonest))
     return {name: spelling for name, spelling in spellings.items() if name != spelling}
 
 
 def spelling_warnings(spellings: Mapping[str, str], source: Path) -> list[str]:
-    changes = [f"{name!r} as {new!r}" for name, new in spellings.items() if new and composed(name) != new]
+    changes = [f"{name!r} as {new!r}" for name, new in spellings.items() if new and tidy(name) != new]
     warnings: list[str] = []
     if changes:
         text = f"{source}: read {some_of(changes)}, as they differ only in spaces or letter case."
@@ -72,6 +76,12 @@ def spelling_warnings(spellings: Mapping[str, str], source: Path) -> list[str]:
     return warnings
 
 
+def slip_warnings(names: Collection[str], source: Path) -> list[str]:
+    slips = [f"{name} and {name[:-1]}" for name in sorted(names) if name[-1:] in (".", ",") and name[:-1] in names]
+    text = f"{source}: labels that differ only in a last full stop or comma are different classes: {some_of(slips)}."
+    return [Notice("labels", text)] if slips else []
+
+
 def with_clean_names(listing: Listing, options: ReadOptions) -> Listing:
     """Each label, speaker and session has one spelling, and missing values are empty."""
     recordings = listing.recordings
@@ -79,6 +89,8 @@ def with_clean_names(listing: Listing, options: ReadOptions) -> Listing:
     for field in ("label", "speaker", "session"):
         cells = Counter(getattr(recording, field) for recording in recordings)
         spellings = _spellings(cells, options.labels, listing.source)
+        if field == "label" and not options.plain_folders:
+            warnings += slip_warnings(cells.keys() - {""}, listing.source)
         if not spellings:
             continue
         changed: dict[str, Any] = {cell: _respelled(cell, spellings) for cell in cells}
@@ -130,12 +142,12 @@ def refuse_several(labels: Iterable[str], source: Path, remedy: str) -> None:
 
 
 def _without_spaces(name: str) -> str:
-    return _SPACE_APART_FROM_NUMBERS.sub("", tidy(name))
+    return _SPACE_APART_FROM_NUMBERS.sub("", narrow(tidy(name)))
 
 
 def _with_lone_capitals(name: str) -> str:
     """A capital that neither starts a word nor stands among capitals, as in `A` and `sylA`, may be a symbol."""
-    padded = f" {tidy(name)} "
+    padded = f" {narrow(tidy(name))} "
     letters = (
         letter if not before.isupper() and not after.isalpha() else letter.casefold()
         for before, letter, after in zip(padded, padded[1:], padded[2:], strict=False)

@@ -44,6 +44,8 @@ def write_stereo(path, left, right):
         ("path,label,start [ms],end [ms]", "10000,12000", "50000,51000"),
         ("path,label,start_ms,duration_ms", "10000,2000", "50000,1000"),
         ("path,label,start_sample,end_sample", "160000,192000", "800000,816000"),
+        ("path,label,start_ms,end_ms", '"10,000.0","12.000,0"', '"50 000,0",51000'),
+        ("path,label,start\uff08s\uff09,end", "\uff11\uff10\uff0e0,12", "50,51"),
         ("path,label,tmin,tmax", "10,12", "50,51"),
         ("path,label,onset,duration", "10,2", "50,1"),
         ("path,label,offset,duration", "10,2", "50,1"),

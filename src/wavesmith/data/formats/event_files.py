@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wavesmith.data.formats.audacity import read_headerless
-from wavesmith.data.formats.columns import PATH_NAMES, has_times
+from wavesmith.data.formats.columns import has_times
 from wavesmith.data.formats.elan import read_elan
 from wavesmith.data.formats.event_tables import read_event_table
 from wavesmith.data.formats.events import EventFile, is_time
@@ -30,7 +30,7 @@ def read_event_file(path: Path, options: ReadOptions) -> EventFile | None:
     if table is None:
         return None if suffix in (".xlsx", ".jsonl") else read_headerless(path)
     names = [column_name(name) for name in table.header]
-    if is_raven_header(names) and set(names).isdisjoint(PATH_NAMES):
+    if is_raven_header(names):
         return read_raven(list(table.rows), path, options)
     return read_event_table(table, path, options) if has_times(names) else None
 

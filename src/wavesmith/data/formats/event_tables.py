@@ -70,11 +70,13 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
         end = event_time(row[last.name], where, last.unit) + (start if last is columns.duration else 0)
         is_doubtful = is_ours and text == UNSURE
         if classes:
+            if slips := [row[column] for column in classes if row[column].upper() not in {"", *_VERDICTS}]:
+                raise WavesmithError(f"{where}: {slips[0]!r} is not POS, NEG or UNK.")
             text = LABEL_SEPARATOR.join(classes[column] for column in classes if row[column].upper() == _POSITIVE)
             is_doubtful = not text and any(row[column].upper() == _UNKNOWN for column in classes)
         if is_doubtful:
             read.doubtful.setdefault(name, []).append(checked(start, end, "", where))
-        elif text or not (classes or is_ours):
+        elif text or not (classes or (is_ours and label != ABSENT)):
             read.marks[name].append(checked(start, end, text, where))
         else:
             cleared += is_ours
@@ -89,9 +91,9 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
 def _verdict_columns(
     written: dict[str, str], rows: list[Cells], columns: Columns, options: ReadOptions
 ) -> dict[str, str]:
-    """The class of each column of POS, NEG and UNK."""
-    values = {name: {row.get(name, "").upper() for row in rows} - {""} for name in written}
-    found = {name: written[name] for name, own in values.items() if own and own <= _VERDICTS}
+    """The class of each column that mostly holds POS, NEG and UNK."""
+    values = {name: [row[name].upper() in _VERDICTS for row in rows if row.get(name)] for name in written}
+    found = {name: written[name] for name, own in values.items() if own and 2 * sum(own) > len(own)}
     if columns.label == ABSENT:
         return found
     return {columns.label: found[columns.label]} if options.label_column and columns.label in found else {}

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import get_args
 
+from wavesmith.data.accents import narrow
 from wavesmith.data.recording import Part, Recording
 from wavesmith.errors import some_of
 from wavesmith.notices import Notice
@@ -22,7 +23,7 @@ _PART = re.compile(
 
 @lru_cache(256)
 def part_named(name: str) -> str | None:
-    match = _PART.fullmatch(name)
+    match = _PART.fullmatch(narrow(name))
     return match.lastgroup if match else None
 
 

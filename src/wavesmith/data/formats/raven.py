@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from wavesmith.data.formats.columns import PATH_NAMES
 from wavesmith.data.formats.events import (
     ITS_OWN,
     EventFile,
@@ -53,7 +54,9 @@ def has_our_form(text: str) -> bool:
 
 
 def is_raven_header(names: list[str]) -> bool:
-    return _START in names and _END in names
+    """A table that names its recordings in a column of another kind is not read as Raven's."""
+    has_other_paths = _FILES.keys().isdisjoint(names) and not set(names).isdisjoint(PATH_NAMES)
+    return _START in names and _END in names and not has_other_paths
 
 
 def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> EventFile:

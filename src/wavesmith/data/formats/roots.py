@@ -25,10 +25,6 @@ _LABEL_FOLDER = _folder_pattern(_LABEL_WORDS)
 _KIND_OF_FILE = _folder_pattern(f"{_AUDIO_WORDS}|{_LABEL_WORDS}")
 
 
-def is_audio_folder(name: str) -> bool:
-    return bool(_AUDIO_FOLDER.search(name))
-
-
 @lru_cache(4096)
 def place_of(folder: PurePath) -> tuple[str, ...]:
     """Its names, less the words that only say what kind of file it holds. `a/labels` and `a/audio` are one place."""
@@ -69,4 +65,4 @@ def folders_near(folder: Path) -> Iterator[Path]:
 
 
 def _audio_folders(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob("*/")) if is_audio_folder(path.name)]
+    return [path for path in sorted(folder.glob("*/")) if _AUDIO_FOLDER.search(path.name)]

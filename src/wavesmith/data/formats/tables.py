@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.data.accents import narrow
 from wavesmith.data.names import MISSING
 from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.errors import WavesmithError, require_extra
@@ -39,7 +40,7 @@ class Table(NamedTuple):
 
 @lru_cache(256)
 def column_name(cell: str) -> str:
-    return "_".join(cell.lower().replace("-", " ").split())
+    return "_".join(narrow(cell).lower().replace("-", " ").split())
 
 
 def cell_text(value: object) -> str:

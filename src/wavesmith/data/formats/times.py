@@ -3,6 +3,7 @@
 import math
 import re
 
+from wavesmith.data.accents import narrow
 from wavesmith.errors import WavesmithError
 
 SAMPLES = "samples"
@@ -15,6 +16,8 @@ _UNITS = {
 }
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3, "min": 60.0, SAMPLES: 1.0}
 _NUMBER = r"[0-9]+(?:\.[0-9]*)?"
+_GROUPED = re.compile(r"(?P<whole>[0-9]{1,3}(?:(?P<mark>[.,\s'])[0-9]{3})+)(?!(?P=mark))[.,](?P<fraction>[0-9]+)")
+"""Thousands are told from a fraction only where one follows them, after another mark."""
 _CLOCK = re.compile(rf"(?:([0-9]+):)?([0-9]+):({_NUMBER})")
 _WITH_UNIT = re.compile(rf"({_NUMBER})\s*([a-z]+)")
 _NAME_WITH_UNIT = re.compile(r"(.+?)(?:_in)?[_(\[/]+([a-z:]+)[)\]]?")
@@ -37,10 +40,13 @@ def parse_time(text: str, where: str, unit: str | None = None) -> float:
 
 
 def time_or_nan(text: str, unit: str | None = None) -> float:
-    text = text.replace(",", ".")
+    written = narrow(text)
+    text = written.replace(",", ".")
     try:
         return float(text) * _SECONDS_IN[unit or "s"]
     except ValueError:
+        if grouped := _GROUPED.fullmatch(written):
+            return time_or_nan(re.sub(r"[^0-9]", "", grouped["whole"]) + "." + grouped["fraction"], unit)
         if unit == SAMPLES:
             return math.nan
     if clock := _CLOCK.fullmatch(text):
