@@ -223,7 +223,7 @@ def test_any_column_can_be_the_label_or_the_group(tmp_path):
     assert (recording.label, recording.speaker) == ("old", "north")
     (recording,) = listed(tmp_path, text, label_column="speaker").recordings
     assert (recording.label, recording.speaker) == ("p1", "")
-    with pytest.raises(WavesmithError, match=r"--label-column sex: .* has path, label, speaker, age_group, site"):
+    with pytest.raises(WavesmithError, match=r"sex: .* has path, label, speaker, age_group, site"):
         listed(tmp_path, text, label_column="sex")
     with pytest.raises(WavesmithError, match="is not a table"):
         list_recordings(tmp_path, ReadOptions(label_column="sex"))

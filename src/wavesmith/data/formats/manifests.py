@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
@@ -89,12 +90,19 @@ def _from_root(recordings: list[Recording], manifest: Path, options: ReadOptions
 
 
 def _read_table(manifest: Path, options: ReadOptions) -> Listing:
-    rows = list(_rows(manifest))
-    by_keys = _choose_columns(rows, options, manifest)
+    rows = iter(_rows(manifest))
+    sample = list(islice(rows, _ROWS_THAT_DECIDE))
+    # The few rows that are marked for testing may come last.
+    if any(name in row for _, row in sample for name in SPLIT_NAMES):
+        sample += rows
+    by_keys = _choose_columns(sample, options, manifest)
     recordings = []
     numbered = []
-    for index, (line, row) in enumerate(rows):
-        columns = by_keys[tuple(row)]
+    for index, (line, row) in enumerate(chain(sample, rows)):
+        keys = tuple(row)
+        if keys not in by_keys:
+            by_keys |= _choose_columns([(line, row)], _with_optional_columns(options), manifest)
+        columns = by_keys[keys]
         if SOURCE_PATH in row:
             row = {name: original_text(cell) for name, cell in row.items()}
         recording = _recording(row, columns, manifest, line)
@@ -131,13 +139,15 @@ def _choose_columns(rows: list[Row], options: ReadOptions, manifest: Path) -> di
     by_keys = {}
     for keys, own in alike.items():
         sample = own[:_ROWS_THAT_DECIDE]
-        # The few rows that are marked for testing may come last.
         for name in set(SPLIT_NAMES).intersection(keys):
             sample += {row[name]: row for row in own}.values()
         by_keys[keys] = choose_columns(sample, options, manifest)
-        asked = (options.label_column, options.group_column, *options.label_columns)
-        options = replace(options, optional_columns=asked)
+        options = _with_optional_columns(options)
     return by_keys
+
+
+def _with_optional_columns(options: ReadOptions) -> ReadOptions:
+    return replace(options, optional_columns=(options.label_column, options.group_column, *options.label_columns))
 
 
 def _one_for_each_span(recordings: list[Recording], is_ours: bool) -> list[Recording]:

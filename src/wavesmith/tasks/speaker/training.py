@@ -8,6 +8,7 @@ import torch
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data import mel_frames
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.names import refuse_several
 from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError
 from wavesmith.models.card import Card
@@ -68,6 +69,8 @@ def _load(source: Path, part: Part, job: Job[SpeakerSettings]) -> Corpus:
     settings = job.settings
     if not mel_frames.holds_frames(source):
         corpus = with_speakers(job.load(source, settings.data.read_options(part)))
+        if settings.data.labels != "as_written":
+            refuse_several((r.speaker for r in corpus.recordings), source, "A clip must have one speaker.")
         return corpus.changed("speech-1", speech_samples) if settings.speech.trim else corpus
     augment = settings.augment
     published = check(SpeakerSettings, TRAINING.preset("ge2e"), "ge2e")
