@@ -25,6 +25,7 @@ class _Lanes(NamedTuple):
 
 
 _LANES = ContextVar[_Lanes | None]("lanes", default=None)
+_GPU = threading.Lock()
 _torch_threads_before: list[int] = []
 
 
@@ -43,6 +44,12 @@ def lanes(count: int, stop: threading.Event) -> Iterator[None]:
 
 def is_in_lane() -> bool:
     return _LANES.get() is not None
+
+
+def is_on_gpu() -> bool:
+    """Whether this process has put a model there."""
+    is_initialised = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
+    return bool(is_initialised and is_initialised())
 
 
 def check_stop() -> None:
@@ -79,4 +86,7 @@ def _on_one_thread(call: Callable[[], T]) -> T:
     if torch and torch.get_num_threads() > 1:
         _torch_threads_before.append(torch.get_num_threads())
         torch.set_num_threads(1)
+    if is_on_gpu():
+        with _GPU:  # A batch is sized to have the card to itself.
+            return call()
     return call()

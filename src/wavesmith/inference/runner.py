@@ -11,6 +11,7 @@ from itertools import groupby
 from wavesmith.console import note, progress
 from wavesmith.errors import WavesmithError, require_extra
 from wavesmith.host import usable_cores
+from wavesmith.inference.lanes import is_on_gpu
 from wavesmith.inference.store import Store
 from wavesmith.inference.work import Item, Outcome, Work
 from wavesmith.inference.workers import ChildProcess, Job, ThisProcess, Worker, pack
@@ -20,6 +21,8 @@ _WORTH_A_PROCESS_SECONDS = 5
 """A child process takes a second or two to load a model, so one starts only if this much work seems to be left."""
 _TRIAL_SECONDS = 0.5
 _MOST_DEATHS = 2
+_PROCESSES_A_GPU = 2
+"""Each holds the model and a batch on the card."""
 
 
 def run(
@@ -75,6 +78,7 @@ class _Runner:
         self.done = 0
         self._work = work
         self._store = store
+        self._asked_cores = cores
         self._cores = cores or usable_cores()
         self._jobs = jobs_of(store.pending())
         self._waiting: deque[Job] = deque()
@@ -126,7 +130,8 @@ class _Runner:
                     raise WavesmithError(f"Workers cannot start. Give fewer --workers. The cause: {worker.failure}")
         wanted = 1 + any(job.deaths for job in self._waiting)
         if self._pace.seconds_for(self._cost_waiting, self.workers[0]) > _WORTH_A_PROCESS_SECONDS:
-            wanted = max(wanted, min(self._cores, 1 + len(self._waiting)))
+            most = self._asked_cores or (_PROCESSES_A_GPU if is_on_gpu() else self._cores)
+            wanted = max(wanted, min(most, self._cores, 1 + len(self._waiting)))
         self.workers += [ChildProcess(self.packed) for _ in range(wanted - len(self.workers))]
 
     def _drop(self, worker: Worker) -> None:
