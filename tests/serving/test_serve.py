@@ -52,7 +52,7 @@ def test_answers_are_those_of_the_commands(cli, server, gallery, clips):
     assert server.post("embed", clips[0]).json()["embedding"] == pytest.approx(model.embed(clips[0]), abs=1e-6)
     printed = json.loads(cli("verify", gallery.parent / "model", *clips[:2], "--threshold=0.3", "--json")[1])
     answer = server.post("verify", *clips[:2], threshold=0.3).json()
-    assert answer.keys() == printed.keys() and answer["score"] == pytest.approx(printed["score"], abs=1e-6)
+    assert answer.keys() == {*printed, "warning_kinds"} and answer["score"] == pytest.approx(printed["score"], abs=1e-6)
     assert (answer["same"], answer["speech"]) == (printed["same"], printed["speech"])
     turns = server.post("diarize", clips[0], speakers=1).json()["turns"]
     assert [turn["end"] for turn in turns] == [turn.end for turn in model.diarize(clips[0], speakers=1).turns]

@@ -17,6 +17,7 @@ from wavesmith.inference.execution import Plan, Writer, Written
 from wavesmith.inference.inputs import recording_of
 from wavesmith.inference.options import DetectOptions
 from wavesmith.inference.store import Store
+from wavesmith.ledger import LEDGER
 from wavesmith.notices import Notice
 from wavesmith.operations.names import RecordingNames
 from wavesmith.operations.tables import Table
@@ -41,6 +42,9 @@ def plan(model: DetectorModel, inputs: Sequence[str | Path], out: Path, options:
         raise WavesmithError("--verbatim applies only to a CSV file.")
     else:
         refuse_inside(out, inputs)
+        # Beside other recordings, a label file could pass for theirs.
+        if not (out / LEDGER).is_file() and any(out.glob("[!.]*")):
+            raise WavesmithError(f"{out}: holds other work. Choose a new or empty folder for --out.")
         writer = LabelFiles(out, work, RecordingNames(inputs))
     return work.plan(inputs, writer, options.get("channel"))
 

@@ -69,7 +69,7 @@ def test_label_files_that_a_person_wrote_or_edited_are_kept(cli, detector_run, n
     command = ["detect", detector_run, new_calls / "synthetic100.wav", "--out", tmp_path]
     assert cli(*command)[0] == 0
     (tmp_path / "synthetic100.txt").write_text("1\t2\tcorrected\n")
-    assert cli(*command)[0] == 2 and "corrected" in (tmp_path / "synthetic100.txt").read_text()
+    assert "are kept" in cli(*command)[2] and "corrected" in (tmp_path / "synthetic100.txt").read_text()
 
 
 def test_silence_has_no_events_and_a_threshold_is_obeyed(detector_run, new_calls):
@@ -98,7 +98,7 @@ def test_a_long_recording_takes_no_more_memory_and_keeps_its_times(detector_run,
 def test_an_export_finds_the_same_events(detector_run, new_calls, tmp_path):
     assert wavesmith.export_model(detector_run, out=tmp_path, data=new_calls)["stages"]["float"]["metric"] > 0.7
     source, exported = (wavesmith.load(m).detect(new_calls / "synthetic101.wav") for m in (detector_run, tmp_path))
-    assert [event[:3] for event in source] == [event[:3] for event in exported]
+    assert [tuple(event)[:3] for event in source] == [tuple(event)[:3] for event in exported]
 
 
 def test_a_run_resumes_to_the_same_weights_unless_its_labels_changed(calls, tmp_path):
