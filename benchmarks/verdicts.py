@@ -50,16 +50,12 @@ def write_bats(folder: Path, count: int, seed: int) -> None:
 def ultrasound(arguments: argparse.Namespace, out: Path) -> None:
     write_bats(out / "learning", 200, 0)
     write_bats(out / "testing", 400, 1)
-    for rate in (16_000, "auto"):
-        options = {"out": out / f"run-{rate}", "minutes": arguments.minutes, "settings": {"features.sample_rate": rate}}
-        warnings = wavesmith.train("classifier", out / "learning", **options)["warnings"]
-        result = wavesmith.evaluate(options["out"], out / "testing")
-        is_warned = any("--sample-rate auto" in warning for warning in warnings)
-        report(
-            sample_rate=rate,
-            warned=is_warned,
-            **{k: result[k] for k in ("accuracy", "accuracy_interval", "beats_chance")},
-        )
+    wavesmith.train("classifier", out / "learning", out=out / "run", minutes=arguments.minutes)
+    result = wavesmith.evaluate(out / "run", out / "testing")
+    report(
+        sample_rate=wavesmith.inspect(out / "learning")["training_rate"],
+        **{k: result[k] for k in ("accuracy", "accuracy_interval", "beats_chance")},
+    )
 
 
 def main() -> None:

@@ -360,7 +360,7 @@ def prepare(
     out: AnyPath,
     label_column: str | None = None,
     group_column: str | None = None,
-    sample_rate: int | Literal["auto"] = 16_000,
+    sample_rate: int | Literal["auto"] | None = None,
 ) -> "CorpusSummary":
     """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
     from wavesmith.data.recording import ReadOptions
@@ -377,18 +377,21 @@ def from_arrays(
     labels: Sequence[object] | None = None,
     speakers: Sequence[object] | None = None,
     sessions: Sequence[object] | None = None,
-    model_rate: int = 16_000,
+    model_rate: int | None = None,
 ) -> Path:
     """Arrays, tensors or lists of samples as DATA. The ids are their positions: "0", "1" and so on.
 
-    `sample_rate` is theirs, and `model_rate` that of the model which is to use them.
+    `sample_rate` is theirs, and `model_rate` that of the model which is to use them: 16,000 by default, or
+    what their sounds need if that cannot hold them.
 
     >>> wavesmith.train("classifier", wavesmith.from_arrays(clips, labels=words, speakers=who), out="run")
     """
     from wavesmith.audio.decode import check_rate
+    from wavesmith.data.bandwidth import packing_rate_of_arrays
     from wavesmith.data.prepared import pack_arrays
 
-    return pack_arrays(clips, sample_rate, check_rate(model_rate), labels, speakers, sessions)
+    rate = packing_rate_of_arrays(clips, sample_rate) if model_rate is None else check_rate(model_rate)
+    return pack_arrays(clips, sample_rate, rate, labels, speakers, sessions)
 
 
 def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:

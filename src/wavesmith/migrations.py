@@ -51,6 +51,7 @@ def _run_from_2(run: Stored) -> Stored:
         legacy["data.separate_reads"] = False
     if run["task"] != "basecaller":
         legacy["data.legacy_split"] = True
+        legacy["data.check_band"] = False
     if run["task"] not in ("basecaller", "speaker"):
         legacy["data.name_field"] = "none"
     return run | {"basis": run["basis"] | {"legacy_settings": run["basis"]["legacy_settings"] | legacy}}

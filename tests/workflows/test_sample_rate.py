@@ -9,8 +9,10 @@ import wavesmith
 from support import ROOT, SMALL_CLASSIFIER, TINY, asked_settings, set_flags
 from wavesmith.audio.bandwidth import Bandwidth, Sound, band_powers
 from wavesmith.audio.synthetic import Voice, write_wav
+from wavesmith.data.prepared import prepared_rate
 
 RATE = 192_000
+STORED = ROOT / "tests/stored/format-1/presets"
 
 
 def call(hertz, random):
@@ -42,20 +44,25 @@ def test_the_rate_follows_what_sounds_and_not_the_files():
     assert rate_for(call(55_000, random) + wind, RATE) == 128_000
 
 
-def test_lost_sound_is_warned_of(cli, bats, words, tmp_path):
-    assert "above 8 kHz" in wavesmith.inspect(bats)["warnings"][0] and not wavesmith.inspect(words)["warnings"]
-    error = cli("train", "classifier", bats, "--out", tmp_path / "run", "--steps=0", *set_flags(SMALL_CLASSIFIER))[2]
-    assert "--sample-rate auto" in error and "above 8 kHz" in (tmp_path / "run/report.html").read_text()
+def test_a_model_that_cannot_hear_the_sounds_is_refused(cli, bats, tmp_path):
+    command = ["train", "classifier", bats, "--out", tmp_path / "run"]
+    for flags in (["--sample-rate=16000"], ["--preset=auto"], ["--init", STORED / "speaker-fast"]):
+        code, _, error = cli(*command, *flags)
+        assert code == 2 and "nothing above 8 kHz" in error and "chooses 128,000 Hz" in error
+    assert not (tmp_path / "run/model").exists()
 
 
-def test_auto_is_stored_and_honoured_by_a_resume_inference_and_export(cli, bats, tmp_path):
+def test_inspect_gives_the_rate_that_training_takes(bats, words):
+    assert [wavesmith.inspect(data)["training_rate"] for data in (bats, words)] == [128_000, 16_000]
+
+
+def test_the_chosen_rate_is_stored_and_honoured_by_a_resume_inference_and_export(cli, bats, tmp_path):
     command = [
         "train",
         "classifier",
         bats,
         "--out",
         tmp_path / "run",
-        "--sample-rate=auto",
         *set_flags(SMALL_CLASSIFIER),
     ]
     for steps in (2, 4):
@@ -68,6 +75,15 @@ def test_auto_is_stored_and_honoured_by_a_resume_inference_and_export(cli, bats,
         assert [model.classify(call(hertz, random), sample_rate=RATE).label for hertz in (45e3, 55e3)] == model.labels
         assert all(name.startswith(found.label) for name, found in model.classify_all(bats).items())
         assert model.evaluate(bats)["accuracy"] == 1
+    write_wav(tmp_path / "narrow/45000/a.wav", random.normal(0, 0.1, 48_000), 48_000)
+    for attempt in (
+        lambda: model.classify(tmp_path / "narrow/45000/a.wav"),
+        lambda: model.classify(call(5000, random)),
+        lambda: model.classify_all(tmp_path / "narrow"),
+        lambda: model.evaluate(tmp_path / "narrow"),
+    ):
+        with pytest.raises(wavesmith.WavesmithError, match="the model listens higher"):
+            attempt()
     (windows,) = model.classify_windows(bats / "45000/night0/call.wav", seconds=0.1).values()
     assert [window.end for window in windows] == [0.1, 0.2]
     assert "16 kHz" in cli("evaluate", tmp_path / "run", bats, "--robustness")[2]
@@ -75,13 +91,20 @@ def test_auto_is_stored_and_honoured_by_a_resume_inference_and_export(cli, bats,
 
 def test_a_prepared_corpus_keeps_its_rate(bats, tmp_path):
     options = {"out": tmp_path / "run", "steps": 0}
-    assert wavesmith.prepare(bats, out=tmp_path / "packed", sample_rate="auto")["seconds"]["max"] == pytest.approx(0.2)
+    assert wavesmith.prepare(bats, out=tmp_path / "packed")["seconds"]["max"] == pytest.approx(0.2)
     with pytest.raises(wavesmith.WavesmithError, match="was prepared at 128,000 Hz"):
-        wavesmith.prepare(bats, out=tmp_path / "packed")
+        wavesmith.prepare(bats, out=tmp_path / "packed", sample_rate=16_000)
+    settings = SMALL_CLASSIFIER | {"features.sample_rate": 16_000}
     with pytest.raises(wavesmith.WavesmithError, match="holds audio at 128000 Hz"):
-        wavesmith.train("classifier", tmp_path / "packed", settings=SMALL_CLASSIFIER, **options)
-    settings = SMALL_CLASSIFIER | {"features.sample_rate": "auto"}
-    assert wavesmith.train("classifier", tmp_path / "packed", settings=settings, **options)["accuracy"] == 1
+        wavesmith.train("classifier", tmp_path / "packed", settings=settings, **options)
+    assert wavesmith.train("classifier", tmp_path / "packed", settings=SMALL_CLASSIFIER, **options)["accuracy"] == 1
+    assert 80_000 < json.loads((tmp_path / "run/model/model.json").read_text())["preprocessing"]["least_rate"] < 110_000
+
+
+def test_arrays_are_packed_at_16_khz_unless_that_cannot_hold_them():
+    random = np.random.default_rng(0)
+    packed = [wavesmith.from_arrays([call(hertz, random)], sample_rate=RATE) for hertz in (3000, 55_000)]
+    assert list(map(prepared_rate, packed)) == [16_000, 128_000]
 
 
 def test_settings_that_were_given_stay_and_the_others_follow():
@@ -96,7 +119,7 @@ def test_settings_that_were_given_stay_and_the_others_follow():
         ("classifier", ["--sample-rate=48000", "--preset=auto"], "listen at 16 kHz"),
         (
             "classifier",
-            ["--sample-rate=48000", "--init", ROOT / "tests/stored/format-1/presets/speaker-fast"],
+            ["--sample-rate=48000", "--init", STORED / "speaker-fast"],
             "listens at 16000",
         ),
         ("pretrain", ["--sample-rate=48000"], "speech at 16 kHz"),

@@ -23,6 +23,8 @@ _CONTRAST = 2
 _LEAST_FRAMES_BETWEEN = 5
 _FAINTEST = 1e-4
 _LOST_SHARE = 0.03
+_NEXT_TO_NOTHING = 0.1
+_TOO_LITTLE = 0.25
 _USABLE = 0.95
 """Of half the rate. The resampler's filter takes the rest."""
 _ULTRASONIC_RATE = 50_000
@@ -82,16 +84,29 @@ class Bandwidth:
         enough = next((rate for rate in _RATES if self.share_above(_USABLE * rate / 2) <= _LOST_SHARE), MAX_RATE)
         return max(min(enough, max((sound.rate for sound in self.sounds), default=0)), SAMPLE_RATE)
 
-    def rate_that_holds(self, share: float, heard_at: int = MAX_RATE) -> int:
-        """A lower rate holds less than this share of the salient sound, for half of the labels or more.
+    @property
+    def shared_rate(self) -> int:
+        """16 kHz, unless the sounds cannot be heard at that."""
+        return SAMPLE_RATE if self.is_heard_at(SAMPLE_RATE) else self.rate
 
-        Only what can be heard at `heard_at` counts.
-        """
+    @property
+    def lowest_hz(self) -> int:
+        return self._hertz_under(_NEXT_TO_NOTHING, MAX_RATE)
+
+    def is_heard_at(self, rate: int) -> bool:
+        return self.lowest_hz < rate / 2
+
+    def least_rate(self, model_rate: int) -> int:
+        """A recording at a lower rate holds too little of what such a model hears of the sounds."""
+        return 2 * self._hertz_under(_TOO_LITTLE, model_rate)
+
+    def _hertz_under(self, share: float, heard_at: int) -> int:
+        """Below this lies less than `share` of the salient sound, for half of the labels or more."""
         edges: dict[str, list[int]] = {}
         for sound in self.sounds:
             below = np.cumsum(sound.salient[: heard_at // 2 // _BAND_HZ])
             edges.setdefault(sound.label, []).append(_BAND_HZ * int(np.searchsorted(below, share * below[-1])))
-        return 2 * median_high(map(median_low, edges.values())) if edges else 0
+        return median_high(map(median_low, edges.values())) if edges else 0
 
 
 def least_rate_by_rule(model_rate: int) -> int:

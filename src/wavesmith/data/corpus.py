@@ -42,6 +42,8 @@ class Corpus:
     """Those that the source has, if it comes divided."""
     lost_sound: Sequence[str] = ()
     """A warning, if it was looked for, and much lies above what this rate holds."""
+    least_rate: int | None = None
+    """What a model of it needs of a recording, if that was measured."""
 
     def __len__(self) -> int:
         return len(self.recordings)
@@ -92,6 +94,19 @@ class Corpus:
     def sample(self, most: int) -> "Corpus":
         """At most this many recordings, always the same ones."""
         return self.select(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+
+    def recorded_at(self, least_rate: int) -> "Corpus":
+        """Without the recordings of lower rates, which join the problems."""
+        narrow = {}
+        for row, file in enumerate(self.files):
+            try:
+                check_band(row, file.source_rate, least_rate)
+            except AudioError as error:
+                narrow[row] = Problem(self.recordings[row].id, error.kind, error.cause, self.recordings[row].label)
+        if not narrow:
+            return self
+        wide = self.select(row for row in range(len(self)) if row not in narrow)
+        return replace(wide, problems=[*self.problems, *narrow.values()])
 
     def labelled(self, field: str) -> "Corpus":
         """Leave out, and report, the recordings whose `label` or `speaker` is empty."""
@@ -160,11 +175,9 @@ def scan_corpus(
         store = (cache if files is None else AudioCache)(listing.source, options.sample_rate)
         if files is None:
             listing, files = _usable_part(listing, store, min_seconds)
-        if options.least_rate:
-            listing, files = _wide_part(listing, files, options.least_rate)
         if options.legacy_split:
             files = [file._replace(source_digest="") for file in files]
-    return Corpus(
+    corpus = Corpus(
         listing.source,
         listing.recordings,
         files,
@@ -175,6 +188,7 @@ def scan_corpus(
         listing.warnings,
         parts,
     )
+    return corpus.recorded_at(options.least_rate)
 
 
 def load_corpus(
@@ -206,20 +220,6 @@ def _usable_part(listing: Listing, cache: AudioCache, min_seconds: float) -> tup
             files.append(file)
     damage = [n for track, file in cached.items() if file.warning for n in damage_notices(path_of(track), file.warning)]
     return replace(listing, recordings=recordings, problems=problems, warnings=[*listing.warnings, *damage]), files
-
-
-def _wide_part(listing: Listing, files: list[CachedFile], least_rate: int) -> tuple[Listing, list[CachedFile]]:
-    kept = []
-    problems = list(listing.problems)
-    for row, (recording, file) in enumerate(zip(listing.recordings, files, strict=True)):
-        try:
-            check_band(recording.id, file.source_rate, least_rate)
-        except AudioError as error:
-            problems.append(Problem(recording.id, error.kind, error.cause, recording.label))
-        else:
-            kept.append(row)
-    recordings = [listing.recordings[row] for row in kept]
-    return replace(listing, recordings=recordings, problems=problems), [files[row] for row in kept]
 
 
 def too_short(recording: Recording, min_seconds: float) -> AudioError:

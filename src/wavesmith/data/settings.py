@@ -15,6 +15,9 @@ class FolderSettings(Section):
     layout: Literal["auto", "folders"] = "auto"
     """auto recognises train, valid and test folders, and Hugging Face's metadata.csv. With folders, the first folder
     is always the label."""
+    check_band: bool = True
+    """Whether training listens to the labelled sounds first. It stops if the model cannot hear them, and has the
+    model leave out recordings whose rate cannot hold them."""
     legacy_split: bool = False
     """Set for a run that an earlier release began, which keeps its split: a `split` column is ignored, and only
     groups and identical audio stay together."""

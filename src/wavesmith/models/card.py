@@ -45,13 +45,18 @@ class Card(BaseModel):
     @property
     def least_rate(self) -> int:
         """Audio at a lower rate cannot hold what the model listens for."""
-        return int(self.preprocessing.get("least_rate", least_rate_by_rule(self.sample_rate)))
+        unmeasured = 0 if self.imported else least_rate_by_rule(self.sample_rate)
+        return int(self.preprocessing.get("least_rate", unmeasured))
 
     def tables(self, kind: type[S], source: object) -> S:
         """Only the settings that `kind` names, so that a model opens whatever has become of those of training."""
         if missing := {"encoder"} & kind.model_fields.keys() - self.settings.keys():
             raise WavesmithError(f"{source}: is damaged: its settings lack {some_of(missing)}.")
         return check(kind, {name: table for name, table in self.settings.items() if name in kind.model_fields}, source)
+
+
+def with_least_rate(preprocessing: dict[str, Any], least_rate: int | None) -> dict[str, Any]:
+    return preprocessing if least_rate is None else preprocessing | {"least_rate": least_rate}
 
 
 def read_card(path: Path) -> Card:

@@ -7,7 +7,7 @@ from typing import Any
 
 from wavesmith.audio.decode import MIN_SECONDS, check_rate
 from wavesmith.data.annotations import Annotations, read_annotations
-from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
+from wavesmith.data.bandwidth import lost_energy_warnings, packing_rate, suitable_rate
 from wavesmith.data.corpus import Corpus, load_corpus, scan_corpus
 from wavesmith.data.label_files import NoLabels, UnusedLabels
 from wavesmith.data.labels import refuse_other_than_classes
@@ -34,9 +34,12 @@ def inspect(data: Path, options: ReadOptions, task: str | None = None) -> Corpus
         return summary | {"warnings": [_would_stop(summary["task"], doubt), *summary["warnings"]]}
 
 
-def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str) -> CorpusSummary:
+def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str | None) -> CorpusSummary:
     """Names are stored as they are written, so that a run's own settings decide about them."""
-    rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
+    if sample_rate is None:
+        rate = prepared_rate(data) if is_prepared(data) else packing_rate(data, options)
+    else:
+        rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
     store = shard_store(data, out, rate)
     packing = replace(options, sample_rate=rate, keep_cells=True, labels="as_written")
     corpus = _with_energy_warnings(load_corpus(data, packing, cache=lambda *_: store))

@@ -22,7 +22,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "prepare", prepare, summary, json=True)
     parser.add_argument("data", metavar="DATA", help=DATA)
     parser.add_argument("--out", metavar="DATA", required=True, help="a new folder")
-    add_sample_rate(parser, "16000")
+    add_sample_rate(parser, "16000, or auto if that cannot hold the sounds")
     add_columns(parser)
 
     parser = add_command(

@@ -94,6 +94,7 @@ def _preset_for(init: Card) -> str:
 TRAINING = TrainingSpec(
     settings=ClassifierSettings,
     presets=read_presets(_PRESETS),
+    format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
     monitor=ClassifierRecipe.monitor,
     cross_validate=cross_validate,

@@ -82,6 +82,7 @@ class ClipRecipe(TaskRecipe[S]):
             job.settings.refuse_freezing()
         self.training = training
         self.validation = validation
+        self.least_rate = training.least_rate
         self.augmenter = Augmenter(job.settings.augment, training)
         self.provenance = self.provenance.adding("training", training).adding("validation", validation)
         self.warnings = self.provenance.leaks(validation, "validation", uses=("training",))

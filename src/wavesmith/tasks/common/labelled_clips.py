@@ -26,7 +26,8 @@ class LabelledClips(NamedTuple, Generic[S]):
         if job.held_out:
             return self.corpus, job.held_out
         if source := job.validation_source(self.corpus):
-            return self.corpus, with_groups(_load(job, source, "valid", self.kind), data.group_pattern, data.name_field)
+            validation = _load(job, source, "valid", self.kind, self.corpus.least_rate)
+            return self.corpus, with_groups(validation, data.group_pattern, data.name_field)
         return hold_out(self.corpus, data.validation_share, self.kind)
 
 
@@ -41,5 +42,6 @@ def load_clips(job: Job[Any], kind: LabelKind) -> LabelledClips[Any]:
     return LabelledClips(job, with_groups(corpus, data.group_pattern, field), kind)
 
 
-def _load(job: Job[Any], source: Path, part: Part, kind: LabelKind) -> Corpus:
-    return with_labels(job.load(source, job.settings.data.read_options(part)), kind == "several")
+def _load(job: Job[Any], source: Path, part: Part, kind: LabelKind, least_rate: int | None = None) -> Corpus:
+    options = replace(job.settings.data.read_options(part), least_rate=least_rate or 0)
+    return with_labels(job.load(source, options), kind == "several")

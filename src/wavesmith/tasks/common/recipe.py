@@ -11,7 +11,7 @@ from wavesmith.engine.recipe import Batch, BatchKey, FirstFit, Metrics, Monitor,
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.inference.torch_runtime import weights_of
-from wavesmith.models.card import Card
+from wavesmith.models.card import Card, with_least_rate
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import as_table
@@ -37,6 +37,7 @@ class TaskRecipe(ABC, Generic[S]):
     objective: Objective
     batches_per_epoch: int
     first_fit: FirstFit | None = None
+    least_rate: int | None = None
 
     def __init__(self, task: str, job: Job[S]) -> None:
         """The job's settings hold no "auto" any more."""
@@ -62,7 +63,7 @@ class TaskRecipe(ABC, Generic[S]):
             task=self.task,
             settings=as_table(self.settings),
             labels=list(facts.labels),
-            preprocessing=facts.preprocessing,
+            preprocessing=with_least_rate(facts.preprocessing, self.least_rate),
             thresholds=metrics.get("thresholds", {}),
             calibration=metrics.get("calibration"),
             figures={name: value for name, value in metrics.items() if name not in _NOT_FIGURES} | facts.metrics,

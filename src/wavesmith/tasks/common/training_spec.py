@@ -4,10 +4,9 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from wavesmith.console import warn
-from wavesmith.data.bandwidth import lost_energy_warnings, suitable_rate
+from wavesmith.data.bandwidth import Marks, as_heard, suitable_rate
 from wavesmith.data.cache import AudioCache
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.data.recording import Listing, ReadOptions
@@ -20,7 +19,6 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
-from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import Table, merge, read_toml
 
 S = TypeVar("S", bound=EngineSettings)
@@ -48,13 +46,12 @@ class Job(Generic[S]):
     task: str = ""
     """The task's name."""
 
-    def load(self, source: str | Path | Listing, options: ReadOptions) -> Corpus:
-        """At the rate of the run's front end."""
-        options = replace(options, sample_rate=cast(FrameNetworkSettings, self.settings).features.rate)
+    def load(self, source: str | Path | Listing, options: ReadOptions, marks: Marks | None = None) -> Corpus:
+        """At the rate of the run's front end, which must be able to hear the training data or its `marks`."""
+        settings: Any = self.settings
+        options = replace(options, sample_rate=settings.features.rate)
         corpus = load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
-        lost = lost_energy_warnings(corpus) if options.part != "valid" else []
-        warn(*lost)
-        return replace(corpus, lost_sound=lost)
+        return as_heard(corpus, marks) if settings.data.check_band and options.part != "valid" else corpus
 
     def validation_source(self, training: Corpus) -> Path | None:
         """--valid, or DATA itself if it has a validation part."""

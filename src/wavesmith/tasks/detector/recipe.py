@@ -68,6 +68,7 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
         settings = job.settings
         self.training = training
         self.validation = validation
+        self.least_rate = training.corpus.least_rate
         self.framing = _framing(settings)
         self.tolerance = Tolerance(**settings.scoring.model_dump())
         self.habits = habits_of(training)

@@ -9,7 +9,7 @@ from scipy.fft import next_fast_len
 
 from wavesmith.console import warn
 from wavesmith.data.annotations import Annotations, read_annotations
-from wavesmith.data.bandwidth import survey
+from wavesmith.data.bandwidth import Marks, chosen_rate
 from wavesmith.data.groups import choose_field, with_groups
 from wavesmith.data.recording import Part
 from wavesmith.errors import WavesmithError, some_of
@@ -31,18 +31,17 @@ _CROP_FRAMES = 160
 _CROP_SECONDS = (0.4, 10.0)
 _DCASE_COLLAR_SECONDS = 0.2
 _MANY_CLASSES = 200
-_EVENTS_HEARD = 200
 
 
 def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
-    whole, field = _load(job, job.data, "train", [])
+    whole, field = _load(job, job.data, "train", None)
     job = replace(job, settings=fill_auto(job.settings, {"data.name_field": field}))
     marked = set(whole.all_events["label"].tolist())
     if unused := [name for label, name in enumerate(whole.names) if label not in marked]:
         raise WavesmithError(f"{job.data}: no event of {some_of(unused)} is in an annotated region. See data.ignore.")
     if source := job.validation_source(whole.corpus):
         training = whole
-        validation, _ = _load(job, source, "valid", whole.names)
+        validation, _ = _load(job, source, "valid", whole)
     else:
         training, validation = whole.hold_out(job.settings.data.validation_share, not job.settings.data.legacy_split)
     settings = with_budget(job.settings, training.seconds / 3600)
@@ -64,13 +63,18 @@ def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
     return read
 
 
-def _load(job: Job[DetectorSettings], source: Path, part: Part, known: list[str]) -> tuple[EventCorpus, str]:
+def _load(
+    job: Job[DetectorSettings], source: Path, part: Part, training: EventCorpus | None
+) -> tuple[EventCorpus, str]:
     """Returns the field of the names that gives the groups, too."""
     data = job.settings.data
     read = _read(source, job.settings, part)
     if part == "train" and (absent := set(data.ignore) - {m.name for marks in read.marks.values() for m in marks}):
         warn(f"data.ignore has no effect on {some_of(sorted(absent))}: there is no such label.")
-    corpus = job.load(read.listing, data.read_options(part))
+    known = training.names if training else []
+    least_rate = training.corpus.least_rate if training else None
+    options = replace(data.read_options(part), least_rate=least_rate or 0)
+    corpus = job.load(read.listing, options, _wanted_marks(read, job.settings))
     field = data.name_field
     if part == "train":
         labels = [" ".join(sorted({mark.name for mark in read.marks[r.id]})) for r in corpus.recordings]
@@ -91,13 +95,11 @@ def _step_seconds(events: Iterable[tuple[object, float]]) -> float:
 def _choose_rate(data: Path, settings: DetectorSettings) -> int:
     """By the sound of the events, and not of what lies between them."""
     read = _read(data, settings, "train")
-    events = [
-        recording._replace(label=mark.name, start=mark.start, end=mark.end)
-        for recording in read.listing.recordings
-        for mark in read.marks[recording.id][:_EVENTS_HEARD]
-        if mark.name not in settings.data.ignore
-    ]
-    return survey(events).rate
+    return chosen_rate(read.listing.recordings, _wanted_marks(read, settings))
+
+
+def _wanted_marks(read: Annotations, settings: DetectorSettings) -> Marks:
+    return {name: [mark for mark in own if mark.name not in settings.data.ignore] for name, own in read.marks.items()}
 
 
 def _suit_features(data: Path, settings: DetectorSettings, rate: int) -> Table:
