@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from wavesmith.apps.selection.candidates import Candidate
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.engine.recipe import Metrics
 from wavesmith.inference.torch_runtime import weights_of, weights_under
 from wavesmith.models.card import Card
@@ -22,7 +21,7 @@ def blended_model(
     folder: Path,
     members: Mapping[Candidate, float],
     labels: list[str],
-    window_seconds: float,
+    preprocessing: dict[str, Any],
     provenance: Provenance,
     metrics: Metrics,
 ) -> SavedModel:
@@ -39,7 +38,7 @@ def blended_model(
         task="classifier",
         settings=first | {"ensemble": {"members": tables}},
         labels=labels,
-        preprocessing={"sample_rate": SAMPLE_RATE, "window_seconds": window_seconds},
+        preprocessing=preprocessing,
         figures=metrics,
         seen_speakers=provenance.speakers,
         imported=provenance.imported,

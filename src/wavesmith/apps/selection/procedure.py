@@ -25,6 +25,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_bytes, write_json
 from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
+from wavesmith.models.card import with_least_rate
 from wavesmith.models.provenance import Provenance
 from wavesmith.nn.devices import DeviceMemoryError, memory_explained
 from wavesmith.notices import Notice
@@ -105,7 +106,9 @@ class ClassifierSelection:
             member.refit(compared, ProbeData(self.held_out, self.truth, np.empty(0)))
         metrics["refitted"] = bool(refitted)
         provenance = provenance.adding("training" if refitted else "validation", self.held_out)
-        blended_model(self.folder.model, members, self.labels, self.window_seconds, provenance, metrics).write()
+        preprocessing = {"sample_rate": self.training.rate, "window_seconds": self.window_seconds}
+        preprocessing = with_least_rate(preprocessing, self.training.least_rate)
+        blended_model(self.folder.model, members, self.labels, preprocessing, provenance, metrics).write()
         self._record(metrics, details, members, clock)
         return metrics
 
