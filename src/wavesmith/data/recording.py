@@ -73,7 +73,7 @@ class Problem(NamedTuple):
 class ReadOptions:
     """How DATA is to be understood."""
 
-    part: Part | None = None
+    part: Part | Literal["all but test"] | None = None
     """Which part to take of data that comes divided. None takes all."""
     root: str | None = None
     """Where a manifest's relative paths start."""

@@ -8,7 +8,7 @@ from wavesmith.data.formats.kaldi import list_kaldi
 from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES, list_manifest, refuse_columns
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.names import with_clean_names
-from wavesmith.data.recording import Listing, Part, ReadOptions, Recording, collector_paused
+from wavesmith.data.recording import Listing, ReadOptions, Recording, collector_paused
 from wavesmith.errors import WavesmithError
 
 
@@ -40,11 +40,14 @@ def parts_in(listing: Listing) -> set[str]:
     return {recording.part for recording in listing.recordings} - {""}
 
 
-def rows_of_part(listing: Listing, part: Part | None) -> list[int] | None:
+def rows_of_part(listing: Listing, part: str | None) -> list[int] | None:
     """Where the data comes divided, the recordings of the part that is wanted."""
     parts = parts_in(listing)
     if part is None or len(parts) < 2:
         return None
+    if part == "all but test":
+        note(f"{listing.source}: taking only its train and valid parts.")
+        return [row for row, recording in enumerate(listing.recordings) if recording.part in ("train", "valid")]
     chosen = "valid" if part == "test" and "test" not in parts else part
     if chosen not in parts:
         raise WavesmithError(

@@ -8,17 +8,21 @@ import numpy as np
 from torch import nn
 
 from wavesmith.console import note
+from wavesmith.data.corpus import Corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.export.graph import front_end_scopes, trace
 from wavesmith.export.int8 import Form, Quantiser
 from wavesmith.export.parity import RecordingRuntime, distortion, outputs_of
 from wavesmith.export.sensitivity import Planner
 from wavesmith.inference.onnx_runtime import OnnxRuntime
-from wavesmith.inference.runtime import ParityCheck, Runtime
+from wavesmith.inference.parity_check import ParityCheck
+from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
+from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 
-METRIC_TOLERANCE = 0.003
+_NEGLIGIBLE = 0.003
+"""Many units can show a loss of the metric that is too small to matter."""
 _TRACED_SAMPLES = 30_011
 """A prime, so that no stride divides it and no shortcut for whole frames is traced."""
 FLOAT_DISTORTION = 1e-4
@@ -31,13 +35,14 @@ class _Result(NamedTuple):
     megabytes: float
     seconds: float
     metric: float | None
+    change_interval: list[float] | None = None
 
 
 def export(saved: SavedModel, source: Runtime, parity: ParityCheck, out: Path, int8: bool) -> dict[str, Any]:
     recorded = RecordingRuntime(source)
-    metric = parity.run(recorded)
+    outcomes = parity.run(recorded)
     size = len(saved.graph) if saved.graph else sum(array.nbytes for array in saved.weights.values())
-    before = _Result(size / 1e6, recorded.seconds, metric)
+    before = _Result(size / 1e6, recorded.seconds, outcomes.metric if outcomes else None)
     # Lengths and a batch size that the graph was not traced with.
     examples = recorded.examples
     shortest = min(map(len, recorded.examples))
@@ -48,13 +53,15 @@ def export(saved: SavedModel, source: Runtime, parity: ParityCheck, out: Path, i
         """The graph's result, its distortion, and what is wrong with it, if anything."""
         timed = RecordingRuntime(OnnxRuntime(graph))
         error = distortion(outputs_of(timed.runtime, batches), expected)
-        metric = parity.run(timed)
+        own = parity.run(timed)
+        result = _Result(len(graph) / 1e6, timed.seconds, None)
         fault = "" if error <= allowed else f"its outputs are off by {error**0.5:.1%} of their spread"
-        if metric is not None and before.metric is not None:
-            loss = (before.metric - metric) * (1 if parity.higher_is_better else -1)
-            if loss > METRIC_TOLERANCE:
-                fault = f"its {parity.metric} is {metric:.2%}, where the source's is {before.metric:.2%}"
-        return _Result(len(graph) / 1e6, timed.seconds, metric), error, fault
+        if own and outcomes:
+            interval = own.change_interval(outcomes)
+            result = result._replace(metric=own.metric, change_interval=interval)
+            if is_worse(own.metric - outcomes.metric, interval, parity.higher_is_better):
+                fault = f"its {parity.metric} is {own.metric:.2%}, where the source's is {outcomes.metric:.2%}"
+        return result, error, fault
 
     if isinstance(source, TorchRuntime):
         network = cast(nn.Module, source.network)
@@ -91,6 +98,23 @@ def export(saved: SavedModel, source: Runtime, parity: ParityCheck, out: Path, i
         "stages": {name: result._asdict() for name, result in stages.items()},
         "layers": {layer: form.value for layer, form in forms.items()},
     }
+    if int8 and parity.corpus:
+        saved = _having_heard(saved, parity.corpus)
     card = saved.card.model_copy(update={"export": report | {"front_ends": front_ends}})
     replace(saved, folder=out, card=card, weights={}, graph=graph).write()
     return report
+
+
+def is_worse(change: float, interval: list[float], higher_is_better: bool) -> bool:
+    """Whether the paired interval shows a loss, and that loss matters."""
+    sign = -1 if higher_is_better else 1
+    return sign * change > _NEGLIGIBLE and min(sign * end for end in interval) > 0
+
+
+def _having_heard(saved: SavedModel, corpus: Corpus) -> SavedModel:
+    """These recordings chose the ranges and the forms, so an evaluation on them has to say so."""
+    provenance = Provenance.of(saved)
+    is_new = ~provenance.has_heard(corpus, "training")
+    provenance = provenance.adding("validation", corpus.select(np.flatnonzero(is_new)))
+    card = saved.card.model_copy(update={"seen_speakers": provenance.speakers})
+    return replace(saved, card=card, extras=saved.extras | provenance.extras)

@@ -1,20 +1,26 @@
 """What every model that `wavesmith.load` returns has in common."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
+from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.groups import with_groups
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.labels import left_out
 from wavesmith.data.name_fields import NO_FIELD
 from wavesmith.data.names import rule_for_test
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.inference.own_output import refuse_own_table
+from wavesmith.inference.robustness import WithRobustness
 from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.caveats import with_kinds
 from wavesmith.models.card import Card
+from wavesmith.models.provenance import USES, Provenance
 from wavesmith.models.store import CARD, SavedModel
 
 
@@ -33,22 +39,41 @@ class LoadedModel:
         self._saved = saved
         self._runtime = runtime
         self._rate = saved.card.sample_rate
+        self._details: dict[str, Any] = {}
+        """What a run's report draws of the last evaluation."""
 
+    @contextmanager
+    def _test_corpus(self, data: Data, options: ReadOptions, column: str | None) -> Iterator[Corpus]:
+        """`column` is the one that the caller named as the truth."""
+        source = as_source(data)
+        refuse_own_table(Path(source), column)
+        with scratch_corpus(source, options) as corpus:
+            yield corpus
 
-class Evaluation(dict[str, Any]):
-    """An evaluation's figures. A run's report also draws its `details`."""
-
-    details: dict[str, Any]
-
-    def __init__(self, figures: Mapping[str, Any], details: dict[str, Any]) -> None:
-        super().__init__(figures)
-        self.details = details
+    def _evaluation(
+        self, corpus: Corpus, metrics: dict[str, Any], warnings: Sequence[str], uses: tuple[str, ...] = USES
+    ) -> Any:
+        """The plain dictionary that `evaluate` returns. Any leak is added to the warnings, and all are shown."""
+        warnings = [*Provenance.of(self._saved).leaks(corpus, "test", uses), *warnings]
+        warn(*warnings)
+        notes = {"warnings": warnings, "problems": problem_entries(corpus), "left_out": left_out(corpus)}
+        return with_kinds({"task": self.task, "recordings": len(corpus), **metrics, **notes})
 
 
 class ProblemEntry(TypedDict):
     id: str
     kind: str
     cause: str
+
+
+class Evaluation(WithRobustness):
+    task: str
+    warnings: list[str]
+    warning_kinds: list[str]
+    """The kind of each warning, such as leak or no_groups."""
+    problems: list[ProblemEntry]
+    left_out: list[str]
+    """Sentences on the recordings that could not be used, and the classes that went with them."""
 
 
 def problem_entries(corpus: Corpus) -> list[ProblemEntry]:
@@ -77,12 +102,3 @@ def with_trained_groups(card: Card, corpus: Corpus, group_column: str | None = N
     """Grouped as the model's training data was, unless a column is asked for."""
     trained = {} if group_column else card.settings.get("data", {})
     return with_groups(corpus, trained.get("group_pattern"), trained.get("name_field", NO_FIELD), strict=False)
-
-
-@contextmanager
-def parity_corpus(card: Card, data: Path | None) -> Iterator[Corpus | None]:
-    if data is None:
-        yield None
-        return
-    with scratch_corpus(data, replace(options_for_test(card), part=None), reuse=True) as corpus:
-        yield corpus

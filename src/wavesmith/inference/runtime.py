@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -42,12 +42,3 @@ class LazyRuntime:
 
 def opened(runtime: Runtime) -> Runtime:
     return runtime.opened if isinstance(runtime, LazyRuntime) else runtime
-
-
-class ParityCheck(NamedTuple):
-    """A bounded piece of a task's real work, by which two runtimes are compared."""
-
-    metric: str
-    higher_is_better: bool
-    run: Callable[[Runtime], float | None]
-    """Returns the metric, or None where the data has no labels for it."""

@@ -16,6 +16,7 @@ from wavesmith.models.store import SavedModel
 from wavesmith.notices import Notice
 
 _USES = {"training": "trained on", "validation": "used to choose and calibrate the model"}
+USES = tuple(_USES)
 _READS = "seen_reads"
 
 
@@ -73,7 +74,7 @@ class Provenance:
         """For each clip, whether any channel or time of its recording had this use."""
         return np.asarray(np.isin(recording_keys(corpus), self.digests[use]).any(1))
 
-    def leaks(self, corpus: Corpus, role: str, uses: tuple[str, ...] = tuple(_USES)) -> list[str]:
+    def leaks(self, corpus: Corpus, role: str, uses: tuple[str, ...] = USES) -> list[str]:
         """A warning for each way in which the corpus is not new to the model."""
         warnings: list[str] = []
         speakers = {name_key(recording.speaker) for recording in corpus.recordings}

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from wavesmith.inference.loaded_model import LoadedModel
-    from wavesmith.inference.runtime import ParityCheck, Runtime
+    from wavesmith.inference.parity_check import ParityCheck
+    from wavesmith.inference.runtime import Runtime
     from wavesmith.models.store import SavedModel
     from wavesmith.reports.presenter import Presenter
     from wavesmith.tasks.common.training_spec import TrainingSpec

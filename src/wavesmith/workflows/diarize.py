@@ -7,8 +7,10 @@ from wavesmith.apps.diarization.evaluation import files_ending
 from wavesmith.apps.diarization.model import SpeakerModel
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import TurnOptions
+from wavesmith.metrics.caveats import with_kinds
 from wavesmith.models.store import SavedModel
 from wavesmith.options import options_of
+from wavesmith.outputs import is_as_written
 from wavesmith.workflows.load import open_model
 from wavesmith.workflows.operate import with_models_opened
 
@@ -16,10 +18,10 @@ _OPTIONS = {*options_of(TurnOptions), "collar"}
 
 
 def is_diarization(data: str | Path, options: dict[str, Any]) -> bool:
-    """Whether `evaluate` is asked for it: by an option of its own or, given none at all, by RTTM files."""
+    """Whether `evaluate` is asked for it: by an option of its own or, given none at all, by RTTM files not ours."""
     if options:
         return not _OPTIONS.isdisjoint(options)
-    return bool(files_ending(".rttm", Path(data)))
+    return not all(map(is_as_written, files_ending(".rttm", Path(data))))
 
 
 def evaluate(saved: SavedModel, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -27,4 +29,4 @@ def evaluate(saved: SavedModel, data: str | Path, device: str, options: dict[str
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to diarization.")
     model = open_model(saved, device)
     assert isinstance(model, SpeakerModel)
-    return dict(model.evaluate_diarization(data, **with_models_opened(options, device)))
+    return with_kinds(dict(model.evaluate_diarization(data, **with_models_opened(options, device))))

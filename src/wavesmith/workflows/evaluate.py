@@ -23,9 +23,10 @@ def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str
             return diarize.evaluate(saved, data, device, options)
     if foreign := options.keys() - set(find_task(saved.card.task).evaluate_options):
         raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
-    metrics: dict[str, Any] = open_model(saved, device).evaluate(data, **options)
+    opened = open_model(saved, device)
+    metrics: dict[str, Any] = opened.evaluate(data, **options)
     if not saved.graph:
         from wavesmith.workflows.report import keep_evaluation
 
-        keep_evaluation(saved, str(data), options, metrics)
+        keep_evaluation(saved, str(data), options, metrics, opened._details)
     return metrics

@@ -29,9 +29,9 @@ class ExportResult(TypedDict):
     """The number of inputs on which they were compared."""
     relative_error: float
     """How far the file's outputs are from the source's, as a share of their spread."""
-    stages: dict[str, dict[str, float | None]]
+    stages: dict[str, dict[str, Any]]
     """For `source`, then `float` and any `int8`, or `dorado` or `bonito`: its `megabytes`, the `seconds` that it took,
-    and its `metric`."""
+    its `metric`, and for ONNX the paired `change_interval` of that."""
     layers: dict[str, str]
     """With `int8`, the form in which each layer is stored."""
 

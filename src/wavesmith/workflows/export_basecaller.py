@@ -10,6 +10,7 @@ from wavesmith.export.parity import RecordingRuntime, distortion, outputs_of
 from wavesmith.files import write_bytes
 from wavesmith.importers import bonito, dorado
 from wavesmith.importers.source import Source
+from wavesmith.inference.parity_check import Outcomes
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
 from wavesmith.tasks.basecaller.interchange.folder import folder_files
@@ -50,5 +51,5 @@ def _imported(files: dict[str, bytes], tool: str) -> SavedModel:
         return importer.convert(Source(Path(scratch), None, importer.usual_names))
 
 
-def _stage(size: int, metric: float | None, timed: RecordingRuntime) -> dict[str, float | None]:
-    return {"megabytes": size / 1e6, "seconds": timed.seconds, "metric": metric}
+def _stage(size: int, outcomes: Outcomes | None, timed: RecordingRuntime) -> dict[str, float | None]:
+    return {"megabytes": size / 1e6, "seconds": timed.seconds, "metric": outcomes.metric if outcomes else None}

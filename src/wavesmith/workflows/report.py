@@ -9,7 +9,6 @@ from filelock import FileLock
 from wavesmith.console import warn
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_errors_named, write_json
-from wavesmith.inference.loaded_model import Evaluation
 from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
 from wavesmith.models.store import SavedModel
@@ -47,13 +46,14 @@ def refresh_report(run: Path) -> None:
         warn(f"The report was not written: {error}")
 
 
-def keep_evaluation(saved: SavedModel, data: str, options: dict[str, Any], metrics: dict[str, Any]) -> None:
+def keep_evaluation(
+    saved: SavedModel, data: str, options: dict[str, Any], metrics: dict[str, Any], details: dict[str, Any]
+) -> None:
     """If the model is a run's, its report shows these figures from now on."""
     run = saved.folder.parent
     if saved.folder.name != "model" or not (run / "run.json").is_file():
         return
     entry = {"data": data, "options": {name: str(value) for name, value in options.items()}, "model": saved.fingerprint}
-    details = metrics.details if isinstance(metrics, Evaluation) else {}
     figures = {name: value for name, value in as_stored(for_storage(metrics)).items() if name not in details}
     try:
         # Evaluations take turns, so that none is lost and the last page shows them all.

@@ -17,14 +17,19 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.inputs import list_items, recording_of
 from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.inference.own_output import UNEDITED, copy_warnings, unedited
 from wavesmith.inference.work import Findings
 from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
+from wavesmith.notices import Notice
+from wavesmith.outputs import is_as_written
 from wavesmith.timed import Annotation
 
 T = TypeVar("T")
 
 _FEWEST_FOR_AN_INTERVAL = 5
 _RESAMPLES = 2000
+_ROUNDING = 0.002
+"""The seconds by which writing a turn can move its two edges."""
 
 
 class RecordingErrors(TypedDict):
@@ -78,6 +83,10 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     if not 0 <= collar < math.inf:
         raise WavesmithError(f"The collar is a number of seconds from 0 up, not {collar}.")
     rttms = files_ending(".rttm", folder)
+    if own := [path for path in rttms if is_as_written(path)]:
+        if own == rttms:
+            raise unedited(own[0])
+        rttms = [path for path in rttms if path not in own]
     if not rttms:
         raise WavesmithError(f"{folder}: is not a folder with RTTM files, which say who speaks when in its recordings.")
     findings = Findings()
@@ -90,7 +99,7 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     if not chosen:
         named = some_of(problem.id for problem in problems)
         raise WavesmithError(f"{folder}: holds no audio file with a name that its RTTM files give: {named}.")
-    warnings = []
+    warnings: list[str] = [Notice("own_output", f"{path}: {UNEDITED}, so it was not read.") for path in own]
     if left_out := [recording.id for recording in recordings if recording.id not in references]:
         warnings.append(f"No RTTM file speaks of {some_of(left_out)}: {len(left_out):,} recording(s) left out.")
     if regions and (whole := [recording.id for recording in chosen if recording.id not in regions]):
@@ -115,6 +124,9 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
         entries[name] = RecordingErrors(
             der=errors[name].rate, speech_seconds=errors[name].speech, speakers=speakers, speakers_found=found
         )
+    copied = copy_warnings([name for name, result in results.items() if _is_copy(references[name], result.turns)])
+    warn(*copied)
+    warnings += copied
     total = total_errors(errors.values())
     if not total.speech:
         raise WavesmithError(f"{folder}: its RTTM files have no speech in the regions that are scored.")
@@ -133,6 +145,12 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
         warnings=warnings + results.warnings,
         problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause, _ in results.problems],
     )
+
+
+def _is_copy(reference: Sequence[Annotation], found: Sequence[Annotation]) -> bool:
+    """A reference whose speakers were corrected has the same times, and is no copy."""
+    errors = diarization_errors(reference, found, None, 0)
+    return len(found) > 1 and errors.missed + errors.false_alarm + errors.confusion < _ROUNDING * len(found)
 
 
 def _by_recording(

@@ -139,6 +139,8 @@ def _export_text(result: dict[str, Any]) -> str:
         text_table(rows, "right"),
         f"On {result['inputs']:,} inputs. Outputs differ by {result['relative_error']:.3%}.",
     ]
+    if interval := list(result["stages"].values())[-1].get("change_interval"):
+        lines.append(f"The {result['metric']} changes by {100 * interval[0]:+.2f} to {100 * interval[1]:+.2f} points.")
     if result["int8"]:
         kept = [layer for layer, form in result["layers"].items() if form == "float"]
         lines.append(f"Of {len(result['layers'])} layers, kept in float: {', '.join(kept) or 'none'}")

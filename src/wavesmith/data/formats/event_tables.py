@@ -58,7 +58,7 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
     cleared = 0
     for number, row in rows:
         where = f"{path}, line {number}"
-        name = _describe(row, columns, read, path, where)
+        name = _describe(row, columns, read, path, where, options)
         text = row.get(label, "")
         if is_ours:
             heard.setdefault(name, []).append(Annotation(*(span_in_id(row[columns.path]) or (0, math.inf))))
@@ -113,7 +113,7 @@ def _label_column(rows: list[Cells], columns: Columns, path: Path, options: Read
     return ABSENT
 
 
-def _describe(row: Cells, columns: Columns, read: EventFile, table: Path, where: str) -> str:
+def _describe(row: Cells, columns: Columns, read: EventFile, table: Path, where: str, options: ReadOptions) -> str:
     """Adds the row's recording to `read`, and returns its name there."""
     name = row.get(columns.path, ITS_OWN).replace("\\", "/")
     if row.get(SOURCE_PATH):
@@ -126,7 +126,7 @@ def _describe(row: Cells, columns: Columns, read: EventFile, table: Path, where:
         recording = Recording(name, str(Path(row[ROOT], name)) if name and row.get(ROOT) else name)
     is_label = SOURCE_PATH in row and columns.label == ABSENT
     group = "" if is_label else row.get(columns.speaker, "")
-    part = part_of(row[columns.split]) if columns.split != ABSENT else ""
+    part = part_of(row[columns.split]) if columns.split != ABSENT and not options.legacy_split else ""
     known = read.described.get(name, recording._replace(part=part))
     if part != known.part:
         raise WavesmithError(f"{where}: its recording is in two parts, {known.part} and {part}. Keep it in one.")

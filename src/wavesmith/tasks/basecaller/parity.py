@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.inference.runtime import ParityCheck, Runtime
+from wavesmith.inference.parity_check import Outcomes, ParityCheck
+from wavesmith.inference.runtime import Runtime
 from wavesmith.models.store import SavedModel
 from wavesmith.tasks.basecaller.calling.caller import Caller
 from wavesmith.tasks.basecaller.chunks.folder import Chunks, is_training_folder, open_chunks
-from wavesmith.tasks.basecaller.evaluation import chunk_metrics
+from wavesmith.tasks.basecaller.evaluation import judged_chunks
 from wavesmith.tasks.basecaller.model import BasecallerModel
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate
 
@@ -27,10 +28,10 @@ def labelled_sample(data: Path | None) -> Chunks | None:
 
 @contextmanager
 def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
-    def run(runtime: Runtime) -> float | None:
+    def run(runtime: Runtime) -> Outcomes | None:
         caller = Caller(saved, runtime)
         if (chunks := labelled_sample(data)) is not None:
-            return float(chunk_metrics(saved, runtime, caller.decoder, chunks)["mean_accuracy"])
+            return Outcomes.mean_of([accuracy for accuracy, *_ in judged_chunks(runtime, caller.decoder, chunks)])
         if data:
             list(caller.call(islice(caller.open([data]), _MOST_READS)))
         else:

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NotRequired, Unpack, cast
+from typing import Any, NotRequired, Unpack
 
 import numpy as np
 
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import warn
 from wavesmith.data.groups import group_warnings
-from wavesmith.data.labels import label_matrix, left_out, number_labels, with_labels
-from wavesmith.data.scratch import scratch_corpus
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.labels import label_matrix, number_labels, with_labels
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import Results
 from wavesmith.inference.inputs import clips_of
@@ -20,17 +19,13 @@ from wavesmith.inference.live import Listener
 from wavesmith.inference.loaded_model import (
     Evaluation,
     LoadedModel,
-    ProblemEntry,
     options_for_test,
-    problem_entries,
     with_trained_groups,
 )
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
-from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
-from wavesmith.metrics.caveats import with_kinds
 from wavesmith.metrics.classification import ClassificationMetrics
-from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
@@ -41,12 +36,7 @@ from wavesmith.tasks.classifier.predictions import write_predictions
 _BY_CHANNEL = [f"{name}{end}" for name in ("accuracy", "balanced_accuracy", "macro_f1") for end in ("", "_interval")]
 
 
-class ClassifierEvaluation(ClassificationMetrics, WithRobustness):
-    task: str
-    warnings: list[str]
-    problems: list[ProblemEntry]
-    left_out: list[str]
-    """A sentence on the recordings that could not be used, and the classes that went with them."""
+class ClassifierEvaluation(ClassificationMetrics, Evaluation):
     curves: dict[str, dict[str, list[list[float]]]]
     """For each class, the points of `roc` and of `precision_recall`."""
     subgroups: NotRequired[dict[str, dict[str, dict[str, Any]]]]
@@ -88,7 +78,7 @@ class ClassifierModel(LoadedModel):
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
         label_column: str | None = None,
         group_column: str | None = None,
@@ -109,12 +99,13 @@ class ClassifierModel(LoadedModel):
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         if overwrite and not predictions:
             raise WavesmithError("--overwrite needs --predictions.")
+        data = as_source(data)
         table = Guard([data], overwrite).claim(predictions) if predictions else None
         card = self._saved.card
         by = [by] if isinstance(by, str) else by
         is_multi_label = self._labeller.thresholds is not None
         options = replace(options_for_test(card, label_column, group_column), keep_cells=True)
-        with scratch_corpus(data, options) as corpus:
+        with self._test_corpus(data, options, label_column) as corpus:
             corpus = with_trained_groups(card, with_labels(corpus, is_multi_label), group_column)
             check_breakdown(corpus, by, by_subject)
             _, _, warnings = (label_matrix if is_multi_label else number_labels)(corpus, self.labels)
@@ -131,10 +122,6 @@ class ClassifierModel(LoadedModel):
                 metrics["robustness"] = channels.measure(corpus, lambda c: assess(c).plain_figures(), metrics, names)
         if table:
             write_predictions(Guard([data, *(clip.path for clip in corpus.recordings)], overwrite), table, judged)
-        warnings += Provenance.of(self._saved).leaks(corpus, "test")
         warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))
-        warn(*warnings)
-        details = plot_data(judged)
-        notes = {"warnings": warnings, "problems": problem_entries(corpus), "left_out": left_out(corpus)}
-        result = {"task": "classifier", **metrics, "curves": details["curves"], **notes}
-        return cast(ClassifierEvaluation, Evaluation(with_kinds(result), details))
+        self._details = plot_data(judged)
+        return self._evaluation(corpus, metrics | {"curves": self._details["curves"]}, warnings)

@@ -1,39 +1,33 @@
 """The work on which an exported classifier is compared with its source."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
+from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import labels_of
-from wavesmith.inference.inputs import clips_of, synthetic_clips
-from wavesmith.inference.loaded_model import parity_corpus
-from wavesmith.inference.runtime import ParityCheck, Runtime
-from wavesmith.models.store import SavedModel
+from wavesmith.inference.parity_check import Outcomes, ParityCheck, clips_or_synthetic, on_corpus
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.card import Card
 from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
 
 _MOST_CLIPS = 1000
 
 
-@contextmanager
-def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
-    with parity_corpus(saved.card, data) as whole:
-        corpus = whole.sample(_MOST_CLIPS) if whole else None
-        labels = saved.card.labels
-        thresholds = thresholds_of(saved.card)
-        cells = [recording.label for recording in corpus.recordings] if corpus else []
-        truth = [{cell} if thresholds is None else set(labels_of(cell)) for cell in cells]
+@on_corpus
+def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
+    corpus = whole and whole.sample(_MOST_CLIPS)
+    thresholds = thresholds_of(card)
+    cells = [recording.label for recording in corpus.recordings] if corpus else []
+    truth = [{cell} if thresholds is None else set(labels_of(cell)) for cell in cells]
 
-        def run(runtime: Runtime) -> float | None:
-            rows = probability_pipeline(saved.card, runtime).run(clips_of(corpus) if corpus else synthetic_clips())
-            if set().union(*truth).isdisjoint(labels):
-                return None
-            found = (
-                {labels[row.argmax()]} if thresholds is None else set(compress(labels, row >= thresholds))
-                for row in rows
-            )
-            return float(np.mean([a == b for a, b in zip(found, truth, strict=True)]))
+    def found(row: np.ndarray) -> set[str]:
+        return {card.labels[row.argmax()]} if thresholds is None else set(compress(card.labels, row >= thresholds))
 
-        yield ParityCheck("accuracy", True, run)
+    def run(runtime: Runtime) -> Outcomes | None:
+        rows = probability_pipeline(card, runtime).run(clips_or_synthetic(corpus))
+        if set().union(*truth).isdisjoint(card.labels):
+            return None
+        return Outcomes.mean_of([found(row) == labels for row, labels in zip(rows, truth, strict=True)])
+
+    return ParityCheck("accuracy", True, run, corpus)

@@ -2,32 +2,30 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from wavesmith import plugins
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.groups import group_warnings
+from wavesmith.data.in_memory import Data
 from wavesmith.data.labels import with_labels
-from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import (
+    Evaluation,
     LoadedModel,
-    ProblemEntry,
     options_for_test,
-    problem_entries,
     with_trained_groups,
 )
 from wavesmith.inference.pipeline import mean_pipeline
-from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import AS_ARRAY
-from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 
 
@@ -47,13 +45,10 @@ def mean_loss(outputs: np.ndarray, targets: np.ndarray, task: str) -> float:
     return float(plugins.TASKS[task].loss(torch.from_numpy(outputs), torch.from_numpy(targets)))
 
 
-class CustomEvaluation(WithRobustness):
-    task: str
+class CustomEvaluation(Evaluation):
     loss: float
     """The task's loss."""
     recordings: int
-    warnings: list[str]
-    problems: list[ProblemEntry]
 
 
 class CustomModel(LoadedModel):
@@ -74,7 +69,7 @@ class CustomModel(LoadedModel):
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
         label_column: str | None = None,
         group_column: str | None = None,
@@ -84,8 +79,9 @@ class CustomModel(LoadedModel):
     ) -> CustomEvaluation:
         """The task's loss. `robustness` adds it by channel; `noise` and `rooms` are folders of your own sounds."""
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
-        with scratch_corpus(data, options_for_test(self._saved.card, label_column, group_column)) as corpus:
-            corpus = with_trained_groups(self._saved.card, with_labels(corpus), group_column)
+        card = self._saved.card
+        with self._test_corpus(data, options_for_test(card, label_column, group_column), label_column) as corpus:
+            corpus = with_trained_groups(card, with_labels(corpus), group_column)
             targets = targets_of(corpus, self.task)
 
             def judge(clips: Iterable[Clip]) -> dict[str, Any]:
@@ -94,7 +90,4 @@ class CustomModel(LoadedModel):
             metrics = judge(clips_of(corpus))
             if channels:
                 metrics["robustness"] = channels.measure(corpus, judge, metrics, ["loss"])
-        warnings = Provenance.of(self._saved).leaks(corpus, "test")
-        warn(*warnings)
-        metrics |= {"recordings": len(corpus), "warnings": warnings, "problems": problem_entries(corpus)}
-        return cast(CustomEvaluation, {"task": self.task, **metrics})
+        return self._evaluation(corpus, metrics, group_warnings(corpus, "test", card.seen_speakers.get("training", [])))

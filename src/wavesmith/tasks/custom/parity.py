@@ -1,24 +1,19 @@
 """The work on which an exported model of a user's own task is compared with its source."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
-from wavesmith.inference.inputs import clips_of, synthetic_clips
-from wavesmith.inference.loaded_model import parity_corpus
+from wavesmith.data.corpus import Corpus
+from wavesmith.inference.parity_check import ParityCheck, clips_or_synthetic, on_corpus
 from wavesmith.inference.pipeline import mean_pipeline
-from wavesmith.inference.runtime import ParityCheck, Runtime
-from wavesmith.models.store import SavedModel
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.card import Card
 
 _MOST_CLIPS = 300
 
 
-@contextmanager
-def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
-    with parity_corpus(saved.card, data) as corpus:
+@on_corpus
+def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
+    corpus = whole and whole.sample(_MOST_CLIPS)
 
-        def run(runtime: Runtime) -> None:
-            pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], saved.card.sample_rate)
-            pipeline.run(clips_of(corpus.sample(_MOST_CLIPS)) if corpus else synthetic_clips())
+    def run(runtime: Runtime) -> None:
+        mean_pipeline(runtime, card.preprocessing["window_seconds"], card.sample_rate).run(clips_or_synthetic(corpus))
 
-        yield ParityCheck("loss", False, run)
+    return ParityCheck("loss", False, run, corpus)

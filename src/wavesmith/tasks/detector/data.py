@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from wavesmith.audio.clips import Clip
-from wavesmith.console import warn
 from wavesmith.data.annotations import Annotations
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.names import name_key
@@ -61,7 +60,6 @@ class EventCorpus:
         whole = cls(corpus, ordered, events, regions, warnings)
         if not whole.seconds:
             raise WavesmithError(f"{corpus.source}: no annotated region lies within its recording.")
-        warn(*warnings)
         return whole._keeping(regions)
 
     @property

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Unpack
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.data.annotations import Annotations, read_annotations
-from wavesmith.data.labels import left_out
-from wavesmith.data.recording import ReadOptions
+from wavesmith.data.groups import missing_group_warnings
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.recording import Listing, Problem, ReadOptions
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
@@ -22,31 +24,29 @@ from wavesmith.inference.live import Listener
 from wavesmith.inference.loaded_model import (
     Evaluation,
     LoadedModel,
-    ProblemEntry,
     options_for_test,
-    problem_entries,
     with_trained_groups,
 )
 from wavesmith.inference.options import DetectOptions
+from wavesmith.inference.own_output import UNEDITED, copy_warnings, unedited
 from wavesmith.inference.pipeline import Pipeline
-from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import as_json
 from wavesmith.metrics.events import Tolerance
 from wavesmith.models.card import Card
-from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.options import check_options
+from wavesmith.outputs import is_as_written
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing, Rule, decode, live_hop, settled_events, step_pipeline
-from wavesmith.tasks.detector.scoring import score
+from wavesmith.tasks.detector.scoring import found_exactly, score
 from wavesmith.timed import Annotation
 
 _BY_CHANNEL = ("event_f1", "event_f1_interval", "segment_f1", "false_alarms_per_hour")
 
 
-class DetectorEvaluation(WithRobustness):
-    task: str
+class DetectorEvaluation(Evaluation):
     event_f1: float
     """The harmonic mean of `precision` and `recall`, with all classes pooled."""
     event_f1_interval: list[float]
@@ -71,10 +71,6 @@ class DetectorEvaluation(WithRobustness):
     """The annotated time."""
     recordings: int
     groups: int
-    warnings: list[str]
-    problems: list[ProblemEntry]
-    left_out: list[str]
-    """A sentence on the recordings that could not be used, and the classes that went with them."""
 
 
 class DetectorModel(LoadedModel):
@@ -115,7 +111,7 @@ class DetectorModel(LoadedModel):
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
         collar: float | None = None,
         onsets_only: bool | None = None,
@@ -140,22 +136,18 @@ class DetectorModel(LoadedModel):
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         pipeline = self._pipeline({"threshold": threshold})
         options = options_for_test(card, label_column, group_column)
-        with annotated_corpus(card, Path(data), options, Path(regions) if regions else None) as test:
+        with annotated_corpus(card, Path(as_source(data)), options, Path(regions) if regions else None) as test:
             corpus = test.corpus
-            warnings = unknown_warnings(test, self.labels)
-            metrics, details = score(test, pipeline.run(clips_of(corpus)), tolerance)
+            warnings = test.warnings + unknown_warnings(test, self.labels)
+            found = pipeline.run(clips_of(corpus))
+            metrics, self._details = score(test, found, tolerance)
             if channels:
                 metrics["robustness"] = channels.measure(
                     corpus, lambda clips: score(test, pipeline.run(clips), tolerance)[0], metrics, _BY_CHANNEL
                 )
-        warnings += Provenance.of(self._saved).leaks(corpus, "test")
-        warn(*warnings)
-        notes = {
-            "warnings": test.warnings + warnings,
-            "problems": problem_entries(corpus),
-            "left_out": left_out(corpus),
-        }
-        return cast(DetectorEvaluation, Evaluation({"task": "detector", **metrics, **notes}, details))
+        warnings += copy_warnings(found_exactly(test, found))
+        warnings += missing_group_warnings(corpus, "test", card.seen_speakers.get("training", []))
+        return self._evaluation(corpus, metrics, warnings)
 
     def _detection(self, options: DetectOptions) -> AudioWork[list[Annotation]]:
         pipeline = self._pipeline(options).then(self._named)
@@ -197,10 +189,23 @@ def annotated_corpus(card: Card, data: Path, options: ReadOptions, regions: Path
     read = read_annotations(data, options, regions)
     if read.regions is None and trained.get("regions"):
         read = _within_trained_regions(data, options, Path(trained["regions"])) or read
-    with scratch_corpus(read.listing, options) as corpus:
+    listing = _without_own_output(read) if options.part == "test" else read.listing
+    with scratch_corpus(listing, options) as corpus:
         yield EventCorpus.of(
             with_trained_groups(card, corpus, options.group_column), read, card.labels, trained["ignore"]
         )
+
+
+def _without_own_output(read: Annotations) -> Listing:
+    listing = read.listing
+    own = {file for file in set(read.label_files.values()) if is_as_written(file)}
+    kept = [recording for recording in listing.recordings if read.label_files[recording.id] not in own]
+    if own and not kept:
+        raise unedited(min(own))
+    lost = [
+        Problem(name, "unlabelled", f"{file.name} {UNEDITED}") for name, file in read.label_files.items() if file in own
+    ]
+    return replace(listing, recordings=kept, problems=listing.problems + lost)
 
 
 def _within_trained_regions(data: Path, options: ReadOptions, regions: Path) -> Annotations | None:

@@ -24,6 +24,9 @@ _FEW_GROUPS = 5
 def headline(metrics: dict[str, Any]) -> Result:
     basis = f"{metrics['events']:,} events in {metrics['recordings']:,} recordings"
     doubt = ("Too few test groups", f"With {metrics['groups']}, other recordings could give a very different figure.")
+    if not metrics["events"]:
+        basis = f"{metrics['hours']:.2f} hours with no event, in {metrics['recordings']:,} recordings"
+        return Result("False alarms an hour", metrics["false_alarms_per_hour"], None, False, basis, is_error=True)
     remarks = [
         ("What counts", f"A found event is right if it has the label, and {_rule(metrics['tolerance'])}."),
         (
@@ -62,6 +65,8 @@ def text(metrics: dict[str, Any]) -> str:
         "Events": f"{metrics['events']:,}, in {metrics['hours']:.2f} annotated hours",
         "Recordings": f"{metrics['recordings']:,}",
     }
+    if not metrics["events"]:  # F1 is then 0, whatever the model does
+        rows = {name: rows[name] for name in ("False alarms", "Events", "Recordings")}
     left_out = [f"Left out: {sentence}" for sentence in metrics["left_out"]]
     return "\n".join([aligned(rows), *left_out, "", text_table(_class_rows(metrics), justify="right")])
 
@@ -72,6 +77,9 @@ def _rule(tolerance: dict[str, Any]) -> str:
 
 
 def _class_rows(metrics: dict[str, Any]) -> list[list[Any]]:
+    if not metrics["events"]:
+        rates = ([label, f"{scores['false_alarms_per_hour']:,.1f}"] for label, scores in metrics["classes"].items())
+        return [["label", "false alarms an hour"], *rates]
     rows: list[list[Any]] = [
         ["label", "event F1", "precision", "recall", "segment F1", "false alarms an hour", "events"]
     ]

@@ -10,6 +10,8 @@ from wavesmith.metrics.events import Scene, Tolerance, event_counts, event_metri
 from wavesmith.metrics.intervals import resampled_counts
 from wavesmith.tasks.detector.data import EventCorpus
 
+_SEVERAL_EVENTS = 3
+_SAME_TIME = 0.0006
 _MISTAKES_OF_A_KIND = 4
 _EXAMPLES = 2
 _EXCERPT_LENGTHS = 8
@@ -32,6 +34,16 @@ def score(
         "outcomes": {"groups": [int(scene.group) for scene in scenes], "counts": counts},
     }
     return event_metrics(scenes, data.names, tolerance), details
+
+
+def found_exactly(data: EventCorpus, found: Sequence[np.ndarray]) -> list[str]:
+    """The recordings in which every edge of several events was found to the millisecond."""
+    return [
+        recording.id
+        for recording, truth, own in zip(data.corpus.recordings, data.events, found, strict=True)
+        if len(truth) == len(own) >= _SEVERAL_EVENTS
+        and all(np.allclose(np.sort(truth[edge]), np.sort(own[edge]), 0, _SAME_TIME) for edge in ("start", "end"))
+    ]
 
 
 def paired_gain(metrics: dict[str, Any], first: dict[str, Any], second: dict[str, Any]) -> list[float]:

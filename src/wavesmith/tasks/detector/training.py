@@ -80,7 +80,9 @@ def _load(
         labels = [" ".join(sorted({mark.name for mark in read.marks[r.id]})) for r in corpus.recordings]
         field = choose_field(corpus, data.group_pattern, field, labels)
     corpus = with_groups(corpus, data.group_pattern, field, strict=part == "train")
-    return EventCorpus.of(corpus, read, known, data.ignore), field
+    events = EventCorpus.of(corpus, read, known, data.ignore)
+    warn(*events.warnings)
+    return events, field
 
 
 def _step_seconds(events: Iterable[tuple[object, float]]) -> float:

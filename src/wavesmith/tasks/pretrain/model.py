@@ -3,23 +3,24 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import numpy as np
 
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import note, warn
+from wavesmith.console import note
+from wavesmith.data.in_memory import Data, as_source
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.execution import executed
 from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.loaded_model import LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import Evaluation, LoadedModel, options_for_test
 from wavesmith.inference.options import RunOptions
-from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.own_output import refuse_own_table
+from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime, opened
 from wavesmith.inference.work import AS_ARRAY
 from wavesmith.metrics.classification import ClassificationMetrics
-from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 from wavesmith.options import check_options
 from wavesmith.tasks.pretrain import archive
@@ -27,14 +28,11 @@ from wavesmith.tasks.pretrain.frames import FrameReader
 from wavesmith.tasks.pretrain.probe import Probe
 
 
-class ProbeEvaluation(ClassificationMetrics, WithRobustness):
-    task: str
+class ProbeEvaluation(ClassificationMetrics, Evaluation):
     controls: dict[str, dict[str, Any]]
     """`accuracy`, `accuracy_interval` and `macro_f1`, for `untrained` and for `log_mel`."""
     cross_validated: bool
     """Whether the figures are out of fold, for want of other data to fit the probe to."""
-    warnings: list[str]
-    problems: list[ProblemEntry]
 
 
 class PretrainedModel(LoadedModel):
@@ -62,9 +60,9 @@ class PretrainedModel(LoadedModel):
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
-        train: str | Path | None = None,
+        train: Data | None = None,
         group_pattern: str | None = None,
         ignore_names: bool = False,
         label_column: str | None = None,
@@ -75,7 +73,8 @@ class PretrainedModel(LoadedModel):
     ) -> ProbeEvaluation:
         """A linear probe's metrics on labelled data, with those of its `controls`.
 
-        The probe is fitted to `train`, or to the folder train/ of `data` and judged on test/, or else cross-validated.
+        The probe is fitted to `train`, or to the train part of `data` and judged on its test part, or else
+        cross-validated.
         `robustness` also judges it on altered clips; `noise` and `rooms` are folders of your own sounds for that.
         """
         from wavesmith.tasks.pretrain.controls import controls
@@ -83,9 +82,11 @@ class PretrainedModel(LoadedModel):
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         kept = ("accuracy", "accuracy_interval", "macro_f1")
         options = options_for_test(self._saved.card, label_column, group_column)
-        with Probe.on(Path(data), Path(train) if train else None, group_pattern, ignore_names, options) as probe:
-            warnings = probe.warnings() + Provenance.of(self._saved).leaks(probe.test, "test", uses=("training",))
-            warn(*warnings)
+        source = Path(as_source(data))
+        refuse_own_table(source, label_column)
+        fitted_to = None if train is None else Path(as_source(train))
+        with Probe.on(source, fitted_to, group_pattern, ignore_names, options) as probe:
+            warnings = probe.warnings()
             results = {}
             for name, reader in {"model": self._reader, **controls(self._saved, opened(self._runtime))}.items():
                 note(f"Probing: {name.replace('_', '-')}")
@@ -96,14 +97,11 @@ class PretrainedModel(LoadedModel):
                     judge = partial(self._probe_metrics, probe, training_rows)
                     results[name]["robustness"] = channels.measure(probe.test, judge, results[name], kept)
         result = {
-            "task": "pretrain",
             **results.pop("model"),
             "controls": {name: {key: metrics[key] for key in kept} for name, metrics in results.items()},
             "cross_validated": probe.is_crossed,
-            "warnings": warnings,
-            "problems": problem_entries(probe.test),
         }
-        return cast(ProbeEvaluation, result)
+        return self._evaluation(probe.test, result, warnings, uses=("training",))
 
     def _probe_metrics(self, probe: Probe, training_rows: np.ndarray, clips: Iterable[Clip]) -> dict[str, Any]:
         return probe.metrics(training_rows, self._reader.statistics(clips))

@@ -1,33 +1,28 @@
 """The work on which an exported segmentation model is compared with its source."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
 import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.inference.inputs import clips_of, synthetic_clips
-from wavesmith.inference.loaded_model import parity_corpus
-from wavesmith.inference.runtime import ParityCheck, Runtime
-from wavesmith.models.store import SavedModel
+from wavesmith.data.corpus import Corpus
+from wavesmith.inference.parity_check import ParityCheck, clips_or_synthetic, on_corpus
+from wavesmith.inference.runtime import Runtime
+from wavesmith.models.card import Card
 
 _MOST_CHUNKS = 24
 
 
-@contextmanager
-def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
+@on_corpus
+def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
     """There are no labels, so only the outputs are compared."""
-    size = round(saved.card.preprocessing["window_seconds"] * SAMPLE_RATE)
-    with parity_corpus(saved.card, data) as corpus:
-        clips = clips_of(corpus.sample(_MOST_CHUNKS)) if corpus else synthetic_clips()
-        chunks = [_middle(next(iter(clip.blocks)), size) for clip in clips]
+    size = round(card.preprocessing["window_seconds"] * SAMPLE_RATE)
+    corpus = whole and whole.sample(_MOST_CHUNKS)
+    chunks = [_middle(next(iter(clip.blocks)), size) for clip in clips_or_synthetic(corpus)]
 
     def run(runtime: Runtime) -> None:
         for chunk in chunks:
             runtime(chunk[None], np.array([size]))
 
-    yield ParityCheck("der", False, run)
+    return ParityCheck("der", False, run, corpus)
 
 
 def _middle(samples: np.ndarray, size: int) -> np.ndarray:

@@ -3,23 +3,21 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Unpack
 
 import numpy as np
 
 from wavesmith.audio.clips import Audio, open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.console import warn
-from wavesmith.data.scratch import scratch_corpus
+from wavesmith.data.in_memory import Data
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.loaded_model import Evaluation, LoadedModel, ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.loaded_model import Evaluation, LoadedModel, options_for_test
 from wavesmith.inference.options import ChannelOptions
-from wavesmith.inference.robustness import Robustness, WithRobustness
+from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import AS_ARRAY
-from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.options import check_options
 from wavesmith.tasks.speaker.calibration.calibrated import Calibration
@@ -35,8 +33,7 @@ _SPEAKERS_SHOWN = 10
 _CLIPS_SHOWN = 20
 
 
-class SpeakerEvaluation(WithRobustness):
-    task: str
+class SpeakerEvaluation(Evaluation):
     eer: float
     """The equal error rate, as a fraction."""
     eer_interval: list[float]
@@ -53,8 +50,6 @@ class SpeakerEvaluation(WithRobustness):
     norm: str
     """The score normalisation that was used."""
     recordings: int
-    warnings: list[str]
-    problems: list[ProblemEntry]
 
 
 class SpeakerModel(LoadedModel):
@@ -97,7 +92,7 @@ class SpeakerModel(LoadedModel):
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
         trials: str | Path | None = None,
         norm: str = "none",
@@ -122,7 +117,8 @@ class SpeakerModel(LoadedModel):
         score = partial(normalised_scores, cohort=cohort, norm=norm, top=cohort_size)
         options = for_speakers(options_for_test(self._saved.card, label_column, group_column))
         # A trial list names its own recordings, in whichever part they are.
-        with scratch_corpus(data, replace(options, part=None) if trials else options) as corpus:
+        options = replace(options, part=None) if trials else options
+        with self._test_corpus(data, options, label_column or group_column) as corpus:
             corpus = with_speakers(corpus, required=trials is None)
             chosen = generate_trials(corpus) if trials is None else read_trials(Path(trials), corpus)
             used, pairs = np.unique(chosen.pairs, return_inverse=True)
@@ -133,12 +129,9 @@ class SpeakerModel(LoadedModel):
             metrics = trial_metrics(scores, chosen, corpus)
             shown = [row for rows in list(by_speaker(corpus).values())[:_SPEAKERS_SHOWN] for row in rows[:_CLIPS_SHOWN]]
             names = [corpus.recordings[row].speaker for row in shown]
-            details = plot_data(scores, chosen.is_target, embeddings[shown], names)
+            self._details = plot_data(scores, chosen.is_target, embeddings[shown], names)
             if channels:
                 metrics["robustness"] = against_clean_enrolment(
                     channels, self._pipeline, corpus, chosen, embeddings, score, metrics
                 )
-        metrics["warnings"] = Provenance.of(self._saved).leaks(corpus, "test") + metrics["warnings"]
-        warn(*metrics["warnings"])
-        metrics |= {"norm": norm, "recordings": len(corpus), "problems": problem_entries(corpus)}
-        return cast(SpeakerEvaluation, Evaluation({"task": "speaker", **metrics}, details))
+        return self._evaluation(corpus, metrics | {"norm": norm}, metrics["warnings"])

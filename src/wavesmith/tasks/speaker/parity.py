@@ -1,18 +1,13 @@
 """The work on which an exported speaker model is compared with its source."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.inputs import clips_of, synthetic_clips
-from wavesmith.inference.loaded_model import parity_corpus
-from wavesmith.inference.runtime import ParityCheck, Runtime
-from wavesmith.metrics.verification import error_rates
-from wavesmith.models.store import SavedModel
+from wavesmith.inference.parity_check import Outcomes, ParityCheck, clips_or_synthetic, on_corpus
+from wavesmith.inference.runtime import Runtime
+from wavesmith.metrics.verification import RankedTrials
+from wavesmith.models.card import Card
 from wavesmith.tasks.speaker.embedding import embedding_pipeline
 from wavesmith.tasks.speaker.scoring import cosine_scores
 from wavesmith.tasks.speaker.split import by_speaker, validation_clips, with_speakers
@@ -22,18 +17,24 @@ _MOST_CLIPS = 240
 _MOST_SPEAKERS = 30
 
 
-@contextmanager
-def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
-    with parity_corpus(saved.card, data) as whole:
-        corpus, trials = _sample(with_speakers(whole, required=False)) if whole else (None, None)
+@on_corpus
+def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
+    corpus, trials = _sample(with_speakers(whole, required=False)) if whole else (None, None)
 
-        def run(runtime: Runtime) -> float | None:
-            embeddings = embedding_pipeline(saved.card, runtime).run(clips_of(corpus) if corpus else synthetic_clips())
-            if trials is None:
-                return None
-            return error_rates(cosine_scores(np.array(embeddings), trials.pairs), trials.is_target).eer
+    def run(runtime: Runtime) -> Outcomes | None:
+        embeddings = np.array(embedding_pipeline(card, runtime).run(clips_or_synthetic(corpus)))
+        if trials is None:
+            return None
+        ranked = RankedTrials(cosine_scores(embeddings, trials.pairs), trials.is_target)
+        sides = [trials.pairs[kind].T for kind in (ranked.targets, ranked.others)]
 
-        yield ParityCheck("eer", False, run)
+        def eer(counts: np.ndarray) -> float:
+            rates = ranked.rates([counts[first] * counts[second] for first, second in sides])
+            return rates.eer if rates else np.nan
+
+        return Outcomes(len(embeddings), eer)
+
+    return ParityCheck("eer", False, run, corpus)
 
 
 def _sample(corpus: Corpus) -> tuple[Corpus, Trials | None]:
