@@ -19,6 +19,7 @@ from wavesmith.models.store import read_model
 from wavesmith.tasks.basecaller.calling.caller import Caller
 from wavesmith.tasks.basecaller.calling.chunking import ChunkRuntime
 from wavesmith.tasks.basecaller.model import BasecallerModel
+from wavesmith.tasks.basecaller.reads.log import ReadLog
 from wavesmith.tasks.basecaller.sequences.reference import Reference, identity
 from wavesmith.workflows.load import open_runtime
 
@@ -37,7 +38,7 @@ class PlainRuntime(ChunkRuntime):
 
 def calls(model: BasecallerModel, reads: Path) -> dict:
     caller = Caller(model._saved, model._runtime)
-    return {called.call.read_id: called for called in caller.call(caller.open([reads]))}
+    return {called.call.read_id: called for called in caller.call(caller.open([reads], ReadLog()))}
 
 
 def accuracy(model: BasecallerModel, data: Path) -> dict:

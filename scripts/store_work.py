@@ -22,8 +22,9 @@ import wavesmith
 from wavesmith.apps.selection.procedure import ClassifierSelection
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main as command
+from wavesmith.inference.store import Store
 from wavesmith.migrations import FORMAT
-from wavesmith.tasks.basecaller.calling.journal import Journal
+from wavesmith.tasks.basecaller.calling import blocks
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -71,16 +72,17 @@ def write_blend(presets: Path) -> None:
 def write_half_of_a_basecall(model: Path) -> None:
     write_reads(Path("reads/a.slow5"), Path("../genome.fasta"), generate_levels(), count=5, bases=150)
     wavesmith.load(model).basecall("reads", out="whole.fastq")
-    add = Journal.add
+    save = Store.save
     counter = itertools.count()
 
-    def add_until_stopped(journal: Journal, entry: object) -> None:
+    def save_until_stopped(store: Store, outcomes: list) -> None:
         if next(counter) == READS_CALLED:
             raise KeyboardInterrupt
-        add(journal, entry)
+        save(store, outcomes)
 
-    with patch.object(Journal, "add", add_until_stopped), suppress(KeyboardInterrupt):
-        wavesmith.load(model).basecall("reads", out="half.fastq")
+    a_read_a_block = patch.object(blocks, "_MOST_SAMPLES", 1)
+    with a_read_a_block, patch.object(Store, "save", save_until_stopped), suppress(KeyboardInterrupt):
+        wavesmith.basecall(model, "reads", out="half.fastq", workers=1)
 
 
 def write_all(presets: Path, older: Path) -> None:

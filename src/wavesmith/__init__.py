@@ -4,6 +4,7 @@ The names here, and the methods of what `load` returns, are the public interface
 """
 
 from wavesmith.api import (
+    basecall,
     calibrate,
     classify,
     detect,
@@ -33,6 +34,7 @@ from wavesmith.errors import AudioError, WavesmithError
 __all__ = [
     "AudioError",
     "WavesmithError",
+    "basecall",
     "calibrate",
     "classify",
     "detect",

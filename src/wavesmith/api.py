@@ -9,13 +9,16 @@ from wavesmith import plugins
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
+from wavesmith.inference.options import HOW_TO_RESUME, BasecallOptions
 from wavesmith.operations.declared import (
+    BASECALL,
     CLASSIFY,
     DETECT,
     DIARIZE,
     EMBED,
     FEATURES,
     IDENTIFY,
+    BasecallCommand,
     ClassifyCommand,
     DetectCommand,
     DiarizeCommand,
@@ -24,6 +27,7 @@ from wavesmith.operations.declared import (
     IdentifyCommand,
     Operation,
 )
+from wavesmith.options import check_options, only
 from wavesmith.tasks.registry import BUILT_IN
 from wavesmith.workflows.training_options import TrainingOptions
 
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
     from wavesmith.data.in_memory import Data
     from wavesmith.data.summary import CorpusSummary
     from wavesmith.inference.audio_work import Results
+    from wavesmith.tasks.basecaller.calling.operation import BasecallCounts
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.detector.model import DetectorModel
@@ -239,6 +244,19 @@ def diarize(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[Dia
     return _collected(DIARIZE, model, inputs, out, options)
 
 
+@host_state_kept()
+def basecall(model: AnyPath, *reads: AnyPath, out: AnyPath, **options: Unpack[BasecallCommand]) -> "BasecallCounts":
+    """Write the bases of nanopore reads to `out`, as a basecaller's `basecall` does. Returns counts.
+
+    >>> wavesmith.basecall("caller", "pod5", out="calls.bam", reference="genome.fasta")["written"]
+    """
+    from wavesmith.workflows.operate import open_for
+
+    check_options(BASECALL.options, options)
+    loaded: BasecallerModel = open_for(BASECALL, model, only(BASECALL.options, options))
+    return loaded.basecall(*reads, out=out, **only(BasecallOptions, options))
+
+
 def operate(
     operation: Operation,
     model: AnyPath,
@@ -254,7 +272,7 @@ def operate(
 
             return workflow.operate(operation, model, inputs, out, options, visit)
     except KeyboardInterrupt:
-        note("Stopped. Finished work is kept: run the same command again to resume.")
+        note(HOW_TO_RESUME)
         raise
 
 
@@ -276,20 +294,33 @@ def label(
     reference: AnyPath | None = None,
     chunk: int = 3600,
     min_identity: float = 0.75,
-    aligned_only: bool = False,
+    aligned_only: bool | None = None,
     scale_for: AnyPath | None = None,
+    device: str = "auto",
 ) -> dict[str, Any]:
-    """Make a basecaller's training folder `out` from a BAM or SAM file with move tables, and its reads.
+    """Make a basecaller's training folder `out` from reads and their `calls`: a BAM or SAM file with move tables, or
+    a model to make them.
 
-    Labels are reference bases where a read is aligned, in the file or to `reference`. Otherwise they are its call,
-    unless `aligned_only` is set. `scale_for` is a model that is to be fine-tuned, whose scaling the chunks take.
-    Returns the counts of chunks kept, of each source of labels, and of those that each filter dropped.
+    Labels are reference bases, from the file's alignments or from `reference`. Only where there is neither are they
+    the calls; `aligned_only` overrides that. `scale_for` is a model that is to be fine-tuned, whose scaling the chunks
+    take. Returns the counts of chunks kept, of each source of labels, and of those that each filter dropped.
 
     >>> wavesmith.label("calls.bam", "pod5", out="chunks", reference="genome.fasta")
     """
-    from wavesmith.workflows.label import label_calls
+    from wavesmith.tasks.basecaller.labelling import command
 
-    return label_calls(calls, reads, out, reference, chunk, min_identity, aligned_only, scale_for)
+    return command.label(
+        Path(calls),
+        reads,
+        lambda: load(calls, task="basecaller", device=device),
+        out=out,
+        reference=_path(reference),
+        chunk=chunk,
+        min_identity=min_identity,
+        aligned_only=aligned_only,
+        scale_for=scale_for,
+        device=device,
+    )
 
 
 @host_state_kept()

@@ -74,6 +74,3 @@ def tracked(items: Iterable[T], description: str, total: int | None = None) -> I
         for done, item in enumerate(items, 1):
             yield item
             show(done)
-
-
-counted = tracked

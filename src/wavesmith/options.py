@@ -21,6 +21,8 @@ class Flag:
     most: float = math.inf
     is_strict: bool = False
     """Whether the bounds themselves are out of range."""
+    has_negative: bool = False
+    """Whether a switch can be turned off too, with --no- before its name."""
     repeats: bool = False
     """Whether the flag may be given several times, to make a list."""
     alone: str | None = None

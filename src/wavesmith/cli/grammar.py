@@ -44,7 +44,9 @@ def add_options(parser: argparse._ActionsContainer, declared: type) -> None:
     """A flag for each option of a TypedDict. One that is not given is None."""
     for option in options_of(declared).values():
         meaning = option.flag.meaning.replace("%", "%%")
-        if option.kind is bool:
+        if option.flag.has_negative:
+            parser.add_argument(option.spelling, action=argparse.BooleanOptionalAction, help=meaning)
+        elif option.kind is bool:
             parser.add_argument(option.spelling, action="store_const", const=True, help=meaning)
         else:
             parser.add_argument(

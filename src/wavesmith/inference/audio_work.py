@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -79,7 +78,7 @@ class AudioWork(Generic[T]):
     def plan(
         self, inputs: Sequence[str | Path], writer: Writer, channel: int | None = None, keep_cells: bool = False
     ) -> Plan:
-        return Plan(self, self.settings, partial(self._items, inputs, channel=channel, keep_cells=keep_cells), writer)
+        return Plan(self, self.settings, lambda findings, _: self._items(inputs, findings, channel, keep_cells), writer)
 
     def results(self, store: Store, by_file: bool = False) -> Iterator[tuple[Recording, T]]:
         return ((recording_of(item), self.codec.decode(parts)) for item, parts in store.results(by_file))

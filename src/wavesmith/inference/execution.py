@@ -15,6 +15,7 @@ from wavesmith.data.cache import stamp_of
 from wavesmith.data.corpus import describe_problems
 from wavesmith.digests import digest, new_hasher
 from wavesmith.errors import WavesmithError
+from wavesmith.files import remove_abandoned_partials
 from wavesmith.inference.runner import run
 from wavesmith.inference.store import Store, open_store
 from wavesmith.inference.work import Findings, Item, Work
@@ -67,9 +68,11 @@ class Plan(NamedTuple):
     work: Work
     settings: Mapping[str, object]
     """All that a result depends on, besides the model and its item, as JSON holds it."""
-    items: Callable[[Findings], Iterable[Item]]
+    items: Callable[[Findings, Store], Iterable[Item]]
     writer: Writer
     unit: str = "recordings"
+    prepare: Callable[[Store], None] = lambda store: None
+    """May add results to the store or drop them, once the items are listed and the outputs claimed."""
 
 
 class Execution(NamedTuple):
@@ -86,9 +89,10 @@ def executed(
 ) -> Iterator[Execution]:
     """The store stays open within this. `inputs` are never overwritten, and `options` are all that the caller gave."""
     writer = plan.writer
+    remove_abandoned_partials(writer.store_path.parent.glob(".*"))
     findings = Findings()
     with open_store(writer.store_path, [version("wavesmith"), model_identity(model), plan.settings]) as store:
-        store.add(plan.items(findings))
+        store.add(plan.items(findings, store))
         overwrite = bool(options.get("overwrite"))
         files = (item.group for item in store.items()) if overwrite else ()
         guard = Guard(chain(inputs, files), overwrite)
@@ -96,6 +100,7 @@ def executed(
         written = _still_written(store, writer, options)
         if not written:
             writer.claim(store, guard)
+        plan.prepare(store)
         new = complete(plan.work, store, findings, options.get("workers"), options.get("cluster"), plan.unit)
         if new and written:
             written = _still_written(store, writer, options)
@@ -120,9 +125,10 @@ def complete(
     workers: int | None = None,
     cluster: str | None = None,
     unit: str = "recordings",
+    after_step: Callable[[], None] = lambda: None,
 ) -> int:
     """Run what is pending, and report the problems and warnings of all items. Returns how many were pending."""
-    new = run(work, store, workers, cluster, unit)
+    new = run(work, store, workers, cluster, unit, after_step)
     problems = store.problems()
     findings.problems += problems
     findings.notices[:] = dict.fromkeys([*findings.notices, *store.notices()])

@@ -1,10 +1,12 @@
 """The options of the operations. This is read for `--help`, so it imports nothing heavy."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
 from wavesmith.options import Flag
 
 MAX_SPEAKERS = 100
+HOW_TO_RESUME = "Stopped. Finished work is kept: run the same command again to resume."
 
 
 class NoOptions(TypedDict):
@@ -61,3 +63,18 @@ class TurnOptions(SpeakerCountOptions, total=False):
 
 class DiarizeOptions(TurnOptions, NamingOptions, total=False):
     gallery: Annotated[Any, Flag("name the people who are enrolled in it", "GALLERY")]
+
+
+class BasecallOptions(RunOptions, total=False):
+    format: Annotated[
+        Literal["fastq", "sam", "bam"] | None, Flag("of standard output; default: fastq, or sam if aligned")
+    ]
+    by_barcode: Annotated[bool, Flag("a file for each of MinKNOW's barcode folders")]
+    reference: Annotated[str | Path | None, Flag("align the calls to this", "FASTA")]
+    decoder: Annotated[Literal["greedy", "viterbi", "beam"] | None, Flag("default: the model's")]
+    read_ids: Annotated[str | Path | None, Flag("call only the reads listed here", "FILE")]
+    min_quality: Annotated[float, Flag("leave out reads of a lower mean quality", "Q", least=0)]
+    trim: Annotated[bool, Flag("cut off stalls, adapters and blocked ends; default: yes", has_negative=True)]
+    rna: Annotated[bool | None, Flag("reverse the calls; default: if RNA", has_negative=True)]
+    any_chemistry: Annotated[bool, Flag("call the reads that the model is wrong for too, at the lowest quality")]
+    restart: Annotated[bool, Flag("discard the calls of earlier commands")]

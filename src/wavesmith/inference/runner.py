@@ -2,18 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 
 from wavesmith.console import note, progress
 from wavesmith.errors import WavesmithError, require_extra
 from wavesmith.host import usable_cores
 from wavesmith.inference.lanes import is_on_gpu
 from wavesmith.inference.store import Store
-from wavesmith.inference.work import Item, Outcome, Work
+from wavesmith.inference.work import Item, Outcome, ThreadedWork, Work
 from wavesmith.inference.workers import ChildProcess, Job, ThisProcess, Worker, pack
 
 _POLL_SECONDS = 0.1
@@ -26,9 +26,17 @@ _PROCESSES_A_GPU = 2
 
 
 def run(
-    work: Work, store: Store, workers: int | None = None, cluster: str | None = None, unit: str = "recordings"
+    work: Work,
+    store: Store,
+    workers: int | None = None,
+    cluster: str | None = None,
+    unit: str = "recordings",
+    after_step: Callable[[], None] = lambda: None,
 ) -> int:
-    """Do the listed items that have no result. Returns how many those were."""
+    """Do the listed items that have no result. Returns how many those were.
+
+    `after_step` is called whenever more results may be in the store.
+    """
     if workers and cluster is not None:
         raise WavesmithError("Give --workers or --cluster, not both. A cluster's own workers do the work.")
     count, cost = store.find_pending()
@@ -36,19 +44,24 @@ def run(
         return 0
     if count < store.count:
         note(f"{store.count - count:,} of {store.count:,} {unit} are done already.")
-    runner = _Runner(work, store, cost, workers)
+    job_cost = work.job_cost() if isinstance(work, ThreadedWork) and cluster is None else 1
+    runner = _Runner(work, store, cost, workers, job_cost)
     try:
-        runner.workers.append(ThisProcess(work) if cluster is None else _connect(cluster, runner.packed))
+        if cluster is None:
+            runner.start_here()
+        else:
+            runner.workers.append(_connect(cluster, runner.packed))
         with progress(unit.capitalize(), store.count) as show:
             while runner.step():
+                after_step()
                 show(store.count - count + runner.done)
     finally:
-        for worker in runner.workers:
+        for worker in reversed(runner.workers):  # Each puts back the thread limits that it found.
             worker.close()
     return count
 
 
-def jobs_of(pending: Iterable[tuple[bool, Item]]) -> Iterator[Job]:
+def jobs_of(pending: Iterable[tuple[bool, Item]], job_cost: float = 1) -> Iterator[Job]:
     """A resumed command cuts what is left into the same jobs, so each recording meets the same batch as before."""
     for _, entries in groupby(pending, lambda entry: entry[0]):
         items: list[Item] = []
@@ -57,7 +70,7 @@ def jobs_of(pending: Iterable[tuple[bool, Item]]) -> Iterator[Job]:
             for item in group:
                 items.append(item)
                 cost += item.cost
-            if cost >= 1:
+            if cost >= job_cost:
                 yield Job(items)
                 items = []
                 cost = 0.0
@@ -73,14 +86,14 @@ def _connect(address: str, packed: bytes) -> Worker:
 
 
 class _Runner:
-    def __init__(self, work: Work, store: Store, cost: float, cores: int | None) -> None:
+    def __init__(self, work: Work, store: Store, cost: float, cores: int | None, job_cost: float) -> None:
         self.workers: list[Worker] = []
         self.done = 0
         self._work = work
         self._store = store
         self._asked_cores = cores
         self._cores = cores or usable_cores()
-        self._jobs = jobs_of(store.pending())
+        self._jobs = jobs_of(store.pending(), job_cost)
         self._waiting: deque[Job] = deque()
         self._cost_waiting = cost
         self._pace = _Pace()
@@ -89,6 +102,11 @@ class _Runner:
     @cached_property
     def packed(self) -> bytes:
         return pack(self._work)
+
+    def start_here(self) -> None:
+        self._waiting.extend(islice(self._jobs, self._cores))
+        count = len(self._waiting) if isinstance(self._work, ThreadedWork) else 1
+        self.workers += [ThisProcess(self._work) for _ in range(count)]
 
     def step(self) -> bool:
         """Returns whether any work is left."""
@@ -120,7 +138,7 @@ class _Runner:
         return min(max(self._cores // len(self.workers), 2 if is_ending else 1), self._cores)
 
     def _add_processes(self) -> None:
-        if not (self._waiting and isinstance(self.workers[0], ThisProcess)):
+        if isinstance(self._work, ThreadedWork) or not (self._waiting and isinstance(self.workers[0], ThisProcess)):
             return
         for worker in self.workers.copy():
             if isinstance(worker, ChildProcess) and worker.failure:

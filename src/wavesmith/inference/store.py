@@ -42,6 +42,8 @@ class Store:
         self._connection = connection
         self._identity = json.dumps(identity, sort_keys=True).encode()
         self._state = hashlib.blake2b(self._identity)
+        self._drained = 0
+        self.identity = self._state.hexdigest()
         self.count = 0
         """The items that are listed."""
 
@@ -102,6 +104,17 @@ class Store:
         for key, text in self._connection.execute(query):
             yield Item(*json.loads(text)), self._parts(key)
 
+    def drain(self) -> Iterator[tuple[Item, Iterator[bytes]]]:
+        """Like `results`, up to the first item that is still to do. Each is given once, and then forgotten."""
+        query = "SELECT key, item, kind FROM listed CROSS JOIN done USING (key) WHERE position = ?"
+        while row := self._connection.execute(query, (self._drained + 1,)).fetchone():
+            key, text, kind = row
+            self._drained += 1
+            if not kind:
+                yield Item(*json.loads(text)), self._parts(key)
+            with self._connection:
+                self._connection.execute("DELETE FROM parts WHERE key = ?", (key,))
+
     def problems(self) -> list[Problem]:
         query = "SELECT item, kind, cause FROM listed CROSS JOIN done USING (key) WHERE kind != '' ORDER BY position"
         return [
@@ -118,6 +131,10 @@ class Store:
         with self._connection:
             for table in ("done", "parts"):
                 self._connection.execute(f"DELETE FROM {table} WHERE key NOT IN (SELECT key FROM listed)")
+
+    def clear(self) -> None:
+        """Forget every result."""
+        self._connection.executescript("BEGIN; DELETE FROM done; DELETE FROM parts; DELETE FROM notes; COMMIT;")
 
     def read_note(self, name: str) -> Any:
         row = self._connection.execute("SELECT content FROM notes WHERE name = ?", (name,)).fetchone()

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -56,6 +56,17 @@ class Work(Protocol):
 
     def outcomes(self, items: Sequence[Item]) -> Iterator[Outcome]:
         """One for each item, in order. The same items must always give the same bytes."""
+
+
+@runtime_checkable
+class ThreadedWork(Work, Protocol):
+    """Work that leaves the interpreter's lock free, and that several threads may do at once.
+
+    Its workers are threads of this process, so they share one model and whatever else is large.
+    """
+
+    def job_cost(self) -> float:
+        """Load what is slow to load, and say how large a job should be on its device."""
 
 
 class Codec(NamedTuple, Generic[T]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from wavesmith.inference.options import (
+    BasecallOptions,
     ChannelOptions,
     ClassifyOptions,
     DetectOptions,
@@ -29,8 +30,9 @@ class Operation:
     out: Flag
     options: type
     """A TypedDict of all that the command and the function take."""
-    plan: str
-    """The name, as package.module:object, of a function from the model, inputs, output and options to a `Plan`."""
+    plan: str = ""
+    """The name, as package.module:object, of a function from the model, inputs, output and options to a `Plan`.
+    Without one, the model's method of the operation's name makes its own."""
     served: type = NoOptions
     """Those of the options that a request to the server may give."""
     live: type | None = None
@@ -68,6 +70,10 @@ class DiarizeCommand(DiarizeOptions, TableOptions):
 
 
 class FeaturesCommand(ChannelOptions, CommandOptions):
+    pass
+
+
+class BasecallCommand(BasecallOptions, CommandOptions):
     pass
 
 
@@ -129,5 +135,12 @@ FEATURES = Operation(
     out=Flag("gets a frames x size array for each id", "FILE.npz"),
     options=FeaturesCommand,
     plan="wavesmith.tasks.pretrain.archive:plan",
+)
+BASECALL = Operation(
+    name="basecall",
+    summary="Write the bases of nanopore reads, and a summary.",
+    task="basecaller",
+    out=Flag("ends in .fastq, .fastq.gz, .bam or .sam; - is standard output", "FILE"),
+    options=BasecallCommand,
 )
 AUDIO_OPERATIONS = (EMBED, CLASSIFY, DETECT, IDENTIFY, DIARIZE, FEATURES)

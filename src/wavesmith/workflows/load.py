@@ -29,8 +29,6 @@ def open_model(saved: SavedModel, device: str, is_lazy: bool = False) -> LoadedM
     runtime: Runtime = LazyRuntime(partial(open_runtime, saved, device))
     if not is_lazy:
         opened(runtime)
-    if not find_task(saved.card.task).reads_audio:
-        runtime = opened(runtime)
     if saved.card.task == "speaker":
         from wavesmith.apps.diarization.model import SpeakerModel
 

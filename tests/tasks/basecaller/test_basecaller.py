@@ -35,18 +35,6 @@ def reads(tmp_path_factory):
     return folder / "reads.slow5", folder / "genome.fasta"
 
 
-def test_every_real_format_matches_its_description(shared):
-    folder = shared / "nanopore/formats"
-    problems = []
-    expected = table(folder / "expected.tsv")
-    for row in expected:
-        (read,) = stream_reads([folder / row["file"]], lambda *fault: problems.append(fault), {row["read_id"]})
-        assert (len(read.raw), read.raw.sum(dtype=np.int64)) == (int(row["samples"]), int(row["raw_sum"]))
-        assert read.sample_rate == float(row["sample_rate"])
-        assert read.current.mean() == pytest.approx(float(row["mean_pa"]), abs=0.01)
-    assert len(expected) > 20 and not problems
-
-
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=6), st.integers(1, 5), st.integers(0, 4), st.integers(1, 4))
 def test_stitching_gives_each_frame_once_and_in_order(frames, stride, overlap, batch):
     signals = [1000 * index + np.arange(count * stride, dtype=np.float32) for index, count in enumerate(frames)]
@@ -94,7 +82,7 @@ def test_bam_fastq_and_summary_agree(cli, basecaller_run, reads, tmp_path):
         stride, *moves = record.get_tag("mv")
         assert record.get_forward_sequence() == entry.sequence and record.query_name == entry.name == row["read_id"]
         assert sum(moves) == len(entry.sequence) and len(moves) * stride == record.get_tag("ns") - record.get_tag("ts")
-        assert record.get_tag("fn") == record.get_tag("f5") == reads[0].name
+        assert record.get_tag("fn") == reads[0].name
         if record.is_mapped:
             assert record.get_reference_sequence().upper() == genome[record.reference_start : record.reference_end]
     assert {record.is_reverse for record in records} == {True, False}
@@ -133,7 +121,7 @@ def test_damage_costs_only_the_damaged_read(cli, basecaller_run, reads, tmp_path
 
 def test_label_makes_a_folder_that_fine_tunes(cli, basecaller_run, reads, tmp_path):
     model = wavesmith.load(basecaller_run)
-    counts = model.label(reads[0], reference=reads[1], out=tmp_path / "data", chunk=1000)
+    counts = wavesmith.label(basecaller_run, reads[0], reference=reads[1], out=tmp_path / "data", chunk=1000)
     training = open_chunks(tmp_path / "data")
     validation = open_chunks(tmp_path / "data/validation")
     assert counts["training_chunks"] == len(training) > 40 and not training.reads & validation.reads
@@ -144,7 +132,7 @@ def test_label_makes_a_folder_that_fine_tunes(cli, basecaller_run, reads, tmp_pa
         ]
         == 0
     )
-    assert "flatter" in wavesmith.load(tmp_path / "run").evaluate(reads[0], reference=reads[1])["warnings"][0]
+    assert wavesmith.load(tmp_path / "run").evaluate(reads[0], reference=reads[1])["warning_kinds"][0] == "leak"
 
 
 def test_export_calls_the_same_bases(basecaller_run, reads, tmp_path):

@@ -1,11 +1,10 @@
 """label."""
 
-from pathlib import Path
+import argparse
 from typing import Any
 
 from wavesmith import api
-from wavesmith.cli.grammar import READS, Commands, add_command, add_device, given, load_for, show
-from wavesmith.errors import WavesmithError
+from wavesmith.cli.grammar import READS, Commands, add_command, add_device, given, show
 from wavesmith.text import aligned
 
 _SOURCES = {"reference": "the reference's bases", "calls": "the calls themselves, errors and all"}
@@ -28,29 +27,17 @@ def add_commands(commands: Commands) -> None:
         "--min-identity", type=float, metavar="SHARE", help="of a chunk's call to its label; default: 0.75"
     )
     parser.add_argument(
-        "--aligned-only", action="store_true", help="for CALLS.bam: never label a read with its own call"
+        "--aligned-only",
+        action=argparse.BooleanOptionalAction,
+        help="for CALLS.bam: never label a read with its own call; default: if there is any alignment or reference",
     )
     parser.add_argument(
         "--scale-for", metavar="MODEL", help="for CALLS.bam: scale the current as this model does, to fine-tune it"
     )
 
 
-def label(
-    model: str, reads: list[str], device: str, as_json: bool, aligned_only: bool, scale_for: str | None, **options: Any
-) -> None:
-    if Path(model).suffix.lower() in (".bam", ".sam") and not Path(model).is_dir():
-        if device != "auto":
-            raise WavesmithError("--device: no model runs when the calls are given.")
-        result = api.label(model, *reads, aligned_only=aligned_only, scale_for=scale_for, **given(options))
-    elif {".sam", ".cram", ".fastq", ".fq", ".pod5"} & set(Path(model.lower()).suffixes) and Path(model).is_file():
-        raise WavesmithError(f"{model}: is not a model, or calls in a .bam or .sam file. One of those must come first.")
-    elif scale_for:
-        raise WavesmithError("--scale-for is for CALLS.bam. The chunks that a model labels are scaled for that model.")
-    elif not options["reference"]:
-        raise WavesmithError("Give --reference: a model's calls only place its bases on the signal.")
-    else:
-        result = load_for("label", "basecaller", model, device).label(*reads, **given(options))
-    show(result, _chunks_text, as_json)
+def label(model: str, reads: list[str], as_json: bool, **options: Any) -> None:
+    show(api.label(model, *reads, **given(options)), _chunks_text, as_json)
 
 
 def _chunks_text(result: dict[str, Any]) -> str:

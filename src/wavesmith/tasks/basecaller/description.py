@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.console import counted
+from wavesmith.console import tracked
 from wavesmith.errors import WavesmithError
+from wavesmith.notices import Notice
 from wavesmith.settings import check
 from wavesmith.tasks.basecaller.chunks.folder import SIGNAL_SETTINGS, Chunks, is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.reads.chemistry import Chemistry
-from wavesmith.tasks.basecaller.reads.files import RepeatedIds, barcode_of, find_read_files, stream_reads
+from wavesmith.tasks.basecaller.reads.files import barcode_of, find_read_files, stream_reads
+from wavesmith.tasks.basecaller.reads.log import Repeats
 from wavesmith.tasks.basecaller.reads.scaling import SignalSettings, recognise_scaling
 
 _CHUNKS_MEASURED = 200
@@ -26,7 +28,7 @@ def describe_reads(source: Path) -> dict[str, Any]:
     chemistries = Counter[Chemistry]()
     runs = Counter[str]()
     barcodes = Counter[str | None]()
-    repeated = RepeatedIds()
+    repeats = Repeats()
     lengths = array("q")
 
     def report(name: str, cause: str) -> None:
@@ -35,19 +37,19 @@ def describe_reads(source: Path) -> dict[str, Any]:
     files = find_read_files([source], report)
     seconds = 0.0
     reads = ((file, read) for file in files for read in stream_reads([file], report))
-    for path, read in counted(reads, "Reads"):
+    for path, read in tracked(reads, "Reads"):
         chemistries[read.chemistry] += 1
         runs[read.run_id] += 1
         barcodes[barcode_of(path)] += 1
-        repeated.add(read.id)
+        repeats.is_copy(read.id, read.checksum)
         lengths.append(len(read.raw))
         seconds += len(read.raw) / read.sample_rate
     if not lengths:
         cause = f" {problems[0]['id']}: {problems[0]['cause']}" if problems else ""
         raise WavesmithError(f"{source}: no read can be used.{cause}")
-    warnings = [str(repeated)] if repeated.count else []
+    warnings = repeats.warnings
     if any(one.differences(other) for one in chemistries for other in chemistries):
-        warnings.append("The reads differ in chemistry or sample rate, so no one model suits them all.")
+        warnings.append(Notice("chemistry", "The reads differ in chemistry or sample rate, so no model suits all."))
     return {
         "kind": "reads",
         "files": len(files),

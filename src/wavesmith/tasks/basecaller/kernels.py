@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wavesmith.errors import require_extra
+from wavesmith.inference.lanes import is_in_lane
 
 require_extra("nanopore", "numba")
 
@@ -52,5 +53,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def in_parallel(function: Callable[[Any], T], items: Iterable[Any], threads: int | None = None) -> list[T]:
-    """Compiled loops release the interpreter's lock, so threads suffice."""
+    """Compiled loops release the interpreter's lock, so threads suffice. A lane has only its own."""
+    if is_in_lane():
+        return list(map(function, items))
     return list(_pool(threads or numba.config.NUMBA_NUM_THREADS).map(function, items))  # type: ignore[attr-defined]

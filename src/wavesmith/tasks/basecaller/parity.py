@@ -14,6 +14,7 @@ from wavesmith.tasks.basecaller.calling.caller import Caller
 from wavesmith.tasks.basecaller.chunks.folder import Chunks, is_training_folder, open_chunks
 from wavesmith.tasks.basecaller.evaluation import judged_chunks
 from wavesmith.tasks.basecaller.model import BasecallerModel
+from wavesmith.tasks.basecaller.reads.log import ReadLog
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate
 
 _MOST_CHUNKS = 100
@@ -33,7 +34,7 @@ def parity_check(saved: SavedModel, data: Path | None) -> Iterator[ParityCheck]:
         if (chunks := labelled_sample(data)) is not None:
             return Outcomes.mean_of([accuracy for accuracy, *_ in judged_chunks(runtime, caller.decoder, chunks)])
         if data:
-            list(caller.call(islice(caller.open([data]), _MOST_READS)))
+            list(caller.call(islice(caller.open([data], ReadLog()), _MOST_READS)))
         else:
             random = np.random.default_rng(0)
             BasecallerModel(saved, runtime).call(simulate(random.integers(1, 5, 2000), generate_levels(), random)[0])

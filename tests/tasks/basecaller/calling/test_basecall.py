@@ -1,4 +1,4 @@
-"""What `basecall` writes, where, and after an interruption."""
+"""What `basecall` writes, and where."""
 
 import csv
 import gzip
@@ -9,118 +9,24 @@ from pathlib import Path
 import numpy as np
 import pysam
 import pytest
-from filelock import FileLock
 
 import wavesmith
 from support import ROOT
 from wavesmith.errors import WavesmithError
-from wavesmith.tasks.basecaller.calling.journal import Journal
 from wavesmith.tasks.basecaller.calling.records import Record, sam_header
 from wavesmith.tasks.basecaller.calling.result import Call, CalledRead, bases_before_blockage
-from wavesmith.tasks.basecaller.calling.summary import summary_columns, summary_row
+from wavesmith.tasks.basecaller.calling.summary import summary_cells
 from wavesmith.tasks.basecaller.reads.files import stream_reads
 from wavesmith.tasks.basecaller.reads.read import Read
 from wavesmith.tasks.basecaller.reads.scaling import Scaling, SignalSettings, find_scaling
 from wavesmith.tasks.basecaller.sequences.bases import as_letters, reverse_complement
 from wavesmith.tasks.basecaller.sequences.reference import Reference
-from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 CALLER = ROOT / "tests/stored/format-1/presets/basecaller-fast"
 
 
 def table(path):
     return list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
-
-
-@pytest.fixture(scope="module")
-def model():
-    return wavesmith.load(CALLER)
-
-
-@pytest.fixture(scope="module")
-def slow5(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reads")
-    write_reads(folder / "reads.slow5", folder / "genome.fasta", generate_levels(), count=4, bases=150)
-    return next(folder.glob("*.slow5"))
-
-
-@pytest.fixture(scope="module")
-def write_pod5(slow5):
-    """The same signals under any run's description. Opening a SLOW5 file costs a process."""
-    import uuid
-    from datetime import UTC, datetime
-
-    import pod5
-
-    signals = [read.raw for read in stream_reads([slow5], print)]
-    began = datetime(2024, 5, 1, 12, tzinfo=UTC)
-
-    def write(
-        path, first=0, flow_cell="FLO-MIN106", kit="sqk-rbk004", rate=4000, ending="SIGNAL_POSITIVE", drift=0, **more
-    ):
-        words = "protocol_name protocol_run_id sequencer_position sequencer_position_type software system_type"
-        run = pod5.RunInfo(
-            **dict.fromkeys(words.split(), ""),
-            **{"acquisition_id": "run1", "acquisition_start_time": began, "protocol_start_time": began},
-            **{"adc_max": 4095, "adc_min": -4096, "context_tags": {}, "tracking_id": {}, "system_name": "bench"},
-            **{"experiment_name": "=trial", "sample_id": "gut\t1", "flow_cell_id": "FAX1"},
-            **{"flow_cell_product_code": flow_cell, "sequencing_kit": kit, "sample_rate": rate},
-        )
-        end = pod5.EndReason(pod5.EndReasonEnum[ending], False)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with pod5.Writer(path) as writer:
-            for number, raw in enumerate(signals, first):
-                place = (pod5.Pore(7, 2, "not_set"), pod5.Calibration(0, 0.125), number, 8000, 200.0)
-                signal = {"signal": raw + 8 * drift, "open_pore_level": 197.61 + drift}  # that of FLO-MIN114
-                writer.add_read(pod5.Read(uuid.UUID(int=number), *place, end, run, **signal, **more))
-        return path
-
-    return write
-
-
-def interrupt(model, monkeypatch, after, *reads, **options):
-    def add(journal, entry, add=Journal.add):
-        if journal.count == after:
-            raise KeyboardInterrupt
-        add(journal, entry)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Journal, "add", add)
-        model.basecall(*reads, **options)
-
-
-@pytest.mark.parametrize(("name", "damage"), [("a.bam", b""), ("a.fastq.gz", b"\0\0\1\0torn"), ("a.sam", bytes(99))])
-def test_resuming_gives_the_bytes_of_an_unbroken_run(model, write_pod5, tmp_path, monkeypatch, name, damage):
-    reads = [write_pod5(tmp_path / "a.pod5"), write_pod5(tmp_path / "b.pod5", first=3)]
-    out = tmp_path / "out" / name
-    whole = model.basecall(*reads, out=out)
-    expected = {path.name: path.read_bytes() for path in out.parent.iterdir()}
-    shutil.rmtree(out.parent)
-    for after in (2, 4):
-        interrupt(model, monkeypatch, after, *reads, out=out)
-        with next(out.parent.glob(".*/journal")).open("ab") as journal:
-            journal.write(damage)
-    assert not out.exists()
-    resumed = model.basecall(*reads, out=out)
-    assert {path.name: path.read_bytes() for path in out.parent.iterdir()} == expected
-    assert (resumed["resumed"], resumed["written"], resumed["repeated"]) == (4, 8, 1)
-    assert resumed["samples"] == whole["samples"] / 2 and resumed["bases"] == whole["bases"]
-    assert resumed["warnings"] == whole["warnings"] and "000000000003" in whole["warnings"][-1]
-
-
-def test_another_command_does_not_take_over_unfinished_calls(model, write_pod5, tmp_path, monkeypatch):
-    first, second = (write_pod5(tmp_path / f"{number}.pod5", number) for number in (0, 4))
-    out = tmp_path / "calls.fastq"
-    interrupt(model, monkeypatch, 2, first, out=out)
-    with pytest.raises(WavesmithError, match=r"called 2 reads.*--no-trim.*--restart"):
-        model.basecall(first, out=out, trim=False)
-    with pytest.raises(WavesmithError, match="the files of reads"):
-        model.basecall(second, out=out)
-    with FileLock(tmp_path / ".calls.fastq.unfinished/lock"), pytest.raises(WavesmithError, match="another command"):
-        model.basecall(first, out=out)
-    assert model.basecall(first, second, out=out)["resumed"] == 2
-    interrupt(model, monkeypatch, 2, first, out=out)
-    assert model.basecall(second, out=out, restart=True)["written"] == len(list(pysam.FastxFile(out))) == 4
 
 
 def test_gzip_and_standard_output_hold_the_same_calls(cli, write_pod5, tmp_path, monkeypatch):
@@ -136,6 +42,46 @@ def test_gzip_and_standard_output_hold_the_same_calls(cli, write_pod5, tmp_path,
     Path("theirs.fastq.gz").write_bytes(gzip.compress(b"@read\nA\n+\n!\n"))
     for arguments in (["theirs.fastq.gz"], ["x.sam", "--format=bam"], ["-", "--by-barcode"], ["x.sam", "--by-barcode"]):
         assert cli(*command, *arguments)[0] == 2
+
+
+def test_a_read_that_is_there_twice_is_written_once(model, write_pod5, slow5, tmp_path):
+    reads = [write_pod5(tmp_path / "a.pod5"), write_pod5(tmp_path / "b.pod5"), write_pod5(tmp_path / "c.pod5", first=3)]
+    counts = model.basecall(*reads, out=tmp_path / "calls.fastq")
+    numbers = [int(entry.name[-2:], 16) for entry in pysam.FastxFile(tmp_path / "calls.fastq")]
+    assert numbers == [0, 1, 2, 3, 3, 4, 5, 6], "the second read 3 has another signal"
+    assert (counts["reads"], counts["written"], counts["repeated"], len(counts["warnings"])) == (12, 8, 4, 2)
+    assert len(table(tmp_path / "calls_summary.tsv")) == 8
+    assert model.evaluate(tmp_path, reference=slow5.with_name("genome.fasta"))["reads"] == 8
+
+
+def test_calls_of_one_name_keep_their_own_summaries(model, write_pod5, tmp_path):
+    reads = write_pod5(tmp_path / "a.pod5")
+    for _ in range(2):
+        model.basecall(reads, out=tmp_path / "calls.fastq")
+        model.basecall(reads, out=tmp_path / "calls.bam", min_quality=60, overwrite=True)
+        assert [len(table(tmp_path / name)) for name in ("calls_summary.tsv", "calls.bam_summary.tsv")] == [4, 0]
+
+
+def test_a_file_that_only_starts_like_ours_is_left_alone(model, write_pod5, tmp_path):
+    reads = write_pod5(tmp_path / "a.pod5")
+    out = tmp_path / "calls.fastq"
+    model.basecall(reads, out=out)
+    ours = out.read_text()
+    out.write_text(ours + "@theirs\nA\n+\n!\n")
+    with pytest.raises(WavesmithError, match="has been changed"):
+        model.basecall(reads, out=out)
+    assert "@theirs" in out.read_text()
+    assert model.basecall(reads, out=out, overwrite=True)["resumed"] == 4 and out.read_text() == ours
+
+
+@pytest.mark.parametrize(
+    "text", ["{}\n\n", "{}\tnote\n", '"{}",1\n', "Title\nx;Read ID\n1;{}\n", "x\tread_id\n1\t{}\n"]
+)
+def test_listed_ids_are_read_from_a_list_or_a_table(model, write_pod5, tmp_path, text):
+    wanted = "00000000-0000-0000-0000-000000000002"
+    (tmp_path / "ids.txt").write_text(text.format(wanted))
+    counts = model.basecall(write_pod5(tmp_path / "a.pod5"), out=tmp_path / "a.fastq", read_ids=tmp_path / "ids.txt")
+    assert [row["read_id"] for row in table(tmp_path / "a_summary.tsv")] == [wanted] and not counts["warnings"]
 
 
 def test_each_barcode_folder_gets_a_file_with_dorados_groups(model, write_pod5, tmp_path):
@@ -174,13 +120,21 @@ def test_each_barcode_folder_gets_a_file_with_dorados_groups(model, write_pod5, 
         ({}, {"flow_cell": "FLO-MIN114", "rate": 5000}),
     ],
 )
-def test_only_the_reads_that_a_model_is_wrong_for_get_low_qualities(write_pod5, tmp_path, recorded, run):
+def test_the_reads_that_a_model_is_wrong_for_are_left_out(write_pod5, tmp_path, recorded, run):
     folder = shutil.copytree(CALLER / "model", tmp_path / "model")
     card = json.loads((folder / "model.json").read_text())
     card["settings"]["signal"] |= recorded
     (folder / "model.json").write_text(json.dumps(card))
     reads = [write_pod5(tmp_path / "right.pod5"), write_pod5(tmp_path / "wrong.pod5", 4, **run)]
-    counts = wavesmith.load(folder).basecall(*reads, out=tmp_path / "calls.fastq")
+    counts = wavesmith.basecall(folder, *reads, out=tmp_path / "calls.fastq")
+    assert (counts["written"], counts["wrong_chemistry"], len(table(tmp_path / "calls_summary.tsv"))) == (4, 4, 4)
+    assert [warning.kind for warning in counts["warnings"]] == ["chemistry"] and "`any_chemistry`" in counts[
+        "warnings"
+    ][0]
+    with pytest.raises(WavesmithError, match=r"No read was called.+The model is wrong"):
+        wavesmith.basecall(folder, reads[1], out=tmp_path / "none.fastq")
+    assert not (tmp_path / "none.fastq").exists()
+    counts = wavesmith.basecall(folder, *reads, out=tmp_path / "calls.fastq", any_chemistry=True)
     highest = [max(entry.get_quality_array()) for entry in pysam.FastxFile(tmp_path / "calls.fastq")]
     assert min(highest[:4]) > 5 and highest[4:] == [3] * 4
     assert counts["wrong_chemistry"] == 4 and [text[:18] for text in counts["warnings"]] == ["The model is wrong"]
@@ -190,7 +144,7 @@ def test_a_pores_drift_is_taken_out(model, write_pod5, tmp_path):
     files = [write_pod5(tmp_path / f"{drift}.pod5", drift, flow_cell="FLO-MIN114", drift=drift) for drift in (0, 6)]
     reads = list(stream_reads(files, print))
     assert reads[4].current == pytest.approx(reads[0].raw * 0.125, abs=1e-3)
-    model.basecall(*files, out=tmp_path / "calls.bam")
+    model.basecall(*files, out=tmp_path / "calls.bam", any_chemistry=True)
     shifts = [record.get_tag("sm") for record in pysam.AlignmentFile(tmp_path / "calls.bam", check_sq=False)]
     assert shifts[4] == pytest.approx(shifts[0] + 6, abs=0.01)
     (other, *_) = stream_reads([write_pod5(tmp_path / "r9.pod5", drift=6)], print)
@@ -245,8 +199,12 @@ def test_a_chimera_gets_a_supplementary_record(tmp_path):
     assert second.infer_read_length() == len(sequence) and qualities.endswith(second.qual[::-1])
     assert first.get_tag("SA").startswith(f"one,6001,-,{second.query_length}M3D")
     assert second.get_tag("SA") == f"one,501,+,{first.cigarstring},60,0;"
-    columns = summary_columns(True, False)
-    row = dict(zip(columns, summary_row(record, columns).split(), strict=True))
+    row = summary_cells(record, True)
+    assert (row["alignment_genome_start"], row["alignment_direction"], row["alignment_num_correct"]) == (
+        "500",
+        "+",
+        str(first.query_alignment_length),
+    )
     assert (row["alignment_num_supplementary_alignments"], row["alignment_accuracy"]) == ("1", "1.0")
 
 

@@ -127,13 +127,26 @@ def test_an_unaligned_sam_file_serves_and_a_bad_part_does_not_spoil_its_read(tmp
     assert wrongly_labelled(tmp_path / "data") == 0
 
 
-def test_a_reference_that_labels_nothing_is_warned_of(tmp_path):
-    raw, moves = spelled(GENOME[:BASES], seed=4)
-    calls = write_sam(tmp_path / "calls.sam", [sam_line("a", GENOME[:BASES], moves)])
-    reads = write_slow5(tmp_path / "reads.slow5", {"a": raw})
-    (tmp_path / "other.fasta").write_text(f">other\n{GENOME[2 * BASES :]}\n")
-    result = wavesmith.label(calls, reads, out=tmp_path / "data", reference=tmp_path / "other.fasta")
-    assert "other.fasta: gave no chunk its label" in " ".join(result["warnings"])
+def test_a_call_that_misses_the_reference_is_no_label(tmp_path):
+    (raw, moves), (other, other_moves) = map(spelled, [GENOME[:BASES], GENOME[2 * BASES :]], [4, 5])
+    reads = write_slow5(tmp_path / "reads.slow5", {"a": raw, "b": other})
+    aligned = sam_line("a", GENOME[:BASES], moves, f"MD:Z:{BASES}", flag=0, position=1, cigar=f"{BASES}M")
+    calls = write_sam(tmp_path / "calls.sam", [aligned, sam_line("b", GENOME[2 * BASES :], other_moves)])
+    (tmp_path / "part.fasta").write_text(f">part\n{GENOME[:BASES]}\n")
+    for options in ({}, {"reference": tmp_path / "part.fasta"}):
+        result = wavesmith.label(calls, reads, out=tmp_path / "data", chunk=1000, **options)
+        assert result["labelled_from"]["calls"] == 0 < result["dropped"]["unaligned"] and not result["warnings"]
+    result = wavesmith.label(calls, reads, out=tmp_path / "data", chunk=1000, aligned_only=False)
+    assert result["labelled_from"]["calls"] and result["warnings"][0].kind == "labels_are_calls"
+
+
+def test_a_model_is_not_judged_by_its_own_calls(model, slow5, tmp_path):
+    model.basecall(slow5, out=tmp_path / "calls.bam")
+    wavesmith.label(tmp_path / "calls.bam", slow5, out=tmp_path / "data", chunk=600, min_identity=0)
+    with pytest.raises(WavesmithError, match="own calls"):
+        model.evaluate(tmp_path / "data")
+    another = model._saved.folder.parents[1] / "basecaller-crf"
+    assert "labels_are_calls" in wavesmith.load(another).evaluate(tmp_path / "data")["warning_kinds"]
 
 
 def test_a_sam_file_whose_records_cannot_be_found_again_is_refused(tmp_path):
@@ -163,7 +176,7 @@ def test_what_cannot_be_labelled_is_refused_with_its_cause(tmp_path):
         (sam_line("a", GENOME[:BASES], moves, flag=0, position=1, cigar=f"{BASES}M"), {}, "no MD tag"),
         (sam_line("a", GENOME[:100], moves), {}, "calls.sam: its records have moves that disagree"),
         (good, {"aligned_only": True}, "unaligned"),
-        (good, {"chunk": 50_000}, "smaller --chunk"),
+        (good, {"chunk": 50_000}, "no read is that long"),
         ("not\ta\trecord", {}, "calls.sam: is damaged"),
     ]:
         with pytest.raises(WavesmithError, match=cause):

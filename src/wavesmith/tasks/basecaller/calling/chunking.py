@@ -1,17 +1,23 @@
 """Cutting reads into chunks of one size, batching them across reads, and joining their frames again."""
 
+import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice, pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from wavesmith.inference.lanes import begin
 from wavesmith.inference.runtime import Runtime
 from wavesmith.tasks.basecaller.decoders.decoder import Decoder
 from wavesmith.windows import sliding_windows
 
 _BATCH_SHARE = 0.05
+"""Of a runtime's usual batch, since a basecaller's outputs are far larger than its inputs."""
+_BATCHES_AHEAD = 16
 T = TypeVar("T")
 
 
@@ -25,6 +31,9 @@ class Chunking(NamedTuple):
     @classmethod
     def rounded(cls, size: int, overlap: int, stride: int) -> "Chunking":
         return cls(size // stride * stride, overlap // (2 * stride) * 2 * stride, stride)
+
+    def count(self, samples: int) -> int:
+        return 1 + math.ceil(max(samples - self.size, 0) / (self.size - self.overlap))
 
     def cut(self, signal: np.ndarray) -> Iterator[tuple[np.ndarray, slice]]:
         """Each chunk, and the frames of it that count. Chunks end with the read, and a short read is repeated."""
@@ -42,13 +51,20 @@ def run_chunked(
     batch: int,
     compute: Callable[[np.ndarray], Sequence[np.ndarray] | np.ndarray],
 ) -> Iterator[tuple[T, np.ndarray]]:
-    """`compute` turns (chunks, samples) into each chunk's frames. Only one batch and its reads are held at a time."""
+    """`compute` turns (chunks, samples) into each chunk's frames. Only a few batches and their reads are held."""
     chunks = ((number, key, *cut) for number, (key, signal) in enumerate(signals) for cut in chunking.cut(signal))
 
-    def computed() -> Iterator[tuple[int, T, np.ndarray]]:
+    def begun() -> Iterator[tuple[list[tuple[int, T, np.ndarray, slice]], Callable[[], Any]]]:
         while group := list(islice(chunks, batch)):
-            outputs = compute(np.stack([samples for _, _, samples, _ in group]))
-            yield from ((number, key, out[kept]) for (number, key, _, kept), out in zip(group, outputs, strict=True))
+            yield group, begin(partial(compute, np.stack([samples for _, _, samples, _ in group])))
+
+    def computed() -> Iterator[tuple[int, T, np.ndarray]]:
+        batches = begun()
+        in_hand = deque(islice(batches, _BATCHES_AHEAD))
+        while in_hand:
+            group, wait = in_hand.popleft()
+            in_hand.extend(islice(batches, 1))
+            yield from ((number, key, out[kept]) for (number, key, _, kept), out in zip(group, wait(), strict=True))
 
     for _, parts in groupby(computed(), lambda part: part[0]):
         _, keys, frames = zip(*parts, strict=True)
@@ -60,6 +76,7 @@ class ChunkRuntime:
     """A runtime, with how chunks are batched for it and where they are decoded."""
 
     runtime: Runtime
+    is_on_gpu: ClassVar[bool] = False
 
     @property
     def batch_samples(self) -> int:
@@ -73,16 +90,3 @@ class ChunkRuntime:
 
     def frames(self, chunks: np.ndarray, decoder: Decoder) -> list[np.ndarray]:
         return decoder.frames(self(chunks, np.full(len(chunks), chunks.shape[1])))
-
-
-@dataclass(frozen=True)
-class Scorer:
-    runtime: Runtime
-    decoder: Decoder
-    chunking: Chunking
-
-    def frames(self, signals: Iterable[tuple[T, np.ndarray]]) -> Iterator[tuple[T, np.ndarray]]:
-        """Each signal's frames for `Decoder.bases`, in the order given."""
-        runner = self.runtime if isinstance(self.runtime, ChunkRuntime) else ChunkRuntime(self.runtime)
-        batch = runner.batch_chunks(self.chunking.size)
-        return run_chunked(signals, self.chunking, batch, lambda chunks: runner.frames(chunks, self.decoder))

@@ -1,36 +1,37 @@
-"""`basecall`: from files of reads to files of calls, by way of a journal from which it can resume."""
+"""`basecall`: the plan by which the runner turns files of reads into files of calls."""
 
-import os
-import re
 import shlex
 import shutil
 import sys
-import tempfile
 import time
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from importlib.metadata import version
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from wavesmith.console import counted, note
+from wavesmith.data.cache import stamp_of
+from wavesmith.data.recording import Problem
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError, require_extra, some_of
-from wavesmith.files import read_text
+from wavesmith.inference.execution import Plan, complete, executed
+from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.store import Store, open_store
+from wavesmith.inference.work import Findings, Item
 from wavesmith.models.store import SavedModel
+from wavesmith.notices import Notice
+from wavesmith.tasks.basecaller.calling.blocks import chunks_a_block, list_blocks
 from wavesmith.tasks.basecaller.calling.caller import Caller
-from wavesmith.tasks.basecaller.calling.journal import Entry, Journal, journal_for
-from wavesmith.tasks.basecaller.calling.output import claim_call_files, format_of, publish, write_records
-from wavesmith.tasks.basecaller.calling.records import Record, sam_header
-from wavesmith.tasks.basecaller.calling.result import CalledRead
-from wavesmith.tasks.basecaller.calling.summary import summary_columns, summary_row
-from wavesmith.tasks.basecaller.reads.files import UNCLASSIFIED, barcode_of, find_read_files
-from wavesmith.tasks.basecaller.reads.read import Read
+from wavesmith.tasks.basecaller.calling.migration import adopt_journal, journal_folder
+from wavesmith.tasks.basecaller.calling.output import CallFiles, format_of, print_calls
+from wavesmith.tasks.basecaller.calling.records import model_name, sam_header
+from wavesmith.tasks.basecaller.calling.summary import summary_columns
+from wavesmith.tasks.basecaller.calling.tally import Tally
+from wavesmith.tasks.basecaller.calling.work import CallingWork
+from wavesmith.tasks.basecaller.reads.files import UNCLASSIFIED, barcode_of, find_read_files, listed_ids
 from wavesmith.tasks.basecaller.sequences.reference import Reference
 
-_STANDARD_OUTPUT = "-"
-_STREAM_FORMATS = ("fastq", "sam", "bam")
+STANDARD_OUTPUT = "-"
+_UNIT = "signal blocks"
+_SHAPING_OPTIONS = ("format", "reference", "read_ids", "min_quality", "trim", "rna", "by_barcode", "any_chemistry")
 
 
 class BasecallCounts(TypedDict):
@@ -41,227 +42,162 @@ class BasecallCounts(TypedDict):
     damaged: int
     bases: int
     resumed: int
-    """Reads that an interrupted command had called. They count in all but `samples` and `seconds`."""
+    """Reads that an earlier command had called. They count in all but `samples` and `seconds`."""
     repeated: int
+    """Further copies of a read, which are left out."""
     wrong_chemistry: int
+    """Reads that the model is wrong for. They are left out, unless `any_chemistry` is set."""
     barcodes: dict[str, int]
     """The reads written of each."""
     samples: int
     seconds: float
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class BasecallRequest:
-    reads: Sequence[str | Path]
-    out: str | Path
-    reference: Path | None
-    read_ids: Path | None
-    min_quality: float
-    by_barcode: bool
-    format: str | None
-    restart: bool
+    warnings: list[Notice]
 
 
 class Basecalling:
-    def __init__(self, saved: SavedModel, caller: Caller, request: BasecallRequest) -> None:
+    def __init__(
+        self,
+        saved: SavedModel,
+        runtime: Runtime,
+        reads: Sequence[str | Path],
+        out: str | Path,
+        options: Mapping[str, Any],
+    ) -> None:
+        if not reads:
+            raise WavesmithError("Give basecall a file of reads, or a folder of them.")
         self.saved = saved
-        self.caller = caller
-        self.request = request
-        self.format = _chosen_format(request)
+        self.reads = reads
+        self.out = out
+        self.options = options
+        self.format = _chosen_format(out, options)
         if self.format == "bam":
             require_extra("nanopore", "pysam")
-        self.files = find_read_files(request.reads, caller.report)
-        self.sources = {path: _stamp(path) for path in self.files}
+        self.bad_links: list[Problem] = []
+        self.files = find_read_files(reads, lambda name, cause: self.bad_links.append(Problem(name, "broken", cause)))
         self.barcodes = {path: barcode_of(path) for path in self.files}
-        self.columns = summary_columns(bool(request.reference), any(self.barcodes.values()))
-        self.wanted = _listed_ids(request.read_ids) if request.read_ids else None
-        self.written_by_barcode = Counter[str]()
-        self.outputs = None
-        if str(request.out) != _STANDARD_OUTPUT:
-            inputs = [*request.reads, request.reference, request.read_ids]
-            self.outputs = claim_call_files(Path(request.out), inputs, self._barcodes_to_write())
-        self.genome = Reference(request.reference) if request.reference else None
-        self.lengths = self.genome.lengths if self.genome and self.format in ("sam", "bam") else {}
+        self.caller = Caller(
+            saved,
+            runtime,
+            decoder=options.get("decoder"),
+            trim=options.get("trim", True),
+            rna=options.get("rna"),
+            any_chemistry=options.get("any_chemistry", False),
+        )
+        self.work = CallingWork(
+            self.caller,
+            model_name(saved),
+            genome=Reference(Path(options["reference"])) if options.get("reference") else None,
+            ids=listed_ids(Path(options["read_ids"])) if options.get("read_ids") else None,
+            min_quality=float(options.get("min_quality", 0)),
+            is_fastq=self.format.startswith("fastq"),
+        )
+        self.tally = Tally(reads, self.work.ids)
 
     def run(self) -> BasecallCounts:
+        self.tally.log.warn(*self.caller.notices)
         started = time.perf_counter()
-        if self.outputs is None:
-            self._write_to_standard_output()
-        else:
-            with journal_for(Path(self.request.out)) as journal:
-                self._fill(journal)
-                publish(journal, self.outputs, self.format, self._header, self.columns)
-        totals = {key: self.caller.counts[key] for key, kind in BasecallCounts.__annotations__.items() if kind is int}
-        barcodes = dict(sorted(self.written_by_barcode.items()))
-        others = {"barcodes": barcodes, "seconds": time.perf_counter() - started, "warnings": self.caller.warnings}
+        findings = self._print() if str(self.out) == STANDARD_OUTPUT else self._write()
+        counts = self.tally.log.counts
+        counts["damaged"] += len(findings.problems)
+        damage = [Notice("damage", f"{problem.id}: {problem.cause}") for problem in findings.problems]
+        totals = {key: counts[key] for key, kind in BasecallCounts.__annotations__.items() if kind is int}
+        others = {
+            "barcodes": dict(sorted(self.tally.barcodes.items())) if any(self.barcodes.values()) else {},
+            "seconds": time.perf_counter() - started,
+            "warnings": findings.notices + damage + self.tally.log.warnings,
+        }
         return cast(BasecallCounts, totals | others)
 
+    def _write(self) -> Findings:
+        columns = summary_columns(bool(self.work.genome), any(self.barcodes.values()))
+        writer = CallFiles(Path(self.out), self._barcodes_to_write(), self._header, columns, self.tally)
+        plan = Plan(self.work, self._settings(), self._items, writer, _UNIT, self._prepare)
+        inputs = [*self.reads, *self.files, self.options.get("reference"), self.options.get("read_ids")]
+        with executed(plan, self.saved, inputs, self.options) as execution:
+            self.tally.add_all(execution.store)
+            return execution.findings
+
+    def _print(self) -> Findings:
+        """FASTQ comes as it is called. A header must list the read groups, which are known only at the end."""
+
+        def print_finished() -> None:
+            for item, parts in store.drain():
+                self.tally.new_blocks.add(item.id)
+                sys.stdout.writelines(text.records for text in self.tally.add(item, parts))
+                sys.stdout.flush()
+
+        findings = Findings()
+        workers = self.options.get("workers")
+        cluster = self.options.get("cluster")
+        with open_store(None, None) as store:
+            store.add(self._items(findings, store))
+            if self.format == "fastq":
+                complete(self.work, store, findings, workers, cluster, _UNIT, print_finished)
+                self.tally.close(store)
+            else:
+                complete(self.work, store, findings, workers, cluster, _UNIT)
+                self.tally.add_all(store)
+                print_calls(self.format, self._header, self.tally, store)
+        return findings
+
+    def _items(self, findings: Findings, store: Store) -> Iterator[Item]:
+        findings.problems += self.bad_links
+        chunking = self.caller.chunking
+        return list_blocks(self.files, self.work.ids, chunking, chunks_a_block(self.saved, chunking), store)
+
+    def _prepare(self, store: Store) -> None:
+        if self.options.get("restart"):
+            shutil.rmtree(journal_folder(Path(self.out)), ignore_errors=True)
+            store.clear()
+        self.tally.new_blocks.update(adopt_journal(Path(self.out), self.saved, self.work, store))
+
     def _barcodes_to_write(self) -> list[str]:
-        if not self.request.by_barcode:
+        if not self.options.get("by_barcode"):
             return []
         loose = [path for path, barcode in self.barcodes.items() if barcode is None]
         if len(loose) == len(self.files):
             raise WavesmithError(
-                f"--by-barcode: no file of {some_of(self.request.reads)} lies in a barcode's folder, such as "
+                f"--by-barcode: no file of {some_of(self.reads)} lies in a barcode's folder, such as "
                 "pod5_pass/barcode01. Barcodes are not sought in the reads: call them, then demultiplex the calls."
             )
         if loose:
-            self.caller.warn_once(f"Files in no barcode's folder count as {UNCLASSIFIED}: {some_of(loose, 3)}")
+            text = f"Files in no barcode's folder count as {UNCLASSIFIED}: {some_of(loose, 3)}"
+            self.tally.log.warn(Notice("barcodes", text))
         return sorted({barcode or UNCLASSIFIED for barcode in self.barcodes.values()})
 
-    def _write_to_standard_output(self) -> None:
-        entries = self._new_entries(Counter())
-        if self.format == "fastq":
-            for entry in entries:
-                sys.stdout.write(entry.records)
-                sys.stdout.flush()
-            return
-        # A header must list the read groups, which are known only at the end.
-        with tempfile.TemporaryFile("w+", encoding="utf-8") as records, tempfile.TemporaryFile() as whole:
-            read_groups = set()
-            for entry in entries:
-                records.write(entry.records)
-                read_groups.add(entry.read_group)
-            records.seek(0)
-            write_records(whole, self.format, self._header(read_groups - {""}), records)
-            whole.seek(0)
-            sys.stdout.flush()
-            shutil.copyfileobj(whole, sys.stdout.buffer)
-            sys.stdout.flush()
-
-    def _fill(self, journal: Journal) -> None:
-        settings = self._settings()
-        if self.request.restart or not journal.count:
-            journal.start(settings)
-        changed = [name for name, value in settings.items() if (journal.settings or {}).get(name) != value]
-        sources = set(self.sources.values())
-        done = Counter[int]()
-        for _, entry in journal.entries():
-            if changed or entry.source not in sources:
-                raise WavesmithError(
-                    f"{self.request.out}: an interrupted command has called {journal.count:,} reads for it, and "
-                    f"differs from this one in: {', '.join(changed) or 'the files of reads'}. Repeat that command to "
-                    "resume it, or add --restart to discard its calls."
-                )
-            done[hash((entry.source, entry.read_id))] += 1
-            self._count(entry)
-        self.caller.counts["resumed"] = journal.count
-        if journal.count:
-            note(f"Resuming after {journal.count:,} reads.")
-        try:
-            for entry in self._new_entries(done):
-                journal.add(entry)
-        except KeyboardInterrupt:
-            note(f"Stopped after {journal.count:,} reads. The same command resumes.")
-            raise
-
-    def _new_entries(self, done: Counter[int]) -> Iterator[Entry]:
-        """Reads that are `done` are still opened, so that counts and warnings are those of an unbroken run."""
-        missing = set(self.wanted or ())
-        paths = deque[Path]()  # of the reads that the caller holds, which it returns in order
-
-        def reads() -> Iterator[Read]:
-            for path, read in self.caller.open_files(self.files, self.request.reads, self.wanted):
-                missing.discard(read.id)
-                key = hash((self.sources[path], read.id))
-                if done[key]:
-                    done[key] -= 1
-                else:
-                    paths.append(path)
-                    yield read
-
-        for called in counted(self.caller.call(reads()), "Reads"):
-            entry = self._entry(called, paths.popleft())
-            self._count(entry)
-            yield entry
-        if missing:
-            self.caller.warn_once(f"{len(missing):,} listed reads were not found: {some_of(sorted(missing), 3)}")
-
-    def _entry(self, called: CalledRead, path: Path) -> Entry:
-        sequence = called.call.sequence
-        if not sequence or called.qscore < self.request.min_quality:
-            return Entry(self.sources[path], called.read.id, "low_quality" if sequence else "empty")
-        hits = self.genome.hits(sequence) if self.genome else []
-        model = f"wavesmith-{self.saved.fingerprint[:8]}"
-        record = Record(called, model, self.caller.signal.scaling, self.barcodes[path], hits)
-        return Entry(
-            self.sources[path],
-            called.read.id,
-            "written",
-            bases=len(sequence),
-            barcode=record.barcode,
-            read_group=record.read_group(),
-            records=record.fastq() if self.format.startswith("fastq") else record.sam(),
-            summary=summary_row(record, self.columns),
-        )
-
-    def _count(self, entry: Entry) -> None:
-        self.caller.counts.update({entry.outcome: 1, "bases": entry.bases})
-        if entry.records and "alias" in self.columns:
-            self.written_by_barcode[entry.barcode or UNCLASSIFIED] += 1
-
-    def _settings(self) -> dict[str, Any]:
-        """All that an entry depends on, apart from its read."""
-        request = self.request
+    def _settings(self) -> dict[str, object]:
+        work = self.work
         return {
-            "the version of Wavesmith": version("wavesmith"),
-            "the model": self.saved.fingerprint + digest(self.saved.card.model_dump_json().encode()),
-            "--reference": request.reference and _stamp(request.reference),
-            "--read-ids": None if self.wanted is None else digest(ascii(sorted(self.wanted)).encode()),
-            "--min-quality": repr(float(request.min_quality)),
-            "--decoder": self.caller.decoder.method,
-            "--no-trim": not self.caller.trim,
-            "--rna": self.caller.rna,
-            "the barcode folders": any(self.barcodes.values()),
+            "reference": work.genome and stamp_of(str(work.genome.path)),
+            "read_ids": None if work.ids is None else digest(ascii(sorted(work.ids)).encode()),
+            "min_quality": work.min_quality,
+            "is_fastq": work.is_fastq,
+            "caller": [self.caller.decoder.method, self.caller.trim, self.caller.rna, self.caller.any_chemistry],
         }
 
     def _header(self, read_groups: Iterable[str]) -> str:
-        request = self.request
-        words = ["wavesmith", "basecall", self.saved.folder, *request.reads]
-        values = {
-            "--out": request.out,
-            "--format": request.format,
-            "--reference": request.reference,
-            "--read-ids": request.read_ids,
-            "--min-quality": request.min_quality,
-            "--decoder": self.caller.decoder.method,
-        }
-        switches = {
-            "--no-trim": not self.caller.trim,
-            "--rna": self.caller.rna,
-            "--no-rna": self.caller.rna is False,
-            "--by-barcode": request.by_barcode,
-        }
-        words += [f"{flag}={value}" for flag, value in values.items() if value]
-        words += [flag for flag, is_on in switches.items() if is_on]
-        return sam_header(self.lengths, read_groups, shlex.join(map(str, words)))
+        """Its command leaves out what has no bearing on the calls, such as the workers."""
+        words = ["wavesmith", "basecall", self.saved.folder, *self.reads]
+        words += [f"--out={self.out}", f"--decoder={self.caller.decoder.method}"]
+        for name in _SHAPING_OPTIONS:
+            value = self.options.get(name)
+            flag = name.replace("_", "-")
+            if value is False and name in ("trim", "rna"):
+                words.append(f"--no-{flag}")
+            elif value:
+                words.append(f"--{flag}" if value is True else f"--{flag}={value}")
+        lengths = self.work.genome.lengths if self.work.genome else {}
+        return sam_header(lengths, read_groups, shlex.join(map(str, words)))
 
 
-def _chosen_format(request: BasecallRequest) -> str:
-    if str(request.out) != _STANDARD_OUTPUT:
-        if request.format:
+def _chosen_format(out: str | Path, options: Mapping[str, Any]) -> str:
+    if str(out) != STANDARD_OUTPUT:
+        if options.get("format"):
             raise WavesmithError("--format is for standard output, --out -. A file's format follows from its name.")
-        return format_of(Path(request.out))
-    chosen = request.format or ("sam" if request.reference else "fastq")
-    if chosen not in _STREAM_FORMATS:
-        raise WavesmithError(f"--format must be one of {', '.join(_STREAM_FORMATS)}.")
-    if request.by_barcode:
+        return format_of(Path(out))
+    chosen: str = options.get("format") or ("sam" if options.get("reference") else "fastq")
+    if options.get("by_barcode"):
         raise WavesmithError("--by-barcode writes several files, so --out must name one, not standard output.")
-    if chosen == "fastq" and request.reference:
+    if chosen == "fastq" and options.get("reference"):
         raise WavesmithError("--reference: FASTQ on standard output has no place for alignments. Use --format sam.")
     return chosen
-
-
-def _stamp(path: Path) -> str:
-    """Changes when the file does. Hashing a run's content would take as long as reading it."""
-    status = path.stat()
-    return digest(os.fsencode(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"))
-
-
-def _listed_ids(path: Path) -> set[str]:
-    """One id a line, or a table with a read_id column, such as a summary."""
-    rows = [[cell.strip('"') for cell in re.split(r"[\s,;]+", line.strip())] for line in read_text(path).splitlines()]
-    header = next((number for number, row in enumerate(rows) if "read_id" in map(str.lower, row)), None)
-    column = 0 if header is None else [cell.lower() for cell in rows[header]].index("read_id")
-    return {row[column] for row in rows[0 if header is None else header + 1 :] if len(row) > column} - {""}

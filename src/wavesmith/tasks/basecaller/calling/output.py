@@ -1,22 +1,22 @@
-"""The files of calls, FASTQ, SAM or BAM, and their summary: claiming them, and writing them from a journal."""
+"""The files of calls, FASTQ, SAM or BAM, and their summary, as they are written from the store."""
 
 import gzip
-import re
-import zlib
-from array import array
-from collections import defaultdict
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
+from wavesmith.console import note
 from wavesmith.errors import WavesmithError
-from wavesmith.files import atomic_write
-from wavesmith.outputs import OutputKind, claim_file, first_bytes
-from wavesmith.tasks.basecaller.calling.journal import Journal
+from wavesmith.inference.execution import Writer, Written
+from wavesmith.inference.store import Store
+from wavesmith.outputs import Guard, OutputRefused
 from wavesmith.tasks.basecaller.calling.records import tabbed
-from wavesmith.tasks.basecaller.calling.summary import is_summary_header
-from wavesmith.tasks.basecaller.reads.files import UNCLASSIFIED
+from wavesmith.tasks.basecaller.calling.tally import Tally
 
 _FORMATS = {
     ".fastq": "fastq",
@@ -27,61 +27,87 @@ _FORMATS = {
     ".sam": "sam",
 }
 _GZIP_LEVEL = 4
-_FIRST_LINE_BYTES = 4096
 
 Header = Callable[[Iterable[str]], str]
 """Makes a SAM header of the read groups' lines."""
 
 
-class CallFiles(NamedTuple):
-    calls: dict[str | None, Path]
-    """By barcode, or one file under None."""
-    summary: Path
+@dataclass
+class CallFiles(Writer):
+    out: Path
+    barcodes: Sequence[str]
+    """Each gets a file of the output's name, in a folder of its own. With none, there is one file."""
+    header: Header
+    columns: Sequence[str]
+    tally: Tally
+
+    @cached_property
+    def summary(self) -> Path:
+        """Where calls of another ending have taken the usual name, this one keeps its ending."""
+        usual = self.out.with_name(f"{self.out.name[: -len(_ending(self.out))]}_summary.tsv")
+        own = self.out.with_name(f"{self.out.name}_summary.tsv")
+        try:
+            Guard().claim(usual, self.out.name)
+        except OutputRefused as refusal:
+            if refusal.reason == "other_owner":
+                note(f"{usual.name} belongs to other calls, so the summary of these is {own}.")
+                return own
+        return own if own.exists() else usual
+
+    def files(self, store: Store) -> Iterable[Path]:
+        return [*self._calls.values(), self.summary]
+
+    def claim(self, store: Store, guard: Guard) -> None:
+        for path in self._calls.values():
+            guard.claim(path)
+        guard.claim(self.summary, self.out.name)
+
+    def write(self, store: Store, guard: Guard) -> Written:
+        """One file is open at a time, however many barcodes there are."""
+        self.tally.add_all(store)
+        self.claim(store, guard)
+        with guard.writing(self.summary, self.out.name) as file:
+            file.write(tabbed(self.columns).encode())
+            for text in self.tally.written(store):
+                file.write(tabbed(text.summary[column] for column in self.columns).encode())
+        for barcode, path in self._calls.items():
+            with guard.writing(path) as file:
+                _write_calls(file, format_of(self.out), self.header, self.tally, store, barcode)
+        return Written(self.tally.log.counts["written"], "reads")
+
+    @property
+    def _calls(self) -> dict[str | None, Path]:
+        return {barcode: self.out.parent / barcode / self.out.name for barcode in self.barcodes} or {None: self.out}
 
 
 def format_of(out: Path) -> str:
     return _FORMATS[_ending(out)]
 
 
-def claim_call_files(out: Path, inputs: Sequence[str | Path | None], barcodes: Iterable[str] = ()) -> CallFiles:
-    """With barcodes, each gets a file of that name in a folder of its own."""
-    kind = OutputKind("an output of basecall", lambda path: _holds_our_calls(path, format_of(out)))
-    paths: dict[str | None, Path] = {barcode: out.parent / barcode / out.name for barcode in barcodes}
-    calls = {barcode: claim_file(path, kind, inputs) for barcode, path in (paths or {None: out}).items()}
-    summary = out.with_name(f"{out.name[: -len(_ending(out))]}_summary.tsv")
-    return CallFiles(calls, claim_file(summary, OutputKind("a summary of basecall", _is_our_summary), inputs))
+def print_calls(format: str, header: Header, tally: Tally, store: Store) -> None:
+    """By way of a file, since pysam cannot write to every kind of standard output."""
+    with tempfile.TemporaryFile() as whole:
+        _write_calls(whole, format, header, tally, store, None)
+        whole.seek(0)
+        sys.stdout.flush()
+        shutil.copyfileobj(whole, sys.stdout.buffer)
+        sys.stdout.flush()
 
 
-def publish(journal: Journal, files: CallFiles, format: str, header: Header, columns: Sequence[str]) -> None:
-    """One file is open at a time, however many barcodes there are."""
-    offsets = defaultdict[str | None, "array[int]"](lambda: array("q"))
-    read_groups = defaultdict[str | None, set[str]](set)
-    with atomic_write(files.summary) as summary:
-        summary.write(tabbed(columns).encode())
-        for offset, entry in journal.entries():
-            if entry.records:
-                barcode = None if None in files.calls else entry.barcode or UNCLASSIFIED
-                offsets[barcode].append(offset)
-                read_groups[barcode].add(entry.read_group)
-                summary.write(entry.summary.encode())
-        for barcode, path in files.calls.items():
-            records = (journal.entry_at(offset).records for offset in offsets[barcode])
-            with atomic_write(path) as file:
-                write_records(file, format, header(read_groups[barcode]), records)
-
-
-def write_records(file: BinaryIO, format: str, header: str, records: Iterable[str]) -> None:
+def _write_calls(file: BinaryIO, format: str, header: Header, tally: Tally, store: Store, barcode: str | None) -> None:
+    records = (text.records for text in tally.written(store, barcode))
+    groups = [line for own, lines in tally.read_groups.items() if barcode in (None, own) for line in lines]
     if format == "bam":
         import pysam
 
-        with pysam.AlignmentFile(file, "wb", header=pysam.AlignmentHeader.from_text(header)) as bam:
+        with pysam.AlignmentFile(file, "wb", header=pysam.AlignmentHeader.from_text(header(groups))) as bam:
             for line in (line for text in records for line in text.splitlines()):
                 bam.write(pysam.AlignedSegment.fromstring(line, bam.header))
     elif format == "fastq.gz":
         with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as packed:
             packed.writelines(text.encode() for text in records)
     else:
-        file.write(header.encode() if format == "sam" else b"")
+        file.write(header(groups).encode() if format == "sam" else b"")
         file.writelines(text.encode() for text in records)
 
 
@@ -90,21 +116,3 @@ def _ending(out: Path) -> str:
     if ending is None:
         raise WavesmithError(f"--out {out}: the name must end in {', '.join(_FORMATS)}, or be - for standard output.")
     return ending
-
-
-def _holds_our_calls(path: Path, format: str) -> bool:
-    """A file that another program has sorted or filtered since names that program too, and is no longer ours."""
-    try:
-        with (gzip.open if format in ("bam", "fastq.gz") else open)(path, "rb") as file:
-            if format.startswith("fastq"):
-                line = file.readline(_FIRST_LINE_BYTES)
-                return not line or bool(re.match(rb"@\S+ RG:Z:\S+_wavesmith-", line))
-            header = takewhile(lambda line: line.startswith((b"@", b"BAM\x01")), file)
-            programs = [line for line in header if line.startswith(b"@PG")]
-    except zlib.error:
-        return False
-    return len(programs) == 1 and b"PN:wavesmith" in programs[0]
-
-
-def _is_our_summary(path: Path) -> bool:
-    return is_summary_header(first_bytes(path).partition(b"\n")[0].decode().split("\t"))

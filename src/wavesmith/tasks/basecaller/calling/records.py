@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from wavesmith.models.store import SavedModel
 from wavesmith.tasks.basecaller.calling.result import CalledRead
 from wavesmith.tasks.basecaller.reads.files import UNCLASSIFIED
 from wavesmith.tasks.basecaller.sequences.bases import reverse_complement
@@ -103,11 +104,10 @@ class Record:
             "st:Z": read.start_time,
             "du:f": f"{len(read.raw) / read.sample_rate:.5f}",
             "rn:i": read.number,
-            "f5:Z": _word(read.file),  # Bonito's name for it
-            "fn:Z": _word(read.file),  # Dorado's
+            "fn:Z": _word(read.file),
             "sm:f": f"{scaling.shift + read.drift:.4f}",
             "sd:f": f"{scaling.scale:.4f}",
-            "sv:Z": self.scaling_method,  # Dorado's med_mad is medmad here, as programs have come to expect
+            "sv:Z": self.scaling_method,
             "dx:i": 0,
             "po:Z": _word(read.pore_type),
             "er:Z": _word(read.end_reason),
@@ -142,6 +142,10 @@ class Record:
     def _clipped(self, hit: Any, cigar: str, clip: str) -> str:
         counts = (hit.q_st, len(self.called.call.sequence) - hit.q_en)[:: hit.strand]
         return cigar.join(f"{count}{clip}" if count else "" for count in counts)
+
+
+def model_name(saved: SavedModel) -> str:
+    return f"wavesmith-{saved.fingerprint[:8]}"
 
 
 def sam_header(lengths: Mapping[str, int], read_groups: Iterable[str], command: str) -> str:

@@ -1,14 +1,16 @@
 """Faster ways to run a basecaller that torch holds: decoding on its GPU, or eight bits on a CPU."""
 
 import copy
+import threading
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 from torch import nn
 
 from wavesmith.console import note
+from wavesmith.inference.lanes import is_in_lane
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
@@ -24,6 +26,8 @@ from wavesmith.tasks.basecaller.networks.network import BasecallerNetwork, Basec
 from wavesmith.tasks.basecaller.networks.serial import Convolution, DirectedLstm, Lstm, SerialSettings
 
 _MOST_THREADS = 32
+_GPU = threading.Lock()
+"""Threads take turns, so that the GPU holds one batch."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +35,27 @@ class DecodingRuntime(ChunkRuntime):
     """Only a path leaves the device, where the scores would be thousands of times larger. A beam needs the CPU."""
 
     runtime: TorchRuntime
+    is_on_gpu: ClassVar[bool] = True
+
+    def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        with _GPU:
+            return self.runtime(waveforms, lengths)
 
     @torch.no_grad()
     def frames(self, chunks: np.ndarray, decoder: Decoder) -> list[np.ndarray]:
         if not decoder.state_length or decoder.method not in crf_paths_on_gpu.METHODS:
             return super().frames(chunks, decoder)
-        scores = self.runtime.network(torch.from_numpy(chunks).to(self.runtime.device).float())
-        require_finite(scores.sum(2).cpu().numpy())
-        if decoder.stay_penalty:
-            scores -= torch.from_numpy(decoder.penalties).to(scores.device)
-        return list(crf_paths_on_gpu.decode(scores, decoder.method, decoder.as_dorado).cpu().numpy())
+        with _GPU:
+            scores = self.runtime.network(torch.from_numpy(chunks).to(self.runtime.device).float())
+            require_finite(scores.sum(2).cpu().numpy())
+            if decoder.stay_penalty:
+                scores -= torch.from_numpy(decoder.penalties).to(scores.device)
+            return list(crf_paths_on_gpu.decode(scores, decoder.method, decoder.as_dorado).cpu().numpy())
 
 
 class Int8Runtime(ChunkRuntime):
     def batch_chunks(self, chunk_samples: int) -> int:
-        return ROWS * min(torch.get_num_threads(), _MOST_THREADS)
+        return ROWS if is_in_lane() else ROWS * min(torch.get_num_threads(), _MOST_THREADS)
 
 
 def fastest(saved: SavedModel, runtime: Runtime) -> Runtime:

@@ -1,56 +1,45 @@
-"""The sequencing summary: a row for each read, under Dorado's names as well as ours."""
+"""The sequencing summary: a row for each read, under Dorado's names."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from wavesmith.files import spreadsheet_cell
-from wavesmith.tasks.basecaller.calling.records import Record, tabbed
+from wavesmith.tasks.basecaller.calling.records import Record
 from wavesmith.tasks.basecaller.reads.files import UNCLASSIFIED
 from wavesmith.tasks.basecaller.sequences.reference import alignment_counts, identity
 
-# Programs may read the first two groups by position, so other columns go after them.
 _READ = (
     "filename read_id run_id channel mux start_time duration template_start template_duration "
-    "sequence_length_template mean_qscore_template"
+    "sequence_length_template mean_qscore_template mean_qscore_whole_read input_filename batch_id parent_read_id "
+    "minknow_events passes_filtering num_events_template pore_type experiment_id sample_id end_reason protocol_run_id"
 )
 _ALIGNMENT = (
-    "alignment_genome alignment_genome_start alignment_genome_end alignment_strand_start alignment_strand_end "
-    "alignment_direction alignment_num_correct alignment_num_substitutions alignment_num_insertions "
-    "alignment_num_deletions alignment_mapq alignment_identity"
-)
-_MORE_OF_READ = (
-    "mean_qscore_whole_read input_filename batch_id parent_read_id minknow_events passes_filtering "
-    "num_events_template pore_type experiment_id sample_id end_reason protocol_run_id"
-)
-_MORE_OF_ALIGNMENT = (
-    "alignment_num_aligned alignment_accuracy alignment_coverage alignment_mapping_quality alignment_num_alignments "
-    "alignment_num_secondary_alignments alignment_num_supplementary_alignments"
+    "alignment_genome alignment_direction alignment_genome_start alignment_genome_end alignment_strand_start "
+    "alignment_strand_end alignment_num_correct alignment_num_substitutions alignment_num_insertions "
+    "alignment_num_deletions alignment_num_aligned alignment_accuracy alignment_coverage alignment_mapping_quality "
+    "alignment_num_alignments alignment_num_secondary_alignments alignment_num_supplementary_alignments"
 )
 _BARCODE = "alias barcode_arrangement barcode_kit"
 
 
 def summary_columns(is_aligned: bool, has_barcodes: bool) -> list[str]:
-    groups = [_READ, _ALIGNMENT * is_aligned, _MORE_OF_READ, _MORE_OF_ALIGNMENT * is_aligned, _BARCODE * has_barcodes]
-    return " ".join(groups).split()
+    return " ".join([_READ, _ALIGNMENT * is_aligned, _BARCODE * has_barcodes]).split()
 
 
-def is_summary_header(columns: list[str]) -> bool:
-    """Ours, of any release. One to which a user has added a column is not."""
-    return " ".join(columns).startswith(_READ) and set(columns) <= set(summary_columns(True, True))
-
-
-def summary_row(record: Record, columns: Sequence[str]) -> str:
-    cells = _read_cells(record) | _alignment_cells(record.hits, len(record.called.call.sequence))
-    values = (spreadsheet_cell(cells[column]) for column in columns)
-    return tabbed(re.sub(r'[\s"\ud800-\udfff]', "_", str(value)) for value in values)
+def summary_cells(record: Record, is_aligned: bool) -> dict[str, str]:
+    cells = _read_cells(record)
+    if is_aligned:
+        values = _alignment_values(record.hits, len(record.called.call.sequence))
+        cells.update(zip(_ALIGNMENT.split(), values, strict=True))
+    return {name: re.sub(r'[\s"\ud800-\udfff]', "_", str(spreadsheet_cell(cell))) for name, cell in cells.items()}
 
 
 def _read_cells(record: Record) -> dict[str, object]:
     called = record.called
     read = called.read
     return {
-        "filename": read.file,
+        "filename": read.file,  # `f5c index` finds a read's file by this name alone.
         "input_filename": read.file,
         "batch_id": 0,
         "read_id": read.id,
@@ -79,18 +68,14 @@ def _read_cells(record: Record) -> dict[str, object]:
     }
 
 
-def _alignment_cells(hits: Sequence[Any], bases: int) -> dict[str, object]:
-    columns = f"{_ALIGNMENT} {_MORE_OF_ALIGNMENT}".split()
+def _alignment_values(hits: Sequence[Any], bases: int) -> list[object]:
     if not hits:
-        nowhere = ["*", -1, -1, -1, -1, "*", 0, 0, 0, 0, 0, 0.0]
-        return dict.fromkeys(columns, 0) | dict(zip(columns, nowhere, strict=False))
+        return ["*", "*", *[-1] * 4, *[0] * 11]
     hit = hits[0]
     counts = alignment_counts(hit)
     paired = counts["matches"] + counts["substitutions"]
     secondary = sum(not other.is_primary for other in hits)
-    values = [
-        *(hit.ctg, hit.r_st, hit.r_en, hit.q_st, hit.q_en, "+" if hit.strand > 0 else "-"),
-        *(*counts.values(), hit.mapq, identity(hit)),
+    return [
+        *(hit.ctg, "+" if hit.strand > 0 else "-", hit.r_st, hit.r_en, hit.q_st, hit.q_en, *counts.values()),
         *(paired, identity(hit), paired / bases, hit.mapq, len(hits), secondary, len(hits) - secondary - 1),
     ]
-    return dict(zip(columns, values, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_bytes
 from wavesmith.settings import updated
-from wavesmith.tasks.basecaller.chunks.folder import SIGNAL_SETTINGS, ChunkWriter
+from wavesmith.tasks.basecaller.chunks.folder import REFERENCE, SIGNAL_SETTINGS, ChunkWriter
 from wavesmith.tasks.basecaller.labelling.move_tables import Alignment, MovedCall, flipped
 from wavesmith.tasks.basecaller.reads.chemistry import Chemistry
 from wavesmith.tasks.basecaller.reads.read import Read
@@ -43,8 +43,8 @@ class Labeller:
     signal: SignalSettings
     samples: int
     min_identity: float
-    aligned_only: bool
-    """If not, a read without an alignment is labelled with its own call."""
+    aligned_only: bool | None
+    """If not, a read without an alignment is labelled with its own call. None leaves it to the calls."""
 
     def __post_init__(self) -> None:
         if not (100 <= self.samples <= 50_000 and 0 <= self.min_identity <= 1):
@@ -65,7 +65,7 @@ class Labeller:
                     if fault:
                         dropped[fault] += 1
                         continue
-                    writer.add(signal, label, name, start)
+                    writer.add(signal, label, name, start, REFERENCE if placed.call.alignment else placed.call.caller)
                     sources["reference" if placed.call.alignment else "calls"] += 1
                     if name != last_id:
                         used += 1

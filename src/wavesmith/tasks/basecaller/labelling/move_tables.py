@@ -1,5 +1,6 @@
 """Another basecaller's calls, with the move tables that place them on the signal."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class MovedCall:
     times: np.ndarray
     """The sample of the stored read at which each base starts, rising. For RNA, the first is the last base's."""
     end: int
+    caller: str = "calls"
+    """The name of the model that made it, if that is one of ours."""
 
 
 class MoveTables:
@@ -45,6 +48,7 @@ class MoveTables:
             raise WavesmithError(f"{path}: no such file.")
         self.path = path
         self.use_alignments = use_alignments
+        self.has_alignments = False
         self.skipped = Counter[str]()
         self.offsets: dict[str, list[int]] = defaultdict(list)
 
@@ -88,6 +92,7 @@ class MoveTables:
             if not (record.is_secondary or record.is_supplementary):
                 if record.has_tag("mv"):
                     self.offsets[str(_tag(record, "pi", record.query_name))].append(offset)
+                    self.has_alignments |= not record.is_unmapped
                 else:
                     self.skipped["no_moves"] += 1
             offset = self._file.tell()
@@ -100,12 +105,14 @@ class MoveTables:
                 f"{self.path}: read {record.query_name} is aligned, but has no MD tag to tell the reference's "
                 "bases. Give --reference."
             )
+        ours = re.search(r"wavesmith-[0-9a-f]{8}", str(_tag(record, "RG", "")))
         return MovedCall(
             record.get_forward_sequence().upper().replace("U", "T"),
             None if qualities is None else np.array(qualities),
             _alignment(record) if is_aligned else None,
             times,
             end,
+            ours[0] if ours else "calls",
         )
 
 

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.console import counted, warn
+from wavesmith.console import tracked
 from wavesmith.errors import WavesmithError, some_of
+from wavesmith.host import freed_memory_kept
+from wavesmith.models.store import read_model
+from wavesmith.notices import Notice
 from wavesmith.output_folders import writing_folder
+from wavesmith.settings import check
 from wavesmith.tasks.basecaller.calling.caller import Caller
 from wavesmith.tasks.basecaller.calling.result import CalledRead
 from wavesmith.tasks.basecaller.labelling.labeller import Labeller, PlacedRead, align_call
 from wavesmith.tasks.basecaller.labelling.move_tables import MovedCall, MoveTables
 from wavesmith.tasks.basecaller.reads.files import find_read_files, stream_reads
-from wavesmith.tasks.basecaller.reads.scaling import find_scaling
+from wavesmith.tasks.basecaller.reads.log import ReadLog
+from wavesmith.tasks.basecaller.reads.scaling import OF_THE_READS, SignalSettings, find_scaling
 from wavesmith.tasks.basecaller.sequences.reference import Reference
 
 _SKIPPED = {
@@ -30,6 +35,7 @@ def label_with_model(
     caller: Caller, sources: Sequence[str | Path], reference: Path, labeller: Labeller, out: str | Path
 ) -> dict[str, Any]:
     genome = Reference(reference)
+    log = ReadLog()
 
     def placed(called: CalledRead) -> PlacedRead:
         sequence = called.call.sequence
@@ -37,10 +43,10 @@ def label_with_model(
         call = MovedCall(sequence, None, align_call(sequence, genome), times, len(called.read.raw))
         return PlacedRead(called.read, called.scaling, call, called.is_reversed)
 
-    with writing_folder(out, "label") as folder:
-        calls = counted(caller.call(caller.open(sources)), "Reads")
+    with writing_folder(out, "label") as folder, freed_memory_kept():
+        calls = tracked(caller.call(caller.open(sources, log)), "Reads")
         counts = labeller.write(map(placed, calls), folder)
-    return {"reads": caller.counts["reads"], **counts, "warnings": caller.warnings}
+    return {"reads": log.counts["reads"], **counts, "warnings": log.warnings}
 
 
 def label_from_moves(
@@ -49,17 +55,12 @@ def label_from_moves(
     """A `reference` takes the place of the records' own alignments."""
     genome = Reference(reference) if reference else None
     kinds = Counter[str]()
-    problems: list[str] = []
-
-    def report(name: str, cause: str) -> None:
-        problems.append(f"{name}: {cause}")
-
-    files = find_read_files(sources, report)
+    log = ReadLog()
+    files = find_read_files(sources, log.damage)
 
     def placed_reads(tables: MoveTables) -> Iterator[PlacedRead]:
-        reads = stream_reads(files, report, set(tables.offsets))
         any_placed = False
-        for read in counted(reads, "Reads"):
+        for read in tracked(stream_reads(files, log.damage, set(tables.offsets)), "Reads"):
             chemistry = read.chemistry
             kinds[str(chemistry)] += 1
             scaling = find_scaling(read.current, labeller.signal, chemistry=chemistry.name)  # as calling will
@@ -71,7 +72,7 @@ def label_from_moves(
         if not kinds:
             raise WavesmithError(
                 f"{calls}: none of its reads, such as {next(iter(tables.offsets))}, is in "
-                f"{some_of(list(map(str, sources)))}. {' '.join(problems[:1])}".strip()
+                f"{some_of(list(map(str, sources)))}. {' '.join(log.warnings[:1])}".strip()
             )
         if not any_placed:
             raise WavesmithError(
@@ -79,14 +80,26 @@ def label_from_moves(
             )
 
     with MoveTables(calls, use_alignments=not genome) as tables, writing_folder(out, "label") as folder:
+        if labeller.aligned_only is None:  # Where there is a reference, a call that misses it is a poor one.
+            labeller = replace(labeller, aligned_only=bool(genome) or tables.has_alignments)
         counts = labeller.write(placed_reads(tables), folder)
     skipped = tables.skipped + Counter(no_signal=sum(map(len, tables.offsets.values())))
-    warnings = [f"Records that {_SKIPPED[cause]} are left out: {count:,}." for cause, count in skipped.items()]
-    if reference and not counts["labelled_from"]["reference"]:
-        warnings.append(f"{reference}: gave no chunk its label, so all are the calls. Is it these reads' reference?")
-    if problems:
-        warnings.append(f"{len(problems):,} reads or files are damaged, such as {problems[0]}")
+    for cause, count in skipped.items():
+        log.warn(Notice("skipped", f"Records that {_SKIPPED[cause]} are left out: {count:,}."))
+    if counts["labelled_from"]["calls"]:
+        text = "Labels that are calls teach a model their errors. For true bases, name the genome with --reference."
+        log.warn(Notice("labels_are_calls", text))
     if len(kinds) > 1:
-        warnings.append(f"The reads are of several kinds, and a model suits one: {', '.join(kinds)}.")
-    warn(*warnings)
-    return {"reads": kinds.total(), **counts, "warnings": warnings}
+        log.warn(Notice("chemistry", f"The reads are of several kinds, and a model suits one: {', '.join(kinds)}."))
+    return {"reads": kinds.total(), **counts, "warnings": log.warnings}
+
+
+def scaling_for(model: str | Path | None) -> SignalSettings:
+    """That of a model which is to be fine-tuned, or else the usual one."""
+    if model is None:
+        return SignalSettings(scaling="medmad")
+    saved = read_model(Path(model))
+    if saved.card.task != "basecaller":
+        raise WavesmithError(f"{model}: is a {saved.card.task} model, and --scale-for needs a basecaller.")
+    signal = check(SignalSettings, saved.card.settings.get("signal", {}), saved.folder)
+    return signal.model_copy(update=dict.fromkeys(OF_THE_READS))  # The reads tell their own.

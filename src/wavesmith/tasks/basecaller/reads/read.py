@@ -1,14 +1,18 @@
 """One raw read, whatever file it came from."""
 
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from wavesmith.tasks.basecaller.reads.chemistry import Chemistry
+
+MAX_SAMPLES = 200_000_000
+_MOST_CURRENT_PA = 1e9
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,19 @@ class Read:
     """In pA. Only recent runs record it."""
     expected_open_pore_level: float = math.nan
     """The usual one on its flow cell, which only the latest runs record."""
+
+    def checked(self) -> Self:
+        if not 0 < len(self.raw) <= MAX_SAMPLES:
+            raise ValueError(f"it has {len(self.raw):,} samples, and the limits are 1 and {MAX_SAMPLES:,}")
+        reach = (2**15 + abs(self.offset)) * self.step + abs(self.drift)
+        if not (self.step > 0 and reach < _MOST_CURRENT_PA and 0 < self.sample_rate < math.inf):
+            raise ValueError("its calibration or sample rate is not a usable number")
+        return self
+
+    @property
+    def checksum(self) -> int:
+        """Of the signal, which is the same in every format."""
+        return zlib.crc32(self.raw.tobytes())
 
     @property
     def current(self) -> np.ndarray:

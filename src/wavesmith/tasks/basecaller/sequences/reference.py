@@ -16,12 +16,17 @@ class Reference:
         require_extra("nanopore", "mappy")
         import mappy
 
+        self.path = path.absolute()
         self._aligner = mappy.Aligner(str(path), preset="map-ont")
         if not self._aligner or not self._aligner.n_seq:
             raise WavesmithError(f"{path}: is not a FASTA file: each sequence needs a line that starts with >.")
         names = self._aligner.seq_names
         if len(set(names)) < len(names):
             raise WavesmithError(f"{path}: two sequences have one name.")
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """Another host builds its own index."""
+        return Reference, (self.path,)
 
     @property
     def lengths(self) -> dict[str, int]:
