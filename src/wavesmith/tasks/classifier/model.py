@@ -62,12 +62,12 @@ class ClassifierModel(LoadedModel):
         """With a confidence under `unsure_below`, the `label` is "unsure", and there are no `labels`."""
         return self._labeller.recordings(options).of_one(audio, sample_rate)
 
-    def classify_all(self, *inputs: str | Path, **options: Unpack[ClassifyOptions]) -> Results[Prediction]:
+    def classify_all(self, *inputs: Data, **options: Unpack[ClassifyOptions]) -> Results[Prediction]:
         """Predictions by id, for files, folders and manifests. Unusable recordings are reported and left out."""
         return self._labeller.recordings(options).of_all(inputs)
 
     def classify_windows(
-        self, *inputs: str | Path, seconds: float, hop: float | None = None, **options: Unpack[ClassifyOptions]
+        self, *inputs: Data, seconds: float, hop: float | None = None, **options: Unpack[ClassifyOptions]
     ) -> Results[list[LabelledWindow]]:
         """Like `classify_all`, with a prediction for each window. Windows start `hop` apart, or end to end."""
         return self._labeller.windows({**options, "window": seconds, "hop": hop}).of_all(inputs)

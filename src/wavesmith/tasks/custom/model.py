@@ -63,7 +63,7 @@ class CustomModel(LoadedModel):
         """The network's outputs, averaged over the recording's windows."""
         return self._prediction.of_one(audio, sample_rate)
 
-    def predict_all(self, *inputs: str | Path) -> Results[np.ndarray]:
+    def predict_all(self, *inputs: Data) -> Results[np.ndarray]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
         return self._prediction.of_all(inputs)
 

@@ -93,7 +93,7 @@ class DetectorModel(LoadedModel):
         """
         return self._detection(options).of_one(audio, sample_rate)
 
-    def detect_all(self, *inputs: str | Path, **options: Unpack[DetectOptions]) -> Results[list[Annotation]]:
+    def detect_all(self, *inputs: Data, **options: Unpack[DetectOptions]) -> Results[list[Annotation]]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
         return self._detection(options).of_all(inputs)
 

@@ -51,10 +51,11 @@ class PretrainedModel(LoadedModel):
         pipeline = self._reader.pipeline(lambda clip, blocks: np.concatenate(list(blocks)))
         return AudioWork(self._saved.card, pipeline, AS_ARRAY).of_one(audio, sample_rate)
 
-    def write_features(self, *inputs: str | Path, out: str | Path, **options: Unpack[RunOptions]) -> Results[int]:
+    def write_features(self, *inputs: Data, out: str | Path, **options: Unpack[RunOptions]) -> Results[int]:
         """Stream each recording's features into the .npz file `out`, under its id. Returns their counts of frames."""
         check_options(RunOptions, options)
-        with executed(archive.plan(self, inputs, Path(out), options), self._saved, inputs, options) as done:
+        sources = list(map(as_source, inputs))
+        with executed(archive.plan(self, sources, Path(out), options), self._saved, sources, options) as done:
             counts = {item.id: archive.stored_frames(parts).shape[0] for item, parts in done.store.results()}
             return Results(counts, done.findings)
 
