@@ -1,8 +1,10 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import wavesmith
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
@@ -60,3 +62,9 @@ def test_reads_in_linked_folders_are_found_once(tmp_path):
     problems = {}
     assert [path.name for path in find_read_files([tmp_path / "run"], problems.__setitem__)] == ["a.pod5", "b.pod5"]
     assert list(problems) == [str(tmp_path / "run/self")]
+
+
+def test_real_linked_reads(shared, tmp_path):
+    pytest.importorskip("pod5")
+    subprocess.run(["sh", shared / "cases/0.2/make_linked_reads.sh", shared, "linked"], cwd=tmp_path, check=True)
+    assert wavesmith.inspect(tmp_path / "linked/run")["reads"] == 6

@@ -1,6 +1,7 @@
 """WAV files and their kin are read to their real end, and at their real rate."""
 
 import io
+import runpy
 import struct
 
 import av
@@ -132,3 +133,12 @@ def test_any_damage_to_a_header_gives_sound_or_an_audio_error(form):
         except AudioError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_the_expanded_bat_case_is_its_direct_recording(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["make_bats.py", str(tmp_path)])
+    runpy.run_path(str(shared / "cases/0.2/make_bats.py"))
+    files = {path.stem: AudioFile(path, rate=192_000, least_rate=96_000) for path in (tmp_path / "new").iterdir()}
+    samples = {name: np.concatenate(list(file)) for name, file in files.items()}
+    assert np.array_equal(samples["expanded"], samples["direct"])
+    assert [len(own) for own in samples.values()] == pytest.approx([57_600] * 4, abs=1)

@@ -138,3 +138,15 @@ def test_a_speaker_model_at_another_rate(voices, new_voices, tmp_path):
     assert 1.2 < verdict.speech[0][-1].end < 2.5
     with pytest.raises(wavesmith.WavesmithError, match="needs a model at 16 kHz"):
         model.diarize(first)
+
+
+def test_a_detector_must_hear_its_events(tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(8):
+        write_wav(tmp_path / f"calls/{number}.wav", np.tile(call(55_000, random), 2), RATE)
+        (tmp_path / f"calls/{number}.txt").write_text("0.08\t0.12\tcall\n0.28\t0.32\tcall\n")
+    with pytest.raises(wavesmith.WavesmithError, match="hears nothing above 8 kHz"):
+        wavesmith.train("detector", tmp_path / "calls", out=tmp_path / "run", init=STORED / "speaker-fast")
+    wavesmith.train("detector", tmp_path / "calls", out=tmp_path / "run", steps=1)
+    with pytest.raises(wavesmith.AudioError, match="the model listens higher"):
+        wavesmith.load(tmp_path / "run").detect(call(5000, random), sample_rate=96_000)
