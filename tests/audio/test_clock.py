@@ -154,3 +154,22 @@ def test_real_speech_is_where_it_was_put(shared, name, channel, spoken):
     samples = read(shared / "cases/0.2" / name, channel)[0].astype(np.float32)
     energies = [np.square(samples[round(start * RATE) : round(end * RATE)]).sum() for start, end in spoken]
     assert min(energies) > 0.05 * sum(energies) and sum(energies) > 0.99 * np.square(samples).sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_picture_between_joined_mp3_files_is_no_lost_sound(seed):
+    whole = encoded("mp3", "mp3", beeps(0.5, 3.5))
+    tag = b"ID3\3\0\0\0\4\0\0" + np.random.default_rng(seed).bytes(4 << 14)
+    samples, audio = read(whole + tag + whole)
+    assert len(samples) / RATE == pytest.approx(8, abs=0.5) and not audio.warning
+
+
+def test_an_mp4_cut_short_is_broken(tmp_path):
+    with av.open(str(tmp_path / "a.m4a"), "w", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream("aac", RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(beeps(0.5, 1.5, 2.5, 3.5)[None], "flt", "mono")
+        frame.sample_rate = RATE
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    whole = (tmp_path / "a.m4a").read_bytes()
+    with pytest.raises(AudioError, match="is cut short"):
+        read(whole[: len(whole) // 2])

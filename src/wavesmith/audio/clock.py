@@ -21,6 +21,8 @@ _MOST_SILENT_SECONDS = 3600
 _SILENT_BLOCK_SAMPLES = 1 << 16
 _MOST_BAD_PACKETS_IN_A_ROW = 1000
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
+_ID3_HEADER = re.compile(rb"ID3[\2-\4]\0.([\0-\x7f]{4})", re.DOTALL)
+"""It ends with the tag's size, in seven bits a byte."""
 _OGG_HEADER_BYTES = 1 << 20
 _OGG_FIRST_PAGE = b"OggS\0\2"
 _OGG_PAGE_OF_SOUND = re.compile(rb"OggS\0.(?!\0{8}|\xff{8})", re.DOTALL)
@@ -141,7 +143,7 @@ class Track:
                 continue
             follows_damage = False
             if is_mp3 and packet.size and not memoryview(packet)[0]:  # its decoder passes over zeros without a word
-                loss.begin(last, samples)
+                loss.begin(packet, last, samples)
             elif frames and (loss.start or not samples):
                 follows_damage = bool(loss.start)
                 lead += loss.end(packet, samples, frames[0].samples)
@@ -182,16 +184,24 @@ class _Loss:
         self.error: av.FFmpegError | None = None
         self._bad_packets = 0
         self._bytes_without_sound = 0
+        self._tag_end = 0
 
-    def begin(self, last_good: av.Packet | None, samples: int) -> None:
+    def begin(self, packet: av.Packet, last_good: av.Packet | None, samples: int) -> None:
+        if (packet.pos or 0) < self._tag_end:
+            return
         self.start = self.start or ((last_good.pos or 0) + last_good.size if last_good else 0, samples)
 
     def fail(self, packet: av.Packet, last_good: av.Packet | None, samples: int, error: av.FFmpegError) -> None:
         self.error = error
-        if bytes(packet).startswith(_TAGS):  # where two MP3 files were joined
+        # Where two MP3 files were joined, there are tags. One with a picture spans many packets.
+        content = bytes(packet)
+        position = packet.pos or 0
+        if tag := _ID3_HEADER.search(content):
+            self._tag_end = position + tag.end() + sum(byte << 7 * power for power, byte in enumerate(tag[1][::-1]))
+        if content.startswith(_TAGS) or position < self._tag_end:
             self._bytes_without_sound += packet.size
             return
-        self.begin(last_good, samples)
+        self.begin(packet, last_good, samples)
         self._bad_packets += 1
         if self._bad_packets > _MOST_BAD_PACKETS_IN_A_ROW:
             raise error
