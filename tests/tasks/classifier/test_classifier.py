@@ -149,7 +149,7 @@ def test_cross_validation_finds_a_wrong_label(train, sounds, tmp_path):
 
 
 def test_missing_groups_and_shared_audio_are_said(cli, sounds, tmp_path):
-    _, _, errors = cli("train", "classifier", sounds, "--valid", sounds, "--out", tmp_path, "--steps", 0)
+    errors = cli("train", "classifier", sounds, "--valid", sounds, "--out", tmp_path, "--steps", 0, "--ignore-names")[2]
     assert "no groups" in errors and "54 of 54 validation recordings were trained on" in errors
 
 

@@ -25,7 +25,8 @@ def new_calls(tmp_path_factory):
 def test_it_finds_overlapping_events_in_new_recordings_and_shows_them(cli, detector_run, new_calls):
     code, output, _ = cli("evaluate", detector_run, new_calls, "--json", "--collar", 0.03, "--onsets-only")
     result = json.loads(output)
-    assert code == 0 and result["event_f1"] > 0.85 and result["segment_f1"] > 0.9 and not result["warnings"]
+    assert code == 0 and result["event_f1"] > 0.85 and result["segment_f1"] > 0.9
+    assert result["warning_kinds"] == ["no_groups"]
     assert result["tolerance"] == {"collar": 0.03, "onsets_only": True, "segment_seconds": 1.0}
     assert result["events"] == sum(len(path.read_text().splitlines()) for path in new_calls.glob("*.txt"))
     assert sum(wavesmith.inspect(new_calls)["events"].values()) == result["events"]
@@ -59,9 +60,11 @@ def test_the_table_and_the_label_files_hold_the_same_events(cli, detector_run, n
         rows = [row for row in csv.DictReader(file) if row["path"] == "synthetic100.wav"]
     events = wavesmith.load(detector_run).detect(new_calls / "synthetic100.wav")
     assert [(float(r["start"]), r["label"]) for r in rows] == [(round(e.start, 6), e.label) for e in events]
-    for path in new_calls.glob("*.wav"):
-        shutil.copy(path, tmp_path / "labels")
-    assert wavesmith.load(detector_run).evaluate(tmp_path / "labels", collar=1e-4)["event_f1"] == 1
+    (tmp_path / "copies").mkdir()
+    for path in (*new_calls.glob("*.wav"), *(tmp_path / "labels").glob("*.txt")):
+        shutil.copy(path, tmp_path / "copies")
+    result = wavesmith.load(detector_run).evaluate(tmp_path / "copies", collar=1e-4)
+    assert result["event_f1"] == 1 and "leak" in result["warning_kinds"]
 
 
 def test_label_files_that_a_person_wrote_or_edited_are_kept(cli, detector_run, new_calls, tmp_path):

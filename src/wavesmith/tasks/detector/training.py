@@ -12,6 +12,7 @@ from wavesmith.data.annotations import Annotations, read_annotations
 from wavesmith.data.bandwidth import Marks, chosen_rate
 from wavesmith.data.groups import choose_field, with_groups
 from wavesmith.data.recording import Part
+from wavesmith.data.sources import parts_in
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.models.card import Card
 from wavesmith.nn.networks import FrameNetworkSettings
@@ -52,6 +53,9 @@ def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
 def _read(source: Path, settings: DetectorSettings, part: Part) -> Annotations:
     data = settings.data
     read = read_annotations(source, data.read_options(part), Path(data.regions) if data.regions else None)
+    if part == "train" and len(parts_in(read.listing)) > 1:  # the other parts have no say in the rate or the step
+        marks = {r.id: read.marks[r.id] if r.part == "train" else [] for r in read.listing.recordings}
+        read = replace(read, marks=marks)
     labels = {mark.name for marks in read.marks.values() for mark in marks} - set(data.ignore)
     if not labels:
         raise WavesmithError(f"{source}: its label files hold no event.")
