@@ -18,6 +18,7 @@ from wavesmith.operations.declared import (
     EMBED,
     FEATURES,
     IDENTIFY,
+    INDEX,
     BasecallCommand,
     ClassifyCommand,
     DetectCommand,
@@ -25,6 +26,7 @@ from wavesmith.operations.declared import (
     EmbedCommand,
     FeaturesCommand,
     IdentifyCommand,
+    IndexCommand,
     Operation,
 )
 from wavesmith.options import check_options, only
@@ -255,6 +257,14 @@ def basecall(model: AnyPath, *reads: AnyPath, out: AnyPath, **options: Unpack[Ba
     check_options(BASECALL.options, options)
     loaded: BasecallerModel = open_for(BASECALL, model, only(BASECALL.options, options))
     return loaded.basecall(*reads, out=out, **only(BasecallOptions, options))
+
+
+def index(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[IndexCommand]) -> "Summary":
+    """Embed recordings into the index `out`, which is made if it is new. `model` may be the built-in "spectrum".
+
+    >>> wavesmith.index("spectrum", "archive", out="index")
+    """
+    return operate(INDEX, model, inputs, out, options)
 
 
 def operate(

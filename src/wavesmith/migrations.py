@@ -74,6 +74,7 @@ MODEL_MIGRATIONS = [_model_from_1, _model_from_2]
 RUN_MIGRATIONS = [_run_from_1, _run_from_2]
 STUDY_MIGRATIONS = [_run_from_1, _run_from_2]
 CORPUS_MIGRATIONS = [_corpus_from_1, _corpus_from_2]
+INDEX_MIGRATIONS: list[Migration] = [dict, dict]  # Indexes began with format 3.
 
 
 def migrated(content: object, migrations: Sequence[Migration], path: Path) -> Stored:

@@ -27,6 +27,7 @@ _RESERVED_NAMES = {
     "model.json": {"model.safetensors", "model.onnx", "evaluation.safetensors"},
     "study.json": {"journal.log", "best.toml", "trials.csv", "report.html", "model"},
     "wavesmith-corpus.json": {"shards"},
+    "wavesmith-index.json": {"model", "vectors", "recordings.sqlite", "recordings.sqlite-journal"},
     "gallery.json": {"model", "voices.safetensors"},
 }
 
@@ -39,7 +40,7 @@ _REFUSALS: dict[Reason, str] = {
     "foreign": f"exists, and Wavesmith has no record of writing it as it is, {_REMEDY}",
     "other_owner": f"was written for another recording, or by another command, {_REMEDY}",
     "input": "is also an input, and would be overwritten. Choose another --out.",
-    "model": "the name belongs to the files of a model, run, study, gallery or corpus. Choose another --out.",
+    "model": "the name belongs to the files of a model, run, study, gallery, index or corpus. Choose another --out.",
     "not_a_file": "is a folder or a device. Name the file to write with --out.",
 }
 

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
@@ -41,6 +41,9 @@ class Writer(ABC):
     def store_path(self) -> Path:
         real = Path(os.path.realpath(self.out))
         return real.parent / f".{real.name}.wavesmith"
+
+    def open_store(self, identity: object) -> AbstractContextManager[Store]:
+        return open_store(self.store_path, identity)
 
     def files(self, store: Store) -> Iterable[str | Path]:
         return [self.out]
@@ -91,7 +94,7 @@ def executed(
     writer = plan.writer
     remove_abandoned_partials(writer.store_path.parent.glob(".*"))
     findings = Findings()
-    with open_store(writer.store_path, [version("wavesmith"), model_identity(model), plan.settings]) as store:
+    with writer.open_store([version("wavesmith"), model_identity(model), plan.settings]) as store:
         store.add(plan.items(findings, store))
         overwrite = bool(options.get("overwrite"))
         files = (item.group for item in store.items()) if overwrite else ()

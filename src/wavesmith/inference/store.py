@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -153,7 +153,9 @@ class Store:
 
 
 @contextmanager
-def open_store(path: Path | None, identity: object) -> Iterator[Store]:
+def open_store(
+    path: Path | None, identity: object, kind: Callable[[sqlite3.Connection, object], Store] = Store
+) -> Iterator[Store]:
     """With no path, the store vanishes however the process ends. One that holds no result is not kept either."""
     has_results = True
     try:
@@ -162,7 +164,7 @@ def open_store(path: Path | None, identity: object) -> Iterator[Store]:
         with closing(sqlite3.connect(path or "", timeout=0)) as connection:
             connection.executescript(_SCHEMA)
             try:
-                yield Store(connection, identity)
+                yield kind(connection, identity)
             finally:
                 has_results = bool(connection.execute("SELECT 1 FROM done WHERE kind = '' LIMIT 1").fetchone())
     except sqlite3.Error as error:

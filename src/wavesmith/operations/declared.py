@@ -77,6 +77,13 @@ class BasecallCommand(BasecallOptions, CommandOptions):
     pass
 
 
+class IndexCommand(ChannelOptions, CommandOptions, total=False):
+    sample_rate: Annotated[
+        int | None, Flag("for `spectrum`; default: one that suits the recordings", "HZ", least=4_000, most=1_000_000)
+    ]
+    forget_missing: Annotated[bool, Flag("also forget recordings whose whole folder or disk is gone")]
+
+
 class _DiarizeFields(SpeakerCountOptions, NamingOptions):
     pass
 
@@ -143,4 +150,12 @@ BASECALL = Operation(
     out=Flag("ends in .fastq, .fastq.gz, .bam or .sam; - is standard output", "FILE"),
     options=BasecallCommand,
 )
-AUDIO_OPERATIONS = (EMBED, CLASSIFY, DETECT, IDENTIFY, DIARIZE, FEATURES)
+INDEX = Operation(
+    name="index",
+    summary="Embed an archive once, so that it can be searched. MODEL may be the built-in `spectrum`.",
+    task="index",
+    out=Flag("a new folder, or an index to bring up to date", "INDEX"),
+    options=IndexCommand,
+    plan="wavesmith.operations.index:plan",
+)
+AUDIO_OPERATIONS = (EMBED, CLASSIFY, DETECT, IDENTIFY, DIARIZE, FEATURES, INDEX)

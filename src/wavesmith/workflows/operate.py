@@ -69,6 +69,10 @@ def open_for(operation: Operation, model: str | Path, options: Mapping[str, Any]
         from wavesmith.workflows.galleries import open_gallery
 
         return open_gallery(model, device, options.get("model"))
+    if operation.task == "index":
+        from wavesmith.workflows.indexes import open_index_model
+
+        return open_index_model(model, device)
     return load(model, operation.task, device, is_lazy=True)
 
 

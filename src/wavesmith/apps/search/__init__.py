@@ -1,0 +1,1 @@
+"""Searching an index of sounds by example."""
