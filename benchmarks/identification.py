@@ -65,10 +65,9 @@ def speed(model: Path, count: int, size: int, scratch: Path) -> None:
 
 def gallery_of(speakers: list[str], vectors: np.ndarray, model: Path, path: Path):
     """What `enrol` would write, from vectors that are computed already."""
-    voices = Voices(speakers, speakers, np.arange(len(speakers), dtype=np.uint64), vectors)
+    voices = Voices.of(speakers, speakers, np.arange(len(speakers), dtype=np.uint64), vectors)
     folder = GalleryFolder(path)
-    folder.write(voices, Survey.of(voices))
-    folder.describe(model, wavesmith.load(model)._saved.fingerprint)
+    folder.write(voices, Survey.of(voices), wavesmith.load(model))
     return wavesmith.load(path, task="gallery")
 
 

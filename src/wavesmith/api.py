@@ -1,6 +1,7 @@
 """The Python interface. It mirrors the commands. Each function imports its work when it is called."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -9,7 +10,7 @@ from wavesmith import plugins
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
-from wavesmith.inference.options import HOW_TO_RESUME, BasecallOptions
+from wavesmith.inference.options import HOW_TO_RESUME, BasecallOptions, EnrolOptions
 from wavesmith.operations.declared import (
     BASECALL,
     CLASSIFY,
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
 
     from wavesmith.apps.diarization.model import SpeakerModel
     from wavesmith.apps.diarization.results import Diarization
-    from wavesmith.apps.gallery.people import Enrolment, Gallery
+    from wavesmith.apps.gallery.enrolment import Enrolment
+    from wavesmith.apps.gallery.people import Gallery
     from wavesmith.audio.clips import Audio
     from wavesmith.data.in_memory import Data
     from wavesmith.data.summary import CorpusSummary
@@ -177,14 +179,7 @@ def calibrate(
 
 @host_state_kept()
 def enrol(
-    model: AnyPath,
-    data: "Data",
-    *,
-    out: AnyPath,
-    name: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    device: str = "auto",
+    model: AnyPath, data: "Data", *, out: AnyPath, device: str = "auto", **options: Unpack[EnrolOptions]
 ) -> "Enrolment":
     """Add the people in `data` to the gallery `out`, which is made if it is new. With `name`, all clips are theirs.
 
@@ -192,7 +187,8 @@ def enrol(
     """
     from wavesmith.workflows import galleries
 
-    return galleries.enrol(model, _as_source(data), out, device, name, label_column, group_column)
+    with _resumable():
+        return galleries.enrol(model, data, out, device, options)
 
 
 enroll = enrol
@@ -276,11 +272,16 @@ def operate(
     visit: Callable[[str, Any], None] | None = None,
 ) -> "Summary":
     """`visit` is given each recording's id and result, once the output is written."""
-    try:
-        with host_state_kept():
-            from wavesmith.workflows import operate as workflow
+    with _resumable(), host_state_kept():
+        from wavesmith.workflows import operate as workflow
 
-            return workflow.operate(operation, model, inputs, out, options, visit)
+        return workflow.operate(operation, model, inputs, out, options, visit)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
         note(HOW_TO_RESUME)
         raise

@@ -28,7 +28,7 @@ _RESERVED_NAMES = {
     "study.json": {"journal.log", "best.toml", "trials.csv", "report.html", "model"},
     "wavesmith-corpus.json": {"shards"},
     "wavesmith-index.json": {"model", "vectors", "recordings.sqlite", "recordings.sqlite-journal"},
-    "gallery.json": {"model", "voices.safetensors"},
+    "gallery.json": {"model", "voices.safetensors", "probes.safetensors"},
 }
 
 Inputs = Iterable[str | Path | None]

@@ -127,10 +127,6 @@ class Corpus:
         rows = zip(self.recordings, self.files, strict=True)
         return [content_key(file.digest, recording.start, file.length) for recording, file in rows]
 
-    def file_digests(self) -> np.ndarray:
-        """For each recording, a number that stands for the audio of its whole file."""
-        return np.array([int(file.digest, 16) for file in self.files], dtype=np.uint64)
-
     def duplicates(self) -> list[list[int]]:
         """Each set of recordings with identical audio."""
         sets = defaultdict(list)

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
+from wavesmith.data.recording import Recording
 
 _TO_THE_END = 2**53
 _MILLISECONDS = 1000
@@ -18,11 +19,15 @@ def recording_keys(corpus: Corpus) -> np.ndarray:
 
 def footprints(corpus: Corpus) -> np.ndarray:
     """(clips, 4): each clip's recording keys, then its start and end in milliseconds. It can be stored."""
-    spans = []
-    for recording, file in zip(corpus.recordings, corpus.files, strict=True):
-        start, end = recording.span(file.source_rate, _MILLISECONDS)
-        spans.append((start, _TO_THE_END if end is None else end))
+    rows = zip(corpus.recordings, corpus.files, strict=True)
+    spans = [milliseconds_of(recording, file.source_rate) for recording, file in rows]
     return np.column_stack([recording_keys(corpus), np.array(spans, np.uint64).reshape(-1, 2)])
+
+
+def milliseconds_of(recording: Recording, source_rate: int = 1) -> tuple[int, int]:
+    """Its start and its end. `source_rate` counts only where they are given in samples."""
+    start, end = recording.span(source_rate, _MILLISECONDS)
+    return start, _TO_THE_END if end is None else end
 
 
 def shares_recording(these: np.ndarray, those: np.ndarray) -> np.ndarray:

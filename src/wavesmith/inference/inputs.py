@@ -40,16 +40,26 @@ def list_items(
         if not Path(source).exists():
             raise WavesmithError(f"{source}: no such file or folder.")
     for source in inputs:
-        for recording, packed in _listed(source, findings, rate, keep_cells):
-            if channel is not None:
-                if packed or recording.channel not in (None, channel):
-                    raise WavesmithError(f"--channel: {source} has already settled which channel is read.")
-                recording = recording._replace(channel=channel)
-            stamp = packed.digest if packed else stamp_of(recording.path)
-            if stamp == "0":
-                findings.problems.append(Problem(recording.id, "missing", "no such file"))
-            else:
-                yield _item(recording, packed, stamp)
+        listed = _listed(source, findings, rate, keep_cells)
+        yield from items_of(((on_channel(each, packed, channel), packed) for each, packed in listed), findings)
+
+
+def on_channel(recording: Recording, packed: CachedFile | None, channel: int | None) -> Recording:
+    if channel is None:
+        return recording
+    if packed or recording.channel not in (None, channel):
+        raise WavesmithError(f"--channel: the input has already settled which channel of {recording.id} is read.")
+    return recording._replace(channel=channel)
+
+
+def items_of(recordings: Iterable[tuple[Recording, CachedFile | None]], findings: Findings) -> Iterator[Item]:
+    """Each comes with the place of its samples, if it is in a prepared corpus."""
+    for recording, packed in recordings:
+        stamp = packed.digest if packed else stamp_of(recording.path)
+        if stamp == "0":
+            findings.problems.append(Problem(recording.id, "missing", "no such file"))
+        else:
+            yield _item(recording, packed, stamp)
 
 
 def recording_of(item: Item) -> Recording:

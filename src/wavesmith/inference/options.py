@@ -13,9 +13,12 @@ class NoOptions(TypedDict):
     pass
 
 
-class RunOptions(TypedDict, total=False):
+class WorkerOptions(TypedDict, total=False):
     workers: Annotated[int | None, Flag("the cores to use; default: all", "N", least=1, most=1024)]
     cluster: Annotated[str | None, Flag("a Dask scheduler's address, whose workers then do the work", "ADDRESS")]
+
+
+class RunOptions(WorkerOptions, total=False):
     overwrite: Annotated[bool, Flag("replace a file that you have edited, or that Wavesmith did not write")]
 
 
@@ -46,6 +49,31 @@ class NamingOptions(TypedDict, total=False):
         Flag("the share of strangers who get a name; default: 0.01", "RATE", least=0, most=1, is_strict=True),
     ]
     threshold: Annotated[float | None, Flag("the least score for a name, set by hand", "SCORE", least=-1, most=1)]
+
+
+class VoiceOptions(ChannelOptions, total=False):
+    one_voice: Annotated[bool, Flag("take each recording as one person's, without checking for several voices")]
+
+
+class VerifyOptions(VoiceOptions, total=False):
+    false_accept: Annotated[
+        float | None, Flag("the share of strangers who may pass", "RATE", least=0, most=1, is_strict=True)
+    ]
+    threshold: Annotated[float | None, Flag("the least score that passes, set by hand", "SCORE", least=-1, most=1)]
+
+
+class IdentifyOptions(NamingOptions, VoiceOptions):
+    pass
+
+
+class SegmentOptions(NamingOptions, ChannelOptions):
+    pass
+
+
+class EnrolOptions(VoiceOptions, WorkerOptions, total=False):
+    name: Annotated[str | None, Flag("the data is a file, or a folder, of this one person", "NAME")]
+    label_column: Annotated[str | None, Flag("the manifest's column of speakers", "NAME")]
+    group_column: Annotated[str | None, Flag("the same as --label-column", "NAME")]
 
 
 class SpeakerCountOptions(TypedDict, total=False):

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distribution
-from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.timed import Annotation
 from wavesmith.windows import sliding_windows
 
 # In samples, as Silero's model takes them.
@@ -32,13 +32,6 @@ def _session() -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
-class Segment(NamedTuple):
-    """In seconds from the start of the recording."""
-
-    start: float
-    end: float
-
-
 def speech_probabilities(samples: np.ndarray) -> np.ndarray:
     """One for each frame, whatever the level of the audio."""
     if len(samples) < _FRAME:
@@ -51,7 +44,7 @@ def speech_probabilities(samples: np.ndarray) -> np.ndarray:
     return probabilities.ravel()
 
 
-def speech_segments(blocks: Iterable[np.ndarray]) -> list[Segment]:
+def speech_segments(blocks: Iterable[np.ndarray]) -> list[Annotation]:
     """The stretches that are probably speech, and in which some of it clearly is."""
     return probable_segments(stream_probabilities(blocks), _PROBABLE)
 
@@ -61,12 +54,12 @@ def stream_probabilities(blocks: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([[], *(speech_probabilities(window.samples) for window in windows)])
 
 
-def probable_segments(probabilities: np.ndarray, least: float) -> list[Segment]:
+def probable_segments(probabilities: np.ndarray, least: float) -> list[Annotation]:
     if (probabilities > _CONFIDENT).sum() < _LEAST_CONFIDENT_FRAMES:
         return []
     stretches = np.flatnonzero(np.diff(probabilities > least, prepend=0, append=0)).reshape(-1, 2).tolist()
     return [
-        Segment(first * _FRAME / SAMPLE_RATE, end * _FRAME / SAMPLE_RATE)
+        Annotation(first * _FRAME / SAMPLE_RATE, end * _FRAME / SAMPLE_RATE)
         for first, end in stretches
         if (probabilities[first:end] > _CONFIDENT).any()
     ]

@@ -30,7 +30,7 @@ class ScoreTail:
     @classmethod
     def of(cls, scores: np.ndarray) -> "ScoreTail":
         count = len(scores)
-        upper = _fisher(np.sort(scores)[count // 2 :].astype(np.float64))
+        upper = fisher(np.sort(scores)[count // 2 :].astype(np.float64))
         in_tail = min(count // 3, int(2 * math.sqrt(count)), _MOST_IN_TAIL)
         last = max(in_tail / count, 1 / 3 if count < 6 else 0)
         rates = np.geomspace(0.5, last, 1 + math.ceil(2 * math.log2(0.5 / last)))
@@ -47,8 +47,8 @@ class ScoreTail:
     def threshold(self, rate: float) -> float:
         if rate >= self.rates[-1]:
             return float(np.interp(-math.log(rate), -np.log(self.rates), self.scores))
-        return float(np.tanh(_fisher(np.array(self.scores[-1])) + self.decay * math.log(self.rates[-1] / rate)))
+        return float(np.tanh(fisher(np.array(self.scores[-1])) + self.decay * math.log(self.rates[-1] / rate)))
 
 
-def _fisher(cosines: np.ndarray) -> np.ndarray:
+def fisher(cosines: np.ndarray) -> np.ndarray:
     return np.arctanh(cosines.clip(-_LARGEST_COSINE, _LARGEST_COSINE))

@@ -12,6 +12,7 @@ from wavesmith.inference.options import (
     ClassifyOptions,
     DetectOptions,
     DiarizeOptions,
+    IdentifyOptions,
     NamingOptions,
     NoOptions,
     RunOptions,
@@ -60,9 +61,9 @@ class DetectCommand(DetectOptions, ChannelOptions, TableOptions):
     pass
 
 
-class IdentifyCommand(NamingOptions, ChannelOptions, TableOptions, total=False):
+class IdentifyCommand(IdentifyOptions, TableOptions, total=False):
     segments: Annotated[bool, Flag("find where each person speaks, with start and end")]
-    model: Annotated[object, Flag("the gallery's model, if it has moved", "MODEL")]
+    model: Annotated[object, Flag("an export of the gallery's model, to run in its place", "MODEL")]
 
 
 class DiarizeCommand(DiarizeOptions, TableOptions):
@@ -124,7 +125,7 @@ IDENTIFY = Operation(
     out=Flag("gets path, name (empty if unknown) and score", "FILE.csv"),
     options=IdentifyCommand,
     plan="wavesmith.operations.identify:plan",
-    served=NamingOptions,
+    served=IdentifyOptions,
 )
 DIARIZE = Operation(
     name="diarize",

@@ -3,14 +3,14 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import File, Form, UploadFile
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.errors import WavesmithError
+from wavesmith.inference.options import VoiceOptions
 from wavesmith.notices import as_notice
 from wavesmith.operations.declared import AUDIO_OPERATIONS, Operation
 from wavesmith.options import Option, options_of
@@ -24,6 +24,8 @@ _MOST_CLIPS = 20
 Audio = Annotated[UploadFile, File(description="An audio or video file")]
 FalseAccept = Annotated[float | None, Form(gt=0, lt=1, description="The share of strangers who may pass")]
 Score = Annotated[float | None, Form(ge=-1, le=1, description="The least score that passes, set by hand")]
+Channel = Annotated[int | None, Form(ge=0, description=options_of(VoiceOptions)["channel"].flag.meaning)]
+OneVoice = Annotated[bool, Form(description=options_of(VoiceOptions)["one_voice"].flag.meaning)]
 Route = Callable[..., answers.Answer]
 
 
@@ -48,22 +50,24 @@ class Operations:
         file: Annotated[list[UploadFile], File(min_length=2, max_length=2, description="Two audio or video files")],
         false_accept: FalseAccept = None,
         threshold: Score = None,
+        channel: Channel = None,
+        one_voice: OneVoice = False,
     ) -> answers.Verdict:
         """Whether one person speaks in both recordings."""
-        verdict = self.model.verify(*self._read(file), false_accept=false_accept, threshold=threshold)
-        return answers.Verdict(**asdict(verdict) | _warnings(verdict.warnings))
+        point = {"false_accept": false_accept, "threshold": threshold}
+        verdict = self.model.verify(*self._read(file), **point, channel=channel, one_voice=one_voice)
+        return answers.Verdict(**verdict.as_json() | _warnings(verdict.warnings))
 
     def enrol(
         self,
         file: Annotated[list[UploadFile], File(min_length=1, max_length=_MOST_CLIPS, description="One person's clips")],
         name: Annotated[str, Form(min_length=1, max_length=200)],
+        channel: Channel = None,
+        one_voice: OneVoice = False,
     ) -> answers.Enrolment:
         """Add these clips' vectors to the gallery: all of them, or none. They are on disk when the answer comes."""
-        if not (name.strip() and name.isprintable()):
-            raise WavesmithError("The name must be printable text, and not blank.")
-        clips = self._read(file)
-        added = self.gallery._enrol_samples(name.strip(), [(clip.name, *clip.blocks) for clip in clips])
-        return answers.Enrolment(**added | _warnings([w for clip in clips for w in clip.warnings] + added["warnings"]))
+        added = self.gallery.enrol(self._read(file), name=name, channel=channel, one_voice=one_voice)
+        return answers.Enrolment(**added | _warnings(added["warnings"]))
 
     def predict(self, file: Audio) -> answers.Outputs:
         """The outputs of a task of your own."""

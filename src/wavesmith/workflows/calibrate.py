@@ -12,8 +12,10 @@ from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
+from wavesmith.inference.own_output import refuse_own_table
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.metrics.calibration import fit_logistic
+from wavesmith.metrics.caveats import as_stored, with_kinds
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.output_folders import writing_folder
@@ -73,6 +75,7 @@ def calibrate(
         raise WavesmithError(f"{model}: is a {saved.card.task} model, and only speaker models can be calibrated.")
     if Path(out).resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
+    refuse_own_table(Path(data), label_column or group_column)
     with writing_folder(out, "calibrate", [data]) as folder:
         runtime = open_model(saved, device)._runtime
         options = replace(for_speakers(options_for_test(saved.card, label_column, group_column)), part="train")
@@ -91,15 +94,15 @@ def calibrate(
         fitted, figures = _fit(saved, sample, vectors, keep_backend)
         figures |= {"recordings": len(clips), "warnings": warnings}
         provenance = provenance.adding("validation", clips)
-        update = {"figures": figures, "seen_speakers": provenance.speakers}
+        update = {"figures": as_stored(figures), "seen_speakers": provenance.speakers}
         card = fitted.card.model_copy(update=update)
         replace(fitted, folder=folder, card=card, extras=fitted.extras | provenance.extras).write()
-    return cast(CalibrationResult, {"task": "speaker", **figures, "problems": problem_entries(corpus)})
+    return cast(CalibrationResult, {"task": "speaker", **with_kinds(figures), "problems": problem_entries(corpus)})
 
 
 def _new_speakers(corpus: Corpus, provenance: Provenance) -> Corpus:
     """A model is too sure of those whom it was trained on."""
-    is_known = np.isin(corpus.file_digests(), provenance.digests["training"])
+    is_known = provenance.has_heard(corpus, "training")
     groups = by_speaker(corpus).values()
     new = [rows for rows in groups if not is_known[rows].any()]
     if len(new) == len(groups) or len(new) < _LEAST_NEW_SPEAKERS:

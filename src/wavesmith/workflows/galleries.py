@@ -1,55 +1,32 @@
 """`enrol` and `evaluate GALLERY`, and opening a gallery with its model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from wavesmith.apps.gallery.enrolment import Enrolment
 from wavesmith.apps.gallery.folder import GalleryFolder
-from wavesmith.apps.gallery.people import Enrolment, Gallery
+from wavesmith.apps.gallery.people import Gallery
+from wavesmith.data.in_memory import Data, as_source
 from wavesmith.errors import WavesmithError
+from wavesmith.inference.options import EnrolOptions
 from wavesmith.output_folders import claim_folder
-from wavesmith.released.hub import hub_model
+from wavesmith.tasks.speaker.model import SpeakerModel
 from wavesmith.workflows.load import load
-
-if TYPE_CHECKING:
-    from wavesmith.tasks.speaker.model import SpeakerModel
 
 _EVALUATE_OPTIONS = {"false_accept", "threshold", "label_column", "group_column"}
 
 
 def open_gallery(path: str | Path, device: str = "auto", model: str | Path | None = None) -> Gallery:
-    """`model` says where its model is now."""
+    """`model` is run in place of its own."""
     folder = GalleryFolder(Path(path).absolute())
-    description = folder.description()
-
-    def open_model() -> "SpeakerModel":
-        places = [model] if model else folder.model_places()
-        if not places:
-            raise WavesmithError(
-                f"{path}: its model is no longer at {description.model}. `wavesmith identify --model` says where it "
-                "is now, and `wavesmith enrol` with it records that."
-            )
-        for place in places[:-1]:
-            opened = _speaker_model(place, device)
-            if opened._saved.fingerprint == description.model_fingerprint:
-                return opened
-        return _speaker_model(places[-1], device)
-
-    return Gallery(folder, open_model)
+    folder.description()
+    return _with_model(folder, device, model)
 
 
-def enrol(
-    model: str | Path,
-    data: str | Path,
-    out: str | Path,
-    device: str,
-    name: str | None,
-    label_column: str | None,
-    group_column: str | None,
-) -> Enrolment:
-    folder = GalleryFolder(claim_folder(out, "gallery.json", [data]))
-    gallery = Gallery(folder, lambda: _speaker_model(model, device))
-    place = str(model) if hub_model(model) else Path(model)
-    return gallery._enrol(data, name, label_column, group_column, place)
+def enrol(model: str | Path, data: Data, out: str | Path, device: str, options: EnrolOptions) -> Enrolment:
+    source = as_source(data)
+    folder = GalleryFolder(claim_folder(out, "gallery.json", [source]))
+    return _with_model(folder, device, model).enrol(source, **options)
 
 
 def evaluate(path: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -58,5 +35,11 @@ def evaluate(path: str | Path, data: str | Path, device: str, options: dict[str,
     return dict(open_gallery(path, device).evaluate(data, **options))
 
 
-def _speaker_model(model: str | Path, device: str) -> "SpeakerModel":
-    return cast("SpeakerModel", load(model, "speaker", device, is_lazy=True))
+def _with_model(folder: GalleryFolder, device: str, model: str | Path | None) -> Gallery:
+    def open_model(place: str | Path) -> SpeakerModel:
+        return cast(SpeakerModel, load(place, "speaker", device, is_lazy=True))
+
+    gallery = Gallery(folder, open_model)
+    if model is not None:
+        gallery.use_model(open_model(model))
+    return gallery

@@ -76,6 +76,25 @@ def test_the_threshold_passes_the_share_of_strangers_that_was_asked_for():
         assert stats.norm(0, 0.12).sf(calibration.threshold(rate, [9, 1])) == pytest.approx(rate, rel=0.3)
 
 
+def test_the_threshold_rises_for_more_speech_than_was_calibrated_on():
+    """A vector is its voice plus noise that falls with the root of its seconds."""
+    random = np.random.default_rng(0)
+
+    def heard(voices, seconds):
+        return unit(voices + random.standard_normal(voices.shape) / np.sqrt(seconds))
+
+    sample = replace(sample_of(30, 4), seconds=np.repeat([2.0, 1.0], 120))
+    voices = 0.7 + random.standard_normal((330, 100))
+    vectors = heard(voices[sample.speakers], sample.seconds[:, None])
+    scores = (vectors[sample.pairs[:, 0]] * vectors[sample.pairs[:, 1]]).sum(1)
+    calibration = fit_calibration(sample, np.arange(len(scores)), scores)
+    long = heard(voices[30:], 30) @ heard(voices[30:], 30).T
+    strangers = long[np.triu_indices(300, 1)]
+    threshold = calibration.threshold(0.01, [30, 30])
+    assert (strangers >= threshold).mean() < 0.02 < (strangers >= calibration.threshold(0.01, [2, 2])).mean()
+    assert (long.diagonal() >= threshold).all()
+
+
 def test_the_map_is_the_inverse_root_of_the_shrunk_nuisance():
     vectors = np.random.default_rng(0).standard_normal((10, 6, 5)) * [3, 1, 1, 0.5, 0.1] + 1
     within = np.mean([np.cov(clips.T, bias=True) for clips in vectors], 0)

@@ -6,20 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.apps.diarization.frames import FRAME_SAMPLES, bridged, frames_of
+from wavesmith.apps.diarization.frames import bridged, frames_of
 from wavesmith.audio.clips import Clip
+from wavesmith.audio.crosstalk import LEAST_FRAMES_APART, frame_levels, leading_frames, loud_frames
 from wavesmith.audio.tape import Tape
 from wavesmith.inference.lanes import stoppable
 
-MOST_CHANNELS_EXAMINED = 8
-"""Each is decoded by itself. More are usually one array of microphones."""
-_SMOOTHING_FRAMES = 15
-_FLOOR_POWER = 1e-12
-_LOUD_OVER_NOISE_DB = 10
-_APART_DB = 12
-"""Two microphones that hear one room differ by less."""
 _LEAST_SHARE_APART = 0.5
-_LEAST_FRAMES_APART = 50
 _OVER_CROSSTALK_DB = 8
 _PAUSE_FRAMES = 30
 _CANCELLED_DB = 15
@@ -44,12 +37,12 @@ def taped_channels(clip: Clip, most: int) -> list[Tape]:
 
 def separate_tracks(tapes: Sequence[Tape], is_forced: bool) -> list[Track]:
     """The channels that have a sound of their own. Empty if they share most of it, unless that `is_forced`."""
-    if frames_of(tapes[0]) < _LEAST_FRAMES_APART:
+    if frames_of(tapes[0]) < LEAST_FRAMES_APART:
         return []
-    levels = np.array([_levels(tape) for tape in tapes])
-    is_loud = levels > np.percentile(levels, 5, axis=1, keepdims=True) + _LOUD_OVER_NOISE_DB
-    is_apart = is_loud & (levels > np.sort(levels, axis=0)[-2] + _APART_DB)
-    used = np.flatnonzero(is_apart.sum(1) >= _LEAST_FRAMES_APART).tolist()
+    levels = frame_levels(tapes)
+    is_loud = loud_frames(levels)
+    is_apart = leading_frames(levels)
+    used = np.flatnonzero(is_apart.sum(1) >= LEAST_FRAMES_APART).tolist()
     if is_forced:
         used = list(range(len(tapes)))
     elif len(used) < 2 or is_apart.sum() < _LEAST_SHARE_APART * is_loud.any(0).sum():
@@ -80,10 +73,3 @@ def _means(tapes: Sequence[Tape]) -> Iterator[np.ndarray]:
 
 def _energy(blocks: Iterable[np.ndarray]) -> float:
     return sum(float(np.square(block, dtype=np.float32).sum()) for block in blocks)
-
-
-def _levels(tape: Tape) -> np.ndarray:
-    """Of each frame, in decibels."""
-    whole = (block[: len(block) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES) for block in tape)
-    power = np.concatenate([frames.astype(np.float32).var(1) for frames in whole])
-    return 10 * np.log10(np.convolve(power, np.ones(_SMOOTHING_FRAMES) / _SMOOTHING_FRAMES, "same") + _FLOOR_POWER)

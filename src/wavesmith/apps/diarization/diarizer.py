@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from wavesmith.apps.diarization.channels import MOST_CHANNELS_EXAMINED, Track, mixed, separate_tracks, taped_channels
+from wavesmith.apps.diarization.channels import Track, mixed, separate_tracks, taped_channels
 from wavesmith.apps.diarization.clustering import Windows, cluster
 from wavesmith.apps.diarization.detected import DetectedSpeech
 from wavesmith.apps.diarization.frames import (
@@ -22,8 +22,8 @@ from wavesmith.apps.diarization.results import Diarization, Speaker
 from wavesmith.apps.diarization.segmented import SegmentedSpeech, segment
 from wavesmith.apps.diarization.speech import WINDOW_FRAMES, Speech
 from wavesmith.apps.diarization.windows import embed_windows, stranger_cosine
-from wavesmith.apps.gallery.people import Gallery, Namer
 from wavesmith.audio.clips import Clip
+from wavesmith.audio.crosstalk import MOST_CHANNELS_EXAMINED
 from wavesmith.audio.decode import MAX_CHANNELS, SAMPLE_RATE
 from wavesmith.audio.tape import Tape
 from wavesmith.errors import AudioError, WavesmithError
@@ -43,6 +43,27 @@ from wavesmith.timed import Annotation
 _SHORTEST_TURN_FRAMES = 5
 _NAMING_WINDOWS = 15
 _STRANGER_WINDOWS = (4, 32)
+
+
+class Namer(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes whenever a name might."""
+
+    @property
+    def notices(self) -> Sequence[Notice]: ...
+
+    def name(self, samples: np.ndarray) -> tuple[str | None, float]:
+        """A voice's name, if it has one, and its score."""
+
+
+@runtime_checkable
+class People(Protocol):
+    """What a gallery is to a diarizer."""
+
+    def use_model(self, model: SpeakerModel) -> object: ...
+
+    def _namer(self, false_accept: float | None = None, threshold: float | None = None) -> Namer: ...
 
 
 class Voice(NamedTuple):
@@ -124,8 +145,8 @@ class Diarizer(Method[Diarization]):
             return voices
         for index, voice in enumerate(voices):
             if voice.typical:
-                match = self.namer.match(read(voice.track.tape, voice.typical))
-                voices[index] = voice._replace(name=match.name, score=match.score)
+                name, score = self.namer.name(read(voice.track.tape, voice.typical))
+                voices[index] = voice._replace(name=name, score=score)
         kept: list[Voice] = []
         spare = len(voices) - (self.least or 1)
         for voice in sorted(voices, key=lambda voice: -(voice.score or 0)):
@@ -169,7 +190,7 @@ def _namer(model: SpeakerModel, options: DiarizeOptions) -> Namer | None:
         if point:
             raise WavesmithError("--false-accept and --threshold say when to give a name, and need --gallery.")
         return None
-    if not isinstance(gallery, Gallery):
+    if not isinstance(gallery, People):
         raise WavesmithError("The gallery must be opened first, with wavesmith.load(FOLDER).")
     gallery.use_model(model)
     return gallery._namer(**point)

@@ -93,8 +93,8 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     items = list(list_items([folder], findings, SAMPLE_RATE))
     recordings = list(map(recording_of, items))
     problems = findings.problems
-    references = _by_recording(rttms, read_rttm, recordings, problems)
-    regions = _by_recording(files_ending(".uem", folder), read_uem, recordings, [])
+    references = by_recording(rttms, read_rttm, recordings, problems)
+    regions = by_recording(files_ending(".uem", folder), read_uem, recordings, [])
     chosen = [recording for recording in recordings if recording.id in references]
     if not chosen:
         named = some_of(problem.id for problem in problems)
@@ -153,7 +153,7 @@ def _is_copy(reference: Sequence[Annotation], found: Sequence[Annotation]) -> bo
     return len(found) > 1 and errors.missed + errors.false_alarm + errors.confusion < _ROUNDING * len(found)
 
 
-def _by_recording(
+def by_recording(
     files: Sequence[Path],
     read: Callable[[Path], dict[str, list[T]]],
     recordings: Sequence[Recording],

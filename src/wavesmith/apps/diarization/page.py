@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import av
 import numpy as np
 
-from wavesmith.apps.diarization.channels import MOST_CHANNELS_EXAMINED, mixed, taped_channels
+from wavesmith.apps.diarization.channels import mixed, taped_channels
 from wavesmith.apps.diarization.results import Diarization
 from wavesmith.audio.clips import Clip
+from wavesmith.audio.crosstalk import MOST_CHANNELS_EXAMINED
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.tape import Tape
 from wavesmith.reports.rendering import render

@@ -8,12 +8,12 @@ from wavesmith.apps.diarization.frames import FRAME_SAMPLES, Frames, frames_in, 
 from wavesmith.audio.tape import Tape
 from wavesmith.inference.batches import run_pieces
 from wavesmith.inference.runtime import Runtime
+from wavesmith.tasks.speaker.several_voices import SPEEDS, played_at
 
 _STEP_FRAMES = 50
 _SHORTEST_FRAMES = 100
 _LONGEST_FRAMES = 200
 _STRANGER_FRAMES = 150
-_SPEEDS = (0.85, 1.18)
 
 
 def embed_windows(tape: Tape, windows: Sequence[list[Frames]], runtime: Runtime) -> np.ndarray:
@@ -35,11 +35,7 @@ def stranger_cosine(samples: Sequence[np.ndarray], runtime: Runtime) -> float:
     Speech that is played faster, and speech that is played slower, are of two people who share a microphone.
     """
     size = _STRANGER_FRAMES * FRAME_SAMPLES
-    speeds = np.resize(_SPEEDS, len(samples))
-    pieces = (_fitted(_played_at(*pair), size) for pair in zip(samples, speeds, strict=True))
+    speeds = np.resize(SPEEDS, len(samples))
+    pieces = (_fitted(played_at(*pair), size) for pair in zip(samples, speeds, strict=True))
     vectors = np.array(list(run_pieces(runtime, pieces)))
     return float(vectors[::2].mean(0) @ vectors[1::2].mean(0))
-
-
-def _played_at(samples: np.ndarray, speed: float) -> np.ndarray:
-    return np.fft.irfft(np.fft.rfft(samples.astype(np.float32)), round(len(samples) / speed))

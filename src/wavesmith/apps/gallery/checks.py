@@ -6,7 +6,9 @@ import numpy as np
 
 from wavesmith.apps.gallery.survey import Survey
 from wavesmith.apps.gallery.voices import Voices
+from wavesmith.data.names import name_key
 from wavesmith.metrics.false_accepts import ScoreTail
+from wavesmith.notices import Notice
 
 # As shares of the way from a stranger's usual score to a person's own.
 _ODD_CLIP = 0.4
@@ -17,14 +19,16 @@ _MOST_COMPANIONS = 200
 
 def enrolment_warnings(
     voices: Voices, survey: Survey, changed: Collection[str], calibrated: ScoreTail | None
-) -> list[str]:
+) -> list[Notice]:
     """Of the people whose clips have `changed`."""
-    people = np.array([person for person, name in enumerate(voices.names) if name in changed], np.int64)
+    keys = set(map(name_key, changed))
+    people = np.array([person for person, name in enumerate(voices.names) if name_key(name) in keys], np.int64)
     # Two people who are one would set the strangers' level themselves.
     is_known = len(voices.names) >= _LEAST_PEOPLE_FOR_MEDIAN
     stranger = None if is_known else calibrated.median if calibrated else 0.0
     odd = _odd_clips(voices, people, survey.between(_ODD_CLIP, stranger))
-    return odd + _same_voices(voices, people, survey.between(_SAME_VOICE, stranger))
+    same = _same_voices(voices, people, survey.between(_SAME_VOICE, stranger))
+    return [Notice("odd_clip", text) for text in odd] + [Notice("same_voice", text) for text in same]
 
 
 def _odd_clips(voices: Voices, people: np.ndarray, least: float) -> list[str]:
@@ -38,7 +42,7 @@ def _odd_clips(voices: Voices, people: np.ndarray, least: float) -> list[str]:
         typical = np.sort(scores)[:, (len(companions) + 1) // 2]
         warnings += [
             f"{voices.ids[row]} does not sound like the other clips of {voices.names[person]} (score {score:.2f}). "
-            "If it is someone else, remove that name and enrol it again without the clip."
+            "If it is someone else, `wavesmith gallery --remove-clip` takes it out."
             for row, score in zip(rows, typical, strict=True)
             if score < least
         ]
@@ -56,6 +60,6 @@ def _same_voices(voices: Voices, people: np.ndarray, least: float) -> list[str]:
         if score >= least:
             warnings.append(
                 f"{voices.names[first]} and {voices.names[second]} sound like one voice (score {score:.2f}). "
-                "If they are one person, remove one of the names."
+                "If they are one person, `wavesmith gallery --merge` joins them."
             )
     return warnings

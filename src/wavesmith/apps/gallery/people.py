@@ -1,83 +1,43 @@
-"""An open gallery: enrolling, removing and identifying people."""
+"""An open gallery: enrolling, changing and identifying people."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import Unpack
 
 import numpy as np
 
+from wavesmith.apps.diarization.diarizer import diarization_work
+from wavesmith.apps.gallery import edits, open_set
+from wavesmith.apps.gallery.candidates import candidates_from, checked_name, list_candidates
 from wavesmith.apps.gallery.checks import enrolment_warnings
+from wavesmith.apps.gallery.cohort import Cohort
+from wavesmith.apps.gallery.enrolment import Enrolment, clips_in_memory, from_clips, from_files
 from wavesmith.apps.gallery.folder import GalleryFolder
-from wavesmith.apps.gallery.open_set import GalleryEvaluation, open_set_figures
-from wavesmith.apps.gallery.passages import passage_pipeline
-from wavesmith.apps.gallery.queries import Query, query_pipeline
-from wavesmith.apps.gallery.survey import ENOUGH_PEOPLE, FALSE_ACCEPT, OperatingPoint, Survey, for_rate
+from wavesmith.apps.gallery.model_copy import OpenModel, check_model, model_to_keep, own_model
+from wavesmith.apps.gallery.naming import Match, Namer
+from wavesmith.apps.gallery.segments import segment_work
+from wavesmith.apps.gallery.survey import Survey
 from wavesmith.apps.gallery.voices import Voices
-from wavesmith.audio.clips import Audio, Clip
+from wavesmith.audio.clips import Audio, one_channel, open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
-from wavesmith.data.accents import composed
-from wavesmith.data.corpus import Corpus, content_key, describe_problems
-from wavesmith.data.recording import Problem
-from wavesmith.data.scratch import scratch_corpus
-from wavesmith.digests import digest
-from wavesmith.errors import AudioError, WavesmithError, some_of
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.recording import ReadOptions
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
-from wavesmith.inference.inputs import clips_of
-from wavesmith.inference.loaded_model import ProblemEntry, options_for_test, problem_entries
-from wavesmith.inference.work import as_json
-from wavesmith.metrics.false_accepts import ScoreTail
-from wavesmith.models.provenance import Provenance
-from wavesmith.notices import Notice, as_notice
-from wavesmith.tasks.speaker.scoring import check_operating_point, unit_length
-from wavesmith.tasks.speaker.split import for_speakers, with_speakers
+from wavesmith.inference.loaded_model import ProblemEntry, options_for_test
+from wavesmith.inference.options import EnrolOptions, IdentifyOptions, NamingOptions, SegmentOptions, VerifyOptions
+from wavesmith.inference.work import Findings
+from wavesmith.options import check_options, only
+from wavesmith.tasks.speaker.model import SpeakerModel
+from wavesmith.tasks.speaker.scoring import unit_length
+from wavesmith.tasks.speaker.split import for_speakers
+from wavesmith.tasks.speaker.verification import Verdict
 from wavesmith.timed import Annotation
 
-if TYPE_CHECKING:
-    from wavesmith.tasks.speaker.model import SpeakerModel
-
 _MOST_WARNINGS_SHOWN = 20
-_CANDIDATE = 0.6
-"""Of the way from a stranger's usual score to the threshold."""
-
-
-@dataclass(frozen=True)
-class Match:
-    name: str | None
-    """None for someone unknown."""
-    score: float
-    """The cosine with the mean of the nearest person's vectors."""
-
-
-@dataclass(frozen=True)
-class Namer:
-    """A gallery's people as they were when it was made, and the score that gets a name."""
-
-    model: "SpeakerModel"
-    voices: Voices
-    threshold: float
-    notices: list[Notice]
-
-    @property
-    def identity(self) -> str:
-        """Changes whenever a name might."""
-        return digest(ascii((self.voices.speakers, self.threshold)).encode() + self.voices.vectors.tobytes())
-
-    def match(self, samples: np.ndarray) -> Match:
-        return _matches(self.voices, self.model.embed(samples)[None], self.threshold)[0]
-
-
-class Enrolment(TypedDict):
-    added: int
-    """The number of new clips. One that its person already has is not added again."""
-    people: int
-    """The number in the gallery now."""
-    clips: int
-    """The number in the gallery now."""
-    warnings: list[str]
-    problems: list[ProblemEntry]
 
 
 class Gallery:
@@ -88,193 +48,159 @@ class Gallery:
 
     task = "gallery"
 
-    def __init__(self, folder: GalleryFolder, open_model: Callable[[], "SpeakerModel"]) -> None:
+    def __init__(self, folder: GalleryFolder, open_model: OpenModel) -> None:
         """The model is opened only when it is needed."""
         self._folder = folder
         self._open_model = open_model
         self._model: SpeakerModel | None = None
-        self._read: tuple[tuple[int, ...], Voices, Survey] | None = None
+        self._checked_against = ""
+        self._read: tuple[tuple[int, ...], tuple[Voices, Survey, Cohort | None]] | None = None
 
     @property
     def people(self) -> dict[str, int]:
         """The number of clips for each name."""
-        voices, _ = self._content()
+        voices = self._content()[0]
         return dict(zip(voices.names, voices.counts.tolist(), strict=True))
 
     @property
-    def model(self) -> "SpeakerModel":
-        return self._model or self.use_model(self._open_model())
+    def clips(self) -> dict[str, dict[str, str | None]]:
+        """For each name, its clips' ids, each with the file that it came from where that is known."""
+        voices = self._content()[0]
+        owners = zip(voices.names, voices.rows, strict=False)
+        return {name: {voices.ids[row]: voices.sources[row] or None for row in rows} for name, rows in owners}
 
-    def use_model(self, model: "SpeakerModel") -> "SpeakerModel":
-        """Take one that is open already, or has moved. It must be the one that made the vectors."""
-        if self._folder.exists() and self._folder.description().model_fingerprint != model._saved.fingerprint:
-            raise WavesmithError(
-                f"{self._folder.path}: was enrolled with other weights than those of {model._saved.folder}, so their "
-                f"vectors cannot be compared. Use {self._folder.description().model} as it was then, or enrol "
-                "everyone into a new gallery."
-            )
+    @property
+    def model(self) -> SpeakerModel:
+        return self._model or self.use_model(own_model(self._folder, self._open_model))
+
+    def use_model(self, model: SpeakerModel) -> SpeakerModel:
+        """Work with one that is open already. It must be the gallery's model, or an export of it."""
+        if self._folder.exists():
+            fingerprint = self._folder.description().model_fingerprint
+            if model is not self._model or fingerprint != self._checked_against:
+                check_model(self._folder, model, self._open_model)
+            self._checked_against = fingerprint
         self._model = model
         return model
 
     def enrol(
-        self,
-        data: str | Path,
-        *,
-        name: str | None = None,
-        label_column: str | None = None,
-        group_column: str | None = None,
+        self, data: "Data | Audio", *, sample_rate: int = SAMPLE_RATE, **options: Unpack[EnrolOptions]
     ) -> Enrolment:
-        """Add NAME/clip folders or a manifest; or, with `name`, a file or a folder of one person's clips."""
-        return self._enrol(data, name, label_column, group_column, None)
+        """Add NAME/clip folders, a manifest, corrected turns as CSV or RTTM, or the people of another gallery.
+
+        With `name`, add one person: a file or a folder; or samples, a file's bytes, or a list of those.
+        """
+        check_options(EnrolOptions, options)
+        name = options.get("name")
+        if name is not None:
+            if options.get("label_column") or options.get("group_column"):
+                raise WavesmithError("--name gives every clip one name, so it cannot go with a column.")
+            name = checked_name(name)
+        clips = clips_in_memory(data, sample_rate, self.model._saved.card, options.get("channel"))
+        if not clips:
+            return self._enrol_files(Path(as_source(data)), name, options)
+        if name is None:
+            raise WavesmithError("Samples and bytes do not say who speaks. Give --name.")
+        new = from_clips(self.model, name, clips, options)
+        return self._add(new, Findings([], [warning for clip in clips for warning in clip.warnings]))
 
     def remove(self, *names: str) -> None:
         """Delete these people and their vectors."""
-        unwanted = set(map(composed, names))
-        with self._folder.locked():
-            voices, _ = self._folder.read()
-            if missing := unwanted - set(voices.names):
-                raise WavesmithError(f"{self._folder.path}: has nobody named {some_of(sorted(missing))}.")
-            voices = voices.without(unwanted)
-            self._folder.write(voices, Survey.of(voices))
-        self._read = None
+        self._edit(edits.without_people, names)
+        self._folder.forget_unfinished()
+
+    def remove_clip(self, name: str, clip: str | Path) -> None:
+        """Delete one of a person's clips, given by its id or by its file. Their last clip takes their name with it."""
+        self._edit(edits.without_clip, name, clip)
+        self._folder.forget_unfinished()
+
+    def rename(self, name: str, new_name: str) -> None:
+        """Give someone a name that nobody else has."""
+        self._edit(edits.renamed, name, checked_name(new_name))
+
+    def merge(self, name: str, into: str) -> None:
+        """Make two people one. The second name stays."""
+        self._edit(edits.merged, name, into)
 
     def operating_point(self, false_accept: float | None = None, threshold: float | None = None) -> float:
-        """The least score that gets a name."""
-        return self._operating_point(*self._content(), false_accept, threshold).threshold
+        """The least score that gets a name. For a false-accept rate, a long recording may need more."""
+        return self._namer(false_accept, threshold).point.threshold
 
-    def match(
-        self, vectors: np.ndarray, *, false_accept: float | None = None, threshold: float | None = None
-    ) -> list[Match]:
+    def match(self, vectors: np.ndarray, **options: Unpack[NamingOptions]) -> list[Match]:
         """For each row, a vector from this gallery's model."""
-        voices, survey = self._content()
-        least = self._operating_point(voices, survey, false_accept, threshold).threshold
+        check_options(NamingOptions, options)
+        namer = self._namer(**options)
         vectors = np.atleast_2d(np.asarray(vectors, np.float32))
-        if vectors.shape[1:] != voices.vectors.shape[1:] or not np.isfinite(vectors).all():
-            raise WavesmithError(f"Expected rows of {voices.vectors.shape[1]} finite numbers, as `embed` gives them.")
-        return _matches(voices, unit_length(vectors), least)
+        size = namer.voices.vectors.shape[1]
+        if vectors.shape[1:] != (size,) or not np.isfinite(vectors).all():
+            raise WavesmithError(f"Expected rows of {size} finite numbers, as `embed` gives them.")
+        warn(*namer.notices)
+        # The length of their speech is unknown, and the longest needs the highest score.
+        return namer.matches(unit_length(vectors), [math.inf] * len(vectors))
 
-    def identify(
-        self,
-        audio: Audio,
-        *,
-        sample_rate: int = SAMPLE_RATE,
-        false_accept: float | None = None,
-        threshold: float | None = None,
-    ) -> Match:
-        """Who speaks in a recording of one person."""
-        return self._matches(false_accept, threshold).of_one(audio, sample_rate)
+    def verify(
+        self, name: str, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[VerifyOptions]
+    ) -> Verdict:
+        """Whether this enrolled person speaks. `false_accept` is the share of strangers who pass for them."""
+        check_options(VerifyOptions, options)
+        namer = self._namer(**only(NamingOptions, options), is_claimed=True)
+        card = namer.model._saved.card
+        clip = one_channel(open_audio(audio, sample_rate, card.sample_rate, card.least_rate), options.get("channel"))
+        return namer.verdict(edits.enrolled_name(namer.voices, name), clip, bool(options.get("one_voice")))
 
-    def identify_all(
-        self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
-    ) -> Results[Match]:
+    def identify(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[IdentifyOptions]) -> Match:
+        """Who speaks in a recording of one person. One with several voices is refused."""
+        return self._identifying(options).of_one(audio, sample_rate, options.get("channel"))
+
+    def identify_all(self, *inputs: str | Path, **options: Unpack[IdentifyOptions]) -> Results[Match]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return self._matches(false_accept, threshold).of_all(inputs)
+        return self._identifying(options).of_all(inputs, options.get("channel"))
 
     def segments(
-        self,
-        audio: Audio,
-        *,
-        sample_rate: int = SAMPLE_RATE,
-        false_accept: float | None = None,
-        threshold: float | None = None,
+        self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[SegmentOptions]
     ) -> list[Annotation]:
-        """Where enrolled people speak in a recording of any length."""
-        return self._passages(false_accept, threshold).of_one(audio, sample_rate)
+        """The turns of enrolled people in a recording of any length. Each has its speaker's name and score."""
+        return self._segmenting(options).of_one(audio, sample_rate, options.get("channel"))
 
-    def segments_all(
-        self, *inputs: str | Path, false_accept: float | None = None, threshold: float | None = None
-    ) -> Results[list[Annotation]]:
-        return self._passages(false_accept, threshold).of_all(inputs)
+    def segments_all(self, *inputs: str | Path, **options: Unpack[SegmentOptions]) -> Results[list[Annotation]]:
+        return self._segmenting(options).of_all(inputs, options.get("channel"))
 
     def evaluate(
         self,
-        data: str | Path,
+        data: Data,
         *,
         false_accept: float | None = None,
         threshold: float | None = None,
         label_column: str | None = None,
         group_column: str | None = None,
-    ) -> GalleryEvaluation:
+    ) -> open_set.GalleryEvaluation:
         """Open-set figures. Whoever in `data` has a name that is not enrolled is a stranger."""
-        voices, survey = self._content()
-        point = self._operating_point(voices, survey, false_accept, threshold)
-        warn(*point.warnings)
-        warnings = []
-        with self._corpus(data, label_column, group_column, is_test=True) as listed:
-            corpus = with_speakers(listed)
-            is_new = ~np.isin(_digests(corpus), voices.digests)
-            if not is_new.any():
-                raise WavesmithError(f"{data}: holds only the clips that were enrolled. Test on others.")
-            if not is_new.all():
-                warnings.append(f"{(~is_new).sum():,} clips are themselves enrolled, and were left out.")
-            corpus = corpus.select(np.flatnonzero(is_new))
-            vectors, has_speech = zip(*query_pipeline(self.model._pipeline).run(clips_of(corpus)), strict=True)
-        speakers = np.array([composed(recording.speaker) for recording in corpus.recordings])
-        people, scores = voices.nearest(np.array(vectors))
-        is_accepted = (scores >= point.threshold) & np.array(has_speech)
-        is_nearest = np.array(voices.names)[people] == speakers
-        figures = open_set_figures(speakers, np.isin(speakers, voices.names), is_nearest, is_accepted)
-        if not figures["strangers"]:
-            warnings.append("Everyone in the data is enrolled, so false accepts are not measured.")
-        if not figures["enrolled_speakers"]:
-            warnings.append(f"Nobody in the data has an enrolled name, such as {some_of(voices.names, 3)}.")
-        warnings += Provenance.of(self.model._saved).leaks(corpus, "test")
-        warn(*warnings)
-        return {
-            "task": self.task,
-            **figures,
-            "people": len(voices.names),
-            "threshold": point.threshold,
-            "asked_false_accept": (false_accept or FALSE_ACCEPT) if threshold is None else None,
-            "warnings": [*point.warnings, *warnings],
-            "problems": problem_entries(corpus),
-        }
+        namer = self._namer(false_accept, threshold)
+        return open_set.evaluate(namer, as_source(data), self._read_options(label_column, group_column))
 
-    def _enrol(
-        self,
-        data: str | Path,
-        name: str | None,
-        label_column: str | None,
-        group_column: str | None,
-        model_place: str | Path | None,
-    ) -> Enrolment:
-        """With `model_place`, the gallery names its model anew, and is made if it does not exist."""
-        if name is not None and (not name.strip() or label_column or group_column):
-            raise WavesmithError("--name gives every clip one name, so it cannot be empty or go with a column.")
-        with self._corpus(data, label_column, group_column, is_test=False) as corpus:
-            if name:
-                corpus = replace(corpus, recordings=[r._replace(speaker=name) for r in corpus.recordings])
-            elif not any(recording.speaker or recording.label for recording in corpus.recordings):
-                raise WavesmithError(
-                    f"{data}: does not say who speaks. Put each person's clips in a NAME folder, give a manifest "
-                    "with a column named speaker, or give --name."
-                )
-            corpus, new = self._embedded(with_speakers(corpus))
-        return self._add(new, problem_entries(corpus), model_place)
+    def _enrol_files(self, data: Path, name: str | None, options: EnrolOptions) -> Enrolment:
+        enrolled = self._content()[0] if self._folder.exists() else Voices.empty()
+        findings = Findings()
+        moving = Voices.empty()
+        if GalleryFolder(data).exists():
+            if refused := only(EnrolOptions, options).keys() - {"workers", "cluster"}:
+                raise WavesmithError(f"--{min(refused).replace('_', '-')} does not apply to moving a gallery.")
+            moving = GalleryFolder(data).read()[0]
+            candidates = candidates_from(moving, findings)
+            edits.require_everyone(moving, [*enrolled.names, *(r.speaker for r, _ in candidates)], findings.problems)
+            options = options | {"one_voice": True}
+        else:
+            read = self._read_options(options.get("label_column"), options.get("group_column"))
+            candidates = list_candidates(data, replace(read, part="train"), name, enrolled.names, findings)
+        with self._folder.unfinished([str(data.resolve()), name]) as store_path:
+            new = from_files(self.model, candidates, enrolled, store_path, options, findings)
+            edits.require_everyone(moving, [*enrolled.names, *new.names], findings.problems)
+            return self._add(new, findings)
 
-    def _enrol_samples(self, name: str, recordings: Sequence[tuple[str, np.ndarray]]) -> Enrolment:
-        """Each is an id, and samples in the model's standard form. Nothing of them touches the disk."""
-        pipeline = query_pipeline(self.model._pipeline)
-        queries = pipeline.run(Clip(id_, [samples], rate=pipeline.rate) for id_, samples in recordings)
-        for (id_, _), query in zip(recordings, queries, strict=True):
-            if not query.has_speech:
-                raise AudioError(id_, "silent", "holds no speech")
-        keys = [content_key(digest(samples.tobytes()), 0.0, len(samples)) for _, samples in recordings]
-        vectors = np.array([query.vector for query in queries])
-        new = Voices([composed(name)] * len(keys), [id_ for id_, _ in recordings], _numbers(keys), vectors)
-        return self._add(new, [], None)
-
-    def _add(self, new: Voices, problems: list[ProblemEntry], model_place: str | Path | None) -> Enrolment:
-        with self._folder.locked():
-            self.use_model(self.model)  # another process may have made the gallery meanwhile
-            before = self._folder.read()[0] if self._folder.exists() else Voices.empty()
-            voices = before.joined(new)
-            survey = Survey.of(voices)
-            self._folder.write(voices, survey)
-            if model_place is not None:
-                self._folder.describe(model_place, self.model._saved.fingerprint)
-        self._read = None
-        warnings = enrolment_warnings(voices, survey, set(new.names), self._calibrated())
+    def _add(self, new: Voices, findings: Findings) -> Enrolment:
+        before, voices, survey = self._change(lambda enrolled: edits.joined(enrolled, new))
+        calibration = self.model._calibration
+        warnings = enrolment_warnings(voices, survey, new.names, calibration.strangers if calibration else None)
         warn(*warnings[:_MOST_WARNINGS_SHOWN])
         if len(warnings) > _MOST_WARNINGS_SHOWN:
             warn(f"And {len(warnings) - _MOST_WARNINGS_SHOWN:,} more. --json lists them all.")
@@ -282,92 +208,51 @@ class Gallery:
             added=len(voices) - len(before),
             people=len(voices.names),
             clips=len(voices),
-            warnings=warnings,
-            problems=problems,
+            warnings=findings.notices + warnings,
+            problems=[ProblemEntry(id=clip, kind=kind, cause=cause) for clip, kind, cause, _ in findings.problems],
         )
 
-    def _embedded(self, corpus: Corpus) -> tuple[Corpus, Voices]:
-        """Clips with no speech become problems of the corpus."""
-        vectors, has_speech = zip(*query_pipeline(self.model._pipeline).run(clips_of(corpus)), strict=True)
-        recordings = corpus.recordings
-        mute = [
-            Problem(recordings[row].id, "silent", "holds no speech") for row in np.flatnonzero(~np.array(has_speech))
-        ]
-        if len(mute) == len(corpus):
-            raise WavesmithError(f"{corpus.source}: no recording can be used. {describe_problems(mute)}")
-        if mute:
-            warn(f"{corpus.source}: {describe_problems(mute)}")
-        names = [composed(recording.speaker) for recording in recordings]
-        voices = Voices(names, [recording.id for recording in recordings], _digests(corpus), np.array(vectors))
-        return replace(corpus, problems=corpus.problems + mute), voices.select(np.flatnonzero(has_speech).tolist())
+    def _edit(self, edit: Callable[..., Voices], *arguments: object) -> None:
+        self._change(lambda voices: edit(voices, *arguments))
 
-    @contextmanager
-    def _corpus(
-        self, data: str | Path, label_column: str | None, group_column: str | None, is_test: bool
-    ) -> Iterator[Corpus]:
-        options = for_speakers(options_for_test(self.model._saved.card, label_column, group_column))
-        with scratch_corpus(data, options if is_test else replace(options, part="train")) as corpus:
-            yield corpus
+    def _change(self, change: Callable[[Voices], Voices]) -> tuple[Voices, Voices, Survey]:
+        """Returns the voices before and after, and the new survey."""
+        with self._folder.locked():
+            if self._model:
+                self.use_model(self._model)  # Another process may have made the gallery meanwhile.
+            before = self._folder.read()[0] if self._folder.exists() else Voices.empty()
+            voices = change(before)
+            survey = Survey.of(voices)
+            self._folder.write(voices, survey, model_to_keep(self._folder, self._model, self._open_model))
+        self._read = None
+        return before, voices, survey
 
-    def _content(self) -> tuple[Voices, Survey]:
+    def _content(self) -> tuple[Voices, Survey, Cohort | None]:
         stamp = self._folder.stamp()
         read = self._read
         if read is None or read[0] != stamp:
-            read = (stamp, *self._folder.read())
+            voices, survey = self._folder.read()
+            if self._model:
+                self.use_model(self._model)  # The folder may hold another gallery by now.
+            read = (stamp, (voices, survey, Cohort.of(voices)))
             self._read = read
-        return read[1:]
+        return read[1]
 
-    def _calibrated(self) -> ScoreTail | None:
-        calibration = self.model._calibration
-        return calibration.strangers if calibration else None
-
-    def _operating_point(
-        self, voices: Voices, survey: Survey, false_accept: float | None, threshold: float | None
-    ) -> OperatingPoint:
-        check_operating_point(false_accept, threshold)
-        if not len(voices):
+    def _namer(
+        self, false_accept: float | None = None, threshold: float | None = None, is_claimed: bool = False
+    ) -> Namer:
+        content = self._content()
+        if not len(content[0]):
             raise WavesmithError(f"{self._folder.path}: has nobody in it. `wavesmith enrol` adds people.")
-        if threshold is not None:
-            return OperatingPoint(threshold)
-        calibrated = self._calibrated() if len(voices.names) < ENOUGH_PEOPLE else None
-        return for_rate(false_accept or FALSE_ACCEPT, voices, survey, calibrated)
+        return Namer.of(self.model, content, false_accept, threshold, is_claimed)
 
-    def _namer(self, false_accept: float | None = None, threshold: float | None = None) -> Namer:
-        voices, survey = self._content()
-        point = self._operating_point(voices, survey, false_accept, threshold)
-        return Namer(self.model, voices, point.threshold, [as_notice(text, "threshold") for text in point.warnings])
+    def _identifying(self, options: IdentifyOptions) -> AudioWork[Match]:
+        check_options(IdentifyOptions, options)
+        return self._namer(**only(NamingOptions, options)).identifying(bool(options.get("one_voice")))
 
-    def _matches(self, false_accept: float | None = None, threshold: float | None = None) -> AudioWork[Match]:
-        namer = self._namer(false_accept, threshold)
+    def _segmenting(self, options: SegmentOptions) -> AudioWork[list[Annotation]]:
+        check_options(SegmentOptions, options)
+        return segment_work(diarization_work(self.model, only(NamingOptions, options) | {"gallery": self}))
 
-        def finish(clip: Clip, query: Query) -> Match:
-            if not query.has_speech:
-                clip.notices.append(Notice("no_speech", f"{clip.name}: holds no speech, so it is given no name."))
-            return _matches(namer.voices, query.vector[None], namer.threshold if query.has_speech else np.inf)[0]
-
-        pipeline = query_pipeline(self.model._pipeline).then(finish)
-        return AudioWork(self.model._saved.card, pipeline, as_json(Match), {"names": namer.identity}, namer.notices)
-
-    def _passages(
-        self, false_accept: float | None = None, threshold: float | None = None
-    ) -> AudioWork[list[Annotation]]:
-        namer = self._namer(false_accept, threshold)
-        stranger = min(self._content()[1].between(0), namer.threshold)
-        candidate = stranger + _CANDIDATE * (namer.threshold - stranger)
-        pipeline = passage_pipeline(self.model._pipeline, namer.voices, namer.threshold, candidate)
-        settings = {"passages": namer.identity}
-        return AudioWork(self.model._saved.card, pipeline, as_json(list[Annotation]), settings, namer.notices)
-
-
-def _matches(voices: Voices, vectors: np.ndarray, threshold: float) -> list[Match]:
-    people, scores = voices.nearest(vectors)
-    pairs = zip(people.tolist(), scores.tolist(), strict=True)
-    return [Match(voices.names[person] if score >= threshold else None, score) for person, score in pairs]
-
-
-def _digests(corpus: Corpus) -> np.ndarray:
-    return _numbers(corpus.content_keys())
-
-
-def _numbers(keys: list[str]) -> np.ndarray:
-    return np.array([int(digest(key.encode()), 16) for key in keys], np.uint64)
+    def _read_options(self, label_column: str | None, group_column: str | None) -> ReadOptions:
+        return for_speakers(options_for_test(self.model._saved.card, label_column, group_column))

@@ -7,6 +7,7 @@ import numpy as np
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.errors import WavesmithError
 from wavesmith.metrics.false_accepts import ScoreTail
+from wavesmith.notices import Notice
 
 FALSE_ACCEPT = 0.01
 ENOUGH_PEOPLE = 15
@@ -47,23 +48,32 @@ class Survey:
 @dataclass(frozen=True)
 class OperatingPoint:
     threshold: float
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    calibrated: float | None = None
+    """The threshold that the model's calibration asks for, where that counts."""
+    rate: float | None = None
+    """The false-accept rate for which it was set."""
 
 
-def for_rate(rate: float, voices: Voices, survey: Survey, calibrated: ScoreTail | None) -> OperatingPoint:
-    """The threshold at which this share of strangers gets anyone's name. `calibrated` is the model's pair scores."""
+def for_rate(rate: float, compared: int, voices: Voices, survey: Survey, pairs: ScoreTail | None) -> OperatingPoint:
+    """The threshold at which this share of strangers gets the name of one of `compared` people.
+
+    `pairs` are the strangers' scores in the model's calibration.
+    """
     people = len(voices.names)
-    each = rate / people
+    each = rate / compared
     # Few people seldom include a pair who sound alike, so their tail is too light: by half, among 15.
     caution = 1 + min(ENOUGH_PEOPLE / people, 1) ** 2
     thresholds = [survey.strangers.threshold(each / caution)] if survey.strangers else []
     trials = survey.strangers.trials if survey.strangers else 0
     remedy = "Calibrate the model with `wavesmith calibrate`, enrol more people, or give --threshold."
-    if people < ENOUGH_PEOPLE and calibrated:
+    calibrated = None
+    if people < ENOUGH_PEOPLE and pairs:
         # A centre is a mean brought back to unit length, which lifts every score against it.
         lift = 1 / np.median([np.linalg.norm(voices.vectors[rows].mean(0)) for rows in voices.rows])
-        thresholds.append(min(float(lift * calibrated.threshold(each)), 1.0))
-        trials = max(trials, calibrated.trials)
+        calibrated = min(float(lift * pairs.threshold(each)), 1.0)
+        thresholds.append(calibrated)
+        trials = max(trials, pairs.trials)
     elif people == 1:
         raise WavesmithError(f"One person and a model with no calibration give no stranger's score to go by. {remedy}")
     elif people < ENOUGH_PEOPLE:
@@ -71,14 +81,14 @@ def for_rate(rate: float, voices: Voices, survey: Survey, calibrated: ScoreTail 
             f"{people} people and a model with no calibration cannot hold a false-accept rate, so the threshold is "
             f"at least halfway from their scores against each other to their own. {remedy}"
         )
-        return OperatingPoint(max(*thresholds, survey.between(0.5)), (warning,))
+        return OperatingPoint(max(*thresholds, survey.between(0.5)), (Notice("threshold", warning),), rate=rate)
     if each * trials * _FURTHEST_EXTRAPOLATION < 1:
         warning = (
-            f"A false-accept rate of {rate:g} among {people:,} people is far beyond what {trials:,} trials can show, "
+            f"A false-accept rate of {rate:g} among {compared:,} people is far beyond what {trials:,} trials can show, "
             "so the threshold is extrapolated. `wavesmith evaluate GALLERY DATA` measures it."
         )
-        return OperatingPoint(max(thresholds), (warning,))
-    return OperatingPoint(max(thresholds))
+        return OperatingPoint(max(thresholds), (Notice("threshold", warning),), calibrated, rate)
+    return OperatingPoint(max(thresholds), (), calibrated, rate)
 
 
 def _without_same_voices(scores: np.ndarray, own: float, people: int) -> np.ndarray:

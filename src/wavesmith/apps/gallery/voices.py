@@ -1,8 +1,10 @@
 """The enrolled clips of a gallery, as a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +19,25 @@ class Voices:
 
     speakers: list[str]
     ids: list[str]
+    sources: list[str]
+    """The file, with any span and channel, as in a table's `source_path`. It is empty where none is known."""
     digests: np.ndarray
     """Of the samples, so that a clip is known again under another name."""
+    footprints: np.ndarray
+    """The digests of the samples and of the source's bytes, then the span in milliseconds. What is unknown is 0."""
+    seconds: np.ndarray
+    """Of speech, or 0 if that is unknown."""
     vectors: np.ndarray
 
     @classmethod
+    def of(cls, speakers: list[str], ids: list[str], digests: np.ndarray, vectors: np.ndarray) -> "Voices":
+        """Clips of which nothing else is known."""
+        footprints = np.zeros((len(ids), 4), np.uint64)
+        return cls(speakers, ids, [""] * len(ids), digests, footprints, np.zeros(len(ids), np.float32), vectors)
+
+    @classmethod
     def empty(cls) -> "Voices":
-        return cls([], [], np.empty(0, np.uint64), np.empty((0, 0), np.float32))
+        return cls.of([], [], np.empty(0, np.uint64), np.empty((0, 0), np.float32))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -74,22 +88,29 @@ class Voices:
         return people, best.clip(-1, 1)
 
     def select(self, rows: Sequence[int]) -> "Voices":
-        speakers = [self.speakers[row] for row in rows]
-        return Voices(speakers, [self.ids[row] for row in rows], self.digests[list(rows)], self.vectors[list(rows)])
+        columns: list[Any] = [
+            column[list(rows)] if isinstance(column, np.ndarray) else [column[row] for row in rows]
+            for column in self.columns
+        ]
+        return Voices(*columns)
 
-    def without(self, names: set[str]) -> "Voices":
-        return self.select([row for row, speaker in enumerate(self.speakers) if speaker not in names])
+    def followed_by(self, other: "Voices") -> "Voices":
+        if not (len(self) and len(other)):
+            return other if len(other) else self
+        columns: list[Any] = [
+            np.concatenate([first, second]) if isinstance(first, np.ndarray) else first + second
+            for first, second in zip(self.columns, other.columns, strict=True)
+        ]
+        return Voices(*columns)
 
-    def joined(self, new: "Voices") -> "Voices":
-        """With those of the new clips that their speakers do not have yet, at the end."""
-        known = set(zip(self.speakers, self.digests.tolist(), strict=True))
-        rows: dict[tuple[str, int], int] = {}
-        for row, key in enumerate(zip(new.speakers, new.digests.tolist(), strict=True)):
-            if key not in known:
-                rows.setdefault(key, row)
-        new = new.select(list(rows.values()))
-        if not len(self):
-            return new
-        digests = np.concatenate([self.digests, new.digests])
-        vectors = np.concatenate([self.vectors, new.vectors])
-        return Voices(self.speakers + new.speakers, self.ids + new.ids, digests, vectors)
+    def with_distinct_ids(self) -> "Voices":
+        """A person's second clip with one id gets a number, so that each can be removed."""
+        taken: dict[tuple[str, str], None] = {}
+        for speaker, clip in zip(self.speakers, self.ids, strict=True):
+            forms = chain([clip], (f"{clip} ({number})" for number in count(2)))
+            taken[next((speaker, form) for form in forms if (speaker, form) not in taken)] = None
+        return replace(self, ids=[clip for _, clip in taken])
+
+    @property
+    def columns(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]

@@ -25,7 +25,7 @@ def source_path_of(recording: Recording, with_span: bool = True) -> str:
     path = str(Path(recording.path).absolute())
     fields = []
     if with_span and recording.is_segment:
-        rate = AudioFile(Path(path)).header().rate if recording.in_samples else 1
+        rate = max(AudioFile(Path(path)).header().rate, 1) if recording.in_samples else 1
         end = "" if recording.end is None else _decimal(recording.end / rate)
         fields.append(f"t={_decimal(recording.start / rate)},{end}")
     if recording.channel is not None:

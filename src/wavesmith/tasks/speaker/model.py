@@ -14,7 +14,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import Evaluation, LoadedModel, options_for_test
-from wavesmith.inference.options import ChannelOptions
+from wavesmith.inference.options import ChannelOptions, VerifyOptions
 from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import AS_ARRAY
@@ -75,20 +75,12 @@ class SpeakerModel(LoadedModel):
         return self._embedding.of_all(inputs, options.get("channel"))
 
     def verify(
-        self,
-        first: Audio,
-        second: Audio,
-        *,
-        sample_rate: int = SAMPLE_RATE,
-        false_accept: float | None = None,
-        threshold: float | None = None,
+        self, first: Audio, second: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[VerifyOptions]
     ) -> Verdict:
-        """Whether one person speaks in both recordings. A recording with no speech is refused.
-
-        `false_accept` is the share of strangers who may pass, and `threshold` the least score, set by hand.
-        """
+        """Whether one person speaks in both recordings. One with no speech, or with several voices, is refused."""
+        check_options(VerifyOptions, options)
         clips = [open_audio(audio, sample_rate, self._rate, self._saved.card.least_rate) for audio in (first, second)]
-        return verify(clips, self._pipeline, self._saved.card, self._calibration, false_accept, threshold)
+        return verify(clips, self._pipeline, self._saved.card, self._calibration, options)
 
     def evaluate(
         self,

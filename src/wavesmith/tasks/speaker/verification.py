@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from wavesmith.audio.arrays import at_16_khz
-from wavesmith.audio.clips import Clip
+from wavesmith.audio.clips import Clip, one_channel
 from wavesmith.audio.decode import MIN_SECONDS
 from wavesmith.console import warn
 from wavesmith.errors import AudioError, WavesmithError
+from wavesmith.inference.options import VerifyOptions
 from wavesmith.inference.pipeline import Pipeline
-from wavesmith.inference.vad import Segment, speech_segments
+from wavesmith.inference.vad import speech_segments
 from wavesmith.models.card import Card
+from wavesmith.notices import Notice
 from wavesmith.tasks.speaker.calibration.acoustics import measure
 from wavesmith.tasks.speaker.calibration.calibrated import Calibration
 from wavesmith.tasks.speaker.calibration.conditions import unlike
+from wavesmith.tasks.speaker.hearing import hearing_pipeline
 from wavesmith.tasks.speaker.scoring import check_operating_point
+from wavesmith.timed import Annotation
 
 _REMEDY = "wavesmith calibrate MODEL YOUR_VOICES --out NEW"
 _MOST_WINDOWS_HEARD = 4
@@ -33,11 +38,15 @@ class Verdict:
     or was calibrated on audio unlike this."""
     same: bool | None
     """Whether the score reaches `threshold` or, without one, the probability is over a half. None if neither holds."""
-    speech: tuple[tuple[Segment, ...], ...] = ()
-    """Where the voice detector found speech in each of the two, in seconds."""
-    warnings: tuple[str, ...] = ()
+    speech: tuple[tuple[Annotation, ...], ...] = ()
+    """Where the voice detector found speech in each recording, in seconds."""
+    warnings: tuple[Notice, ...] = ()
     threshold: float | None = None
     """The one that was given, or that holds the false-accept rate."""
+
+    def as_json(self) -> dict[str, Any]:
+        """In plain types. Each span of speech is its start and its end."""
+        return asdict(self) | {"speech": [list(map(list, spans)) for spans in self.speech]}
 
 
 def verify(
@@ -45,19 +54,22 @@ def verify(
     pipeline: Pipeline[np.ndarray],
     card: Card,
     calibration: Calibration | None,
-    false_accept: float | None,
-    threshold: float | None,
+    options: VerifyOptions,
 ) -> Verdict:
+    false_accept = options.get("false_accept")
+    threshold = options.get("threshold")
     check_operating_point(false_accept, threshold)
     if false_accept is not None:
         if calibration is None:
             raise WavesmithError(f"--false-accept needs a calibration that this model lacks. Run: {_REMEDY}")
         calibration.check_rate(false_accept)
-    speech = tuple(map(_require_speech, clips))
-    score = float(np.dot(*pipeline.run(clips)).clip(-1, 1))
+    clips = _on_channel(clips, options.get("channel"))
+    speech = tuple(map(require_speech, clips))
+    first, second = hearing_pipeline(pipeline, bool(options.get("one_voice"))).run(clips)
+    score = float(np.dot(first.vector, second.vector).clip(-1, 1))
     if calibration is None:
         probability = _plain_probability(card, score)
-        warnings = [_lack_of_calibration(card)]
+        warnings = [Notice("calibration", _lack_of_calibration(card))]
     else:
         seconds = [sum(end - start for start, end in spans) for spans in speech]
         warnings = _departures(clips, seconds, pipeline, calibration)
@@ -73,7 +85,7 @@ def verify(
     return Verdict(score, probability, same, speech, tuple(warnings), threshold)
 
 
-def _require_speech(clip: Clip) -> tuple[Segment, ...]:
+def require_speech(clip: Clip) -> tuple[Annotation, ...]:
     segments = speech_segments(at_16_khz(block, clip.rate) for block in clip.blocks)
     if segments:
         return tuple(segments)
@@ -82,19 +94,28 @@ def _require_speech(clip: Clip) -> tuple[Segment, ...]:
     raise AudioError(clip.name, "silent", "holds no speech, only silence or other sound. Record it again.")
 
 
+def _on_channel(clips: Sequence[Clip], channel: int | None) -> list[Clip]:
+    """A mono recording may be compared with one channel of a call."""
+    if channel is None:
+        return list(clips)
+    mixes = [clip for clip in clips if len(clip.split()) > 1] or clips
+    return [one_channel(clip, channel) if clip in mixes else clip for clip in clips]
+
+
 def _departures(
     clips: Sequence[Clip], seconds: Sequence[float], pipeline: Pipeline[np.ndarray], calibration: Calibration
-) -> list[str]:
+) -> list[Notice]:
     acoustics = [_acoustics(clip, pipeline) for clip in clips]
     departures = list(map(calibration.departure, acoustics, seconds))
     sides = zip(clips, departures, unlike(*departures), strict=True)
     named = [f"{clip.name} (most in {departure.aspect})" for clip, departure, is_unlike in sides if is_unlike]
     if not named:
         return []
-    return [
+    warning = (
         f"Unlike the audio that this model was calibrated on: {' and '.join(named)}. There, strangers can score as "
         f"high as one person, so no probability is given. Calibrate it on such recordings: {_REMEDY}"
-    ]
+    )
+    return [Notice("conditions", warning)]
 
 
 def _acoustics(clip: Clip, pipeline: Pipeline[np.ndarray]) -> np.ndarray:
@@ -104,7 +125,7 @@ def _acoustics(clip: Clip, pipeline: Pipeline[np.ndarray]) -> np.ndarray:
     found = list(islice((window for window in heard if window[1]), _MOST_WINDOWS_HEARD))
     if not found:
         return measure(at_16_khz(next(iter(pipeline.cut(clip))).samples, clip.rate), [])
-    weights = [np.diff(speech).sum() for _, speech in found]
+    weights = [sum(end - start for start, end in speech) for _, speech in found]
     return np.average([measure(samples, speech) for samples, speech in found], axis=0, weights=weights)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.inference.vad import Segment
+from wavesmith.timed import Annotation
 
 _FRAME = 512
 _HOP = 256
@@ -25,11 +25,11 @@ LEAST_DEVIATIONS = np.array([2.5] * 16 + [3.5, 0.08, 1.0])
 """For each number, the least by which recordings of one kind are taken to vary."""
 
 
-def measure(samples: np.ndarray, speech: Sequence[Segment]) -> np.ndarray:
+def measure(samples: np.ndarray, speech: Sequence[Annotation]) -> np.ndarray:
     """The numbers of `ASPECTS`, in dB but for the share of the time that is speech."""
     bands = _band_powers(samples)
     times = (np.arange(len(bands)) * _HOP + _FRAME / 2) / SAMPLE_RATE
-    is_speech = np.searchsorted(np.ravel(speech), times) % 2 == 1
+    is_speech = np.searchsorted([edge for span in speech for edge in span], times) % 2 == 1
     if not is_speech[:-_DECAY_FRAMES].any():
         is_speech[:] = True
     power = bands[is_speech].sum(1).mean() + 1e-12

@@ -7,12 +7,14 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, PositiveFloat
 
 from wavesmith.errors import WavesmithError
-from wavesmith.metrics.false_accepts import ScoreTail
+from wavesmith.metrics.false_accepts import ScoreTail, fisher
 from wavesmith.models.store import CARD, SavedModel
 from wavesmith.settings import validated
 from wavesmith.tasks.speaker.calibration.conditions import Conditions, Departure
 
 LONGEST_CROP_SECONDS = 4.0
+_NOISE_SECONDS = 1.0
+"""The vector of this much speech is about half noise."""
 
 
 class Odds(BaseModel):
@@ -67,7 +69,16 @@ class Calibration(BaseModel):
 
     def threshold(self, false_accept: float, seconds: Sequence[float]) -> float:
         tails = [self.strangers, self.short_strangers] if min(seconds) < LONGEST_CROP_SECONDS else [self.strangers]
-        return max(tail.threshold(false_accept) for tail in tails)
+        return self.for_lengths(max(tail.threshold(false_accept) for tail in tails), seconds)
+
+    def for_lengths(self, threshold: float, seconds: Sequence[float]) -> float:
+        """Raised for each side that has more speech than the calibration's clips.
+
+        The noise in a short clip's vector shrinks all its scores, those with strangers too.
+        """
+        noise = 1 + _NOISE_SECONDS / np.maximum(seconds, self.odds.seconds[1])
+        gain = np.sqrt((1 + _NOISE_SECONDS / self.odds.seconds[1]) / noise).prod()
+        return max(threshold, float(np.tanh(gain * fisher(np.array(threshold)))))
 
 
 def shortness(seconds: np.ndarray, span: tuple[float, float]) -> np.ndarray:

@@ -8,10 +8,11 @@ from wavesmith.audio.arrays import at_16_khz
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import tracked
 from wavesmith.data.corpus import Corpus
-from wavesmith.inference.vad import Segment, speech_segments
+from wavesmith.inference.vad import speech_segments
 from wavesmith.tasks.speaker.calibration.acoustics import measure
 from wavesmith.tasks.speaker.calibration.calibrated import LONGEST_CROP_SECONDS
 from wavesmith.tasks.speaker.trials import Trials
+from wavesmith.timed import Annotation
 
 _SHORTEST_CROP_SECONDS = 0.6
 _LEAST_SPEECH_SECONDS = 0.1
@@ -40,12 +41,12 @@ class Sample:
         files = []
         for row, file in tracked(enumerate(clips.files), "Finding speech", count):
             samples = at_16_khz(clips.samples(row), clips.rate)
-            speech = np.array(speech_segments([samples]) or [Segment(0, len(samples) / SAMPLE_RATE)])
+            speech = np.array(list(map(tuple, speech_segments([samples]))) or [(0, len(samples) / SAMPLE_RATE)])
             first, end = _crop(speech, random)
             for item, (start, stop) in ((row, (0, len(samples))), (count + row, (first, end))):
                 spans = speech.clip(start / SAMPLE_RATE, stop / SAMPLE_RATE) - start / SAMPLE_RATE
                 seconds[item] = max(np.diff(spans).sum(), _LEAST_SPEECH_SECONDS)
-                acoustics[item] = measure(samples[start:stop], [Segment(*span) for span in spans])
+                acoustics[item] = measure(samples[start:stop], [Annotation(*span) for span in spans])
             first, end = (min(place * clips.rate // SAMPLE_RATE, file.length) for place in (first, end))
             files.append(file._replace(offset=file.offset + first, length=end - first))
         speakers = np.unique([recording.speaker for recording in clips.recordings], return_inverse=True)[1]

@@ -9,14 +9,18 @@ import numpy as np
 import pytest
 
 import wavesmith
+from conversations import conversation
 from support import ROOT
 from wavesmith.apps.gallery.checks import enrolment_warnings
 from wavesmith.apps.gallery.folder import GalleryFolder
+from wavesmith.apps.gallery.people import Gallery
 from wavesmith.apps.gallery.survey import Survey
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.errors import WavesmithError
+from wavesmith.models.store import read_model
+from wavesmith.tasks.speaker.model import SpeakerModel
 
 OLD_MODEL = ROOT / "tests/stored/format-1/presets/speaker-fast"
 NAMES = [f"synthetic{number}" for number in range(100, 105)]
@@ -61,14 +65,13 @@ def voices_of(vectors):
     people, clips, size = vectors.shape
     names = [f"p{person:04d}" for person in range(people) for _ in range(clips)]
     ids = [f"{name}/{row % clips}" for row, name in enumerate(names)]
-    return Voices(names, ids, np.arange(len(ids), dtype=np.uint64), vectors.reshape(-1, size))
+    return Voices.of(names, ids, np.arange(len(ids), dtype=np.uint64), vectors.reshape(-1, size))
 
 
 def gallery_of(vectors, path):
     folder = GalleryFolder(path)
     voices = voices_of(vectors)
-    folder.write(voices, Survey.of(voices))
-    folder.describe(OLD_MODEL, wavesmith.load(OLD_MODEL)._saved.fingerprint)
+    folder.write(voices, Survey.of(voices), wavesmith.load(OLD_MODEL))
     return wavesmith.load(path)
 
 
@@ -84,6 +87,36 @@ def test_the_false_accept_rate_holds_for_the_whole_gallery(count, tmp_path):
     }
     assert accepted[0.01] <= 0.015 and 0.03 < accepted[0.3] < 0.4
     assert np.mean([m.name == f"p{person:04d}" for person, m in enumerate(opened.match(vectors[:, 3]))]) > 0.9
+
+
+def test_a_claimed_name_has_the_false_accept_rate_of_one_person(tmp_path):
+    random = np.random.default_rng(0)
+    namer = gallery_of(draw(random, 100, 3), tmp_path)._namer(0.05, is_claimed=True)
+    strangers = draw(random, 1000, 1)[:, 0]
+    passed = strangers @ namer.voices.centres.T >= namer.thresholds(strangers, [5] * 1000)[:, None]
+    assert 0.02 < passed.mean() < 0.055
+
+
+@pytest.mark.parametrize("shared", [0.0, 0.6])
+def test_the_false_accept_rate_holds_for_recordings_with_less_noise_than_the_enrolled(shared, tmp_path):
+    """Voices vary in 30 directions, around one that they may share. The noise of a short clip lies in all 200."""
+
+    def clips(voices, count, noise):
+        heard = np.pad(voices, ((0, 0), (0, 170)))[:, None]
+        return unit(heard + noise * random.standard_normal((len(voices), count, 200)))
+
+    rates = []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        voices = shared + random.standard_normal((525, 30))
+        opened = gallery_of(clips(voices[:25], 3, 0.45), tmp_path / str(seed))
+        long = clips(voices, 1, 0.1)[:, 0]
+        matches = opened.match(long)
+        is_named = np.array([match.name is not None for match in matches])
+        is_over = np.array([match.score for match in matches]) >= opened.operating_point()
+        rates.append([is_named[:25].mean(), is_named[25:].mean(), is_over[25:].mean()])
+    named, accepted, at_a_fixed_threshold = np.mean(rates, 0)
+    assert named > 0.95 and accepted < 0.02 < at_a_fixed_threshold
 
 
 @pytest.mark.parametrize("count", [3, 6, 30])
@@ -107,7 +140,7 @@ def test_identify_scores_are_cosines_with_the_mean_of_embeds_vectors(
     scores = {path: centres @ vector for path, vector in model.embed_all(new_voices).items()}
     assert cli("identify", enrolled, new_voices, "--out", tmp_path / "names.csv", "--threshold=0.7")[0] == 0
     rows = rows_of(tmp_path / "names.csv")
-    assert [row["path"] for row in rows] == list(scores) and list(rows[0]) == ["path", "name", "score"]
+    assert [row["path"] for row in rows] == list(scores) and list(rows[0])[:3] == ["path", "name", "score"]
     for row, expected in zip(rows, scores.values(), strict=True):
         assert float(row["score"]) == pytest.approx(expected.max(), abs=1e-3)
         assert row["name"] == (NAMES[expected.argmax()] if expected.max() >= 0.7 else "")
@@ -136,7 +169,7 @@ def test_people_come_and_go_and_leave_nothing(cli, gallery, speaker_run, people,
     vector = GalleryFolder(gallery).read()[0].vectors[-1].tobytes()
     assert "nobody named Bob" in cli("gallery", gallery, "--remove", "Zoë", "Bob")[2] and "Zoë" in opened.people
     assert json.loads(cli("gallery", gallery, "--remove", "Zoë", "--json")[1]) == {"people": dict.fromkeys(NAMES, 3)}
-    stored = b"".join(path.read_bytes() for path in gallery.iterdir())
+    stored = b"".join(path.read_bytes() for path in gallery.rglob("*") if path.is_file())
     assert vector not in stored and b"synthetic108" not in stored and opened.identify(clip).name != "Zoë"
     opened.remove(*NAMES)
     with pytest.raises(WavesmithError, match="nobody in it"):
@@ -166,19 +199,6 @@ def test_a_killed_writer_changes_nothing_and_blocks_nobody(gallery):
     assert not list(gallery.glob("*.partial"))
 
 
-def test_a_gallery_finds_its_model_and_takes_no_other(cli, speaker_run, people, tmp_path):
-    shutil.copytree(speaker_run / "model", tmp_path / "a/model")
-    wavesmith.enrol(tmp_path / "a/model", people, out=tmp_path / "a/gallery")
-    gallery = (tmp_path / "a").rename(tmp_path / "b") / "gallery"
-    command = ["identify", gallery, people / NAMES[0], "--out", tmp_path / "names.csv"]
-    assert cli(*command)[0] == 0
-    shutil.rmtree(tmp_path / "b/model")
-    assert "no longer at" in cli(*command)[2] and cli(*command, "--model", speaker_run)[0] == 0
-    assert "other weights" in cli(*command, "--model", OLD_MODEL)[2]
-    assert "other weights" in cli("enrol", OLD_MODEL, people, "--out", gallery)[2]
-    assert cli("enrol", speaker_run, people, "--out", gallery)[0] == cli(*command)[0] == 0
-
-
 def test_a_model_with_no_calibration_warns_or_gives_the_remedy(cli, people, tmp_path):
     command = ["identify", tmp_path / "gallery", people, "--out", tmp_path / "names.csv"]
     wavesmith.enrol(OLD_MODEL, people / NAMES[0], out=tmp_path / "gallery", name="Ada")
@@ -189,23 +209,42 @@ def test_a_model_with_no_calibration_warns_or_gives_the_remedy(cli, people, tmp_
     assert code == 0 and error.count("cannot hold a false-accept rate") == 1
 
 
-def test_segments_are_where_each_person_speaks(cli, enrolled, people, tmp_path):
-    parts = []
-    truth = []
-    for name, pause in zip(NAMES[:3], (3, 85, 2), strict=True):
-        speech = np.concatenate([read_audio(path) for path in sorted((people / name).rglob("*.wav"))])
-        start = sum(map(len, parts)) / 16000 + pause
-        parts += [np.zeros(16000 * pause), speech]
-        truth.append((name, start, start + len(speech) / 16000))
-    write_wav(tmp_path / "long.wav", np.concatenate([*parts, np.zeros(16000 * 30)]))
+class ByWhistle:
+    """A stand-in for a good model. It knows a voice by the pitch of a faint whistle that goes with it."""
+
+    batch_samples = 10**6
+
+    def __call__(self, waveforms, lengths):
+        spectra = np.abs(np.fft.rfft(waveforms.astype(float), 16000))[:, 5000:]
+        voices = [np.random.default_rng(pitch).standard_normal(64) for pitch in (spectra.argmax(1) + 50) // 100]
+        return unit(voices + 0.3 * np.random.default_rng(0).standard_normal((len(voices), 64)))
+
+
+def test_segments_are_where_each_enrolled_person_speaks(tmp_path):
+    tracks, turns = conversation([100, 104, 113, 100, 113])
+    for channel, pitch in enumerate((6000, 6300, 6600)):
+        is_speaking = np.convolve(np.abs(tracks[:, channel]) > 0.001, np.ones(400), "same") > 0
+        tracks[:, channel] += 0.03 * is_speaking * np.sin(2 * np.pi * pitch * np.arange(len(tracks)) / 16000)
+    gallery = Gallery(GalleryFolder(tmp_path), wavesmith.load)
+    gallery.use_model(SpeakerModel(read_model(OLD_MODEL), ByWhistle()))
+    gallery.enrol(tracks[16000:80000, 0], name="voice100")
+    gallery.enrol(tracks[176000:240000, 2], name="voice113")
+    found = gallery.segments(tracks.sum(1), threshold=0.7)
+    expected = [turn for turn in turns if turn.name != "voice104"]
+    assert [turn.name for turn in found] == [turn.name for turn in expected] and all(turn.score > 0.7 for turn in found)
+    np.testing.assert_allclose([[t.start, t.end] for t in found], [[t.start, t.end] for t in expected], atol=0.3)
+
+
+def test_segments_are_written_in_the_files_own_time(cli, tmp_path):
+    enrolled = ROOT / "tests/stored/format-2/work/gallery"
+    speech = read_audio(enrolled.parent / "voice.wav")
+    write_wav(tmp_path / "long.wav", np.pad(speech, 16000 * 40))
     write_wav(tmp_path / "tone.wav", 0.3 * np.sin(np.arange(32000) / 6))
     inputs = [tmp_path / "long.wav", tmp_path / "tone.wav"]
-    assert cli("identify", enrolled, *inputs, "--segments", "--threshold=0.7", "--out", tmp_path / "s.csv")[0] == 0
+    assert cli("identify", enrolled, *inputs, "--segments", "--threshold=-1", "--out", tmp_path / "s.csv")[0] == 0
     rows = rows_of(tmp_path / "s.csv")
-    assert {row["name"] for row in rows} == set(NAMES[:3])
-    for name, start, end in truth:
-        spans = np.array([(float(row["start"]), float(row["end"])) for row in rows if row["name"] == name])
-        assert start - 0.3 < spans.min() and spans.max() < end + 0.3 and np.diff(spans).sum() > 0.5 * (end - start)
+    assert list(rows[0])[:5] == ["path", "name", "score", "start", "end"]
+    assert all(row["name"] and 39.7 < float(row["start"]) < float(row["end"]) < 43 for row in rows)
 
 
 def test_sound_with_no_speech_is_neither_enrolled_nor_named(cli, gallery, speaker_run, tmp_path):
@@ -237,8 +276,8 @@ def test_a_damaged_gallery_is_named(cli, gallery, file, content, message):
 
 def test_mistakes_are_explained(cli, enrolled, speaker_run, people, tmp_path):
     command = ["identify", enrolled, people, "--out", tmp_path / "names.csv"]
-    assert "1% is 0.01" in cli(*command, "--false-accept=1")[2]
-    assert "must be a cosine" in cli(*command, "--threshold=nan")[2]
+    assert "1% is 0.01" in cli(*command, "--false-accept=0.9")[2]
+    assert "from -1 to 1" in cli(*command, "--threshold=nan")[2]
     assert "Give one" in cli(*command, "--threshold=0.5", "--false-accept=0.1")[2]
     assert "is not a gallery" in cli("identify", speaker_run, *command[2:])[2]
     assert "--name" in cli("enrol", speaker_run, people / NAMES[0] / "session0", "--out", tmp_path / "new")[2]
