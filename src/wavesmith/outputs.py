@@ -1,23 +1,19 @@
 """The guard on every output. A file is replaced only if Wavesmith has a record of writing it, and it is unchanged."""
 
 import filecmp
-import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from wavesmith.console import note
-from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 from wavesmith.files import flush_to_disk, partial_beside, remove_abandoned_partials, write_errors_named
 from wavesmith.ledger import LEDGER, Ledger, entry_of
 
-_HEAD_BYTES = 1 << 16
 # For the file that marks each of our folders, the other names that such a folder may come to hold.
 _RESERVED_NAMES = {
     "run.json": {
@@ -179,59 +175,6 @@ def _ledger_as_of(folder: Path, size: int, modified: int) -> Ledger:
 def _inode(path: str | Path) -> tuple[int, int]:
     status = Path(path).stat()
     return status.st_dev, status.st_ino
-
-
-@dataclass(frozen=True)
-class OutputKind:
-    description: str
-    """Completes "exists and is not ..."."""
-    is_own: Callable[[Path], bool]
-    """Whether an existing file or folder is an earlier output of this kind. One that cannot be read is not."""
-
-    def recognises(self, path: Path) -> bool:
-        try:
-            return self.is_own(path)
-        except (OSError, EOFError, ValueError, WavesmithError):
-            return False
-
-
-def claim_file(out: str | Path, kind: OutputKind, inputs: Inputs = ()) -> Path:
-    """The path to write to, if nothing would be lost."""
-    path = Path(out)
-    if path.is_dir() or path.name in ("", ".."):
-        raise WavesmithError(f"--out {out}: is a folder. Name the file to write.")
-    if path.exists():
-        if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
-            raise WavesmithError(f"{out}: is also an input, and would be overwritten. Choose another --out.")
-        if not (path.is_file() and (path.stat().st_size == 0 or kind.recognises(path))):
-            raise WavesmithError(
-                f"{out}: exists and is not {kind.description}, so it is left alone. Choose another --out, or move it."
-            )
-    _refuse_reserved(path)
-    target = path.resolve() if path.is_symlink() else path
-    remove_abandoned_partials(target.parent.glob(f".{glob.escape(target.name)}.*"))
-    return target
-
-
-def note_as_written(path: Path, content: bytes) -> None:
-    """For an output that looks like a user's own file, or that a user may go on to edit."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_name(LEDGER).open("a", encoding="ascii") as ledger:
-        ledger.write(f"{_entry(path, content)}\n")
-
-
-def _entry(path: Path, content: bytes) -> str:
-    return digest(os.fsencode(path.name) + b"\0" + content)
-
-
-def first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
-
-
-def _refuse_reserved(path: Path) -> None:
-    if is_reserved(path):
-        raise OutputRefused(path, "model")
 
 
 def is_reserved(path: Path) -> bool:

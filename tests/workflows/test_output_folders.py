@@ -129,7 +129,7 @@ def test_simultaneous_evaluations_are_all_kept(run, monkeypatch):
     saved = read_model(run)
     before = len(read_evaluations(run))
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda number: report.keep_evaluation(saved, f"data{number}", {}, {}), range(24)))
+        list(pool.map(lambda number: report.keep_evaluation(saved, f"data{number}", {}, {}, {}), range(24)))
     assert len(read_evaluations(run)) == before + 24
 
 
