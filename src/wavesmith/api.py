@@ -367,17 +367,26 @@ def import_model(path: AnyPath, *, out: AnyPath, config: AnyPath | None = None) 
 
 @host_state_kept()
 def export_model(
-    model: AnyPath, *, out: AnyPath, int8: bool = False, data: "Data | None" = None, format: str = "onnx"
+    model: AnyPath,
+    *,
+    out: AnyPath,
+    int8: bool = False,
+    data: "Data | None" = None,
+    format: str = "onnx",
+    chemistry: str | None = None,
+    sample_rate: int | None = None,
 ) -> "ExportResult":
     """Write a model to the folder `out`, if it does as well on `data`. Returns the comparison.
 
-    `format` is onnx or, for a basecaller, dorado or bonito.
+    `format` is onnx or, for a basecaller, dorado or bonito. For those, `chemistry` and `sample_rate` describe the
+    training reads of a model that does not record them.
 
     >>> wavesmith.export_model("run", out="deployed", int8=True, data="voices")
     """
     from wavesmith.workflows import export as workflow
 
-    return workflow.export_model(Path(model), Path(out), int8, None if data is None else _data(data), format)
+    reads = {"chemistry": chemistry, "sample_rate": sample_rate}
+    return workflow.export_model(Path(model), Path(out), int8, None if data is None else _data(data), format, reads)
 
 
 @host_state_kept()

@@ -14,6 +14,7 @@ import wavesmith
 from support import ROOT
 from wavesmith.inference import inputs
 from wavesmith.inference.store import Store
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
@@ -67,6 +68,15 @@ def test_a_lost_worker_or_scheduler_loses_nothing(cluster, voices, tmp_path, mon
         wavesmith.embed(MODEL, voices, out=tmp_path / "again.npz", cluster=address)
     assert wavesmith.embed(MODEL, voices, out=tmp_path / "again.npz")["new"] < 64
     assert (tmp_path / "again.npz").read_bytes() == (tmp_path / "here.npz").read_bytes()
+
+
+def test_basecall_writes_the_same_calls_there(cluster, tmp_path):
+    model = ROOT / "tests/stored/format-1/presets/basecaller-fast"
+    write_reads(tmp_path / "a.slow5", tmp_path / "genome.fasta", generate_levels(), count=3, bases=150)
+    for name, address in (("here", None), ("there", cluster[0])):
+        options = {"out": tmp_path / f"{name}.fastq", "reference": tmp_path / "genome.fasta", "cluster": address}
+        assert wavesmith.basecall(model, tmp_path / "a.slow5", **options)["written"] == 3
+    assert (tmp_path / "there.fastq").read_bytes() == (tmp_path / "here.fastq").read_bytes()
 
 
 def test_an_address_with_no_scheduler_is_named(voices, tmp_path, cli, monkeypatch):

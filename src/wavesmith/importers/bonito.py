@@ -15,6 +15,7 @@ from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.devices import size_limited
 from wavesmith.settings import Section, Table, as_table, check, merge, read_toml
+from wavesmith.tasks.basecaller.interchange.read_config import CAUTIOUS_QSCORE, read_config
 from wavesmith.tasks.registry import BASECALLER
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ Pairing = Callable[[Tensors, Weights, "BasecallerSettings"], Weights]
 """Their tensors under the names, and in the shapes, of the wanted ones."""
 
 _LICENCE = "Oxford Nanopore's released weights, and models trained from them, are for research only."
-# A network overrates its bases. The line that fits Bonito 0.2.3's on real chunks is 0.49 Q + 3.4, and this lies below.
-_CAUTIOUS_QSCORE = {"scale": 0.5, "bias": 2.5}
 _UNLEARNED = re.compile(r"num_batches|seqdist|deepnorm_alpha|rotary_emb")
 
 
@@ -53,8 +52,6 @@ def convert(source: Source) -> SavedModel:
 
 def config_table(path: Path) -> Table:
     """A config.toml as a whole table of settings."""
-    from wavesmith.tasks.basecaller.interchange.read_config import read_config
-
     table = read_config(path)
     table = merge(BASECALLER.training().preset(table.pop("preset", "crf")), table)
     signal = table.setdefault("signal", {})
@@ -120,7 +117,7 @@ def _calibration(config: Path) -> dict[str, float]:
     stated = read_toml(config).get("qscore")
     if not isinstance(stated, dict):
         warn(f"{config}: has no [qscore], so its qualities are set cautiously low. Training with --init fits them.")
-        stated = _CAUTIOUS_QSCORE
+        stated = CAUTIOUS_QSCORE
     line = check(_Qscore, {key: stated[key] for key in stated.keys() & _Qscore.model_fields}, config)
     return {"quality_scale": line.scale, "quality_bias": line.bias}
 

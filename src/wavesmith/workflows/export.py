@@ -7,9 +7,12 @@ from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
 from wavesmith.export.exporter import export
+from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.nn.devices import torch_random_state_kept
 from wavesmith.output_folders import writing_folder
+from wavesmith.settings import Table
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.released import locate
@@ -36,14 +39,22 @@ class ExportResult(TypedDict):
     """With `int8`, the form in which each layer is stored."""
 
 
-def export_model(model: Path, out: Path, int8: bool, data: Path | None, format: str) -> ExportResult:
+def export_model(model: Path, out: Path, int8: bool, data: Path | None, format: str, reads: Table) -> ExportResult:
+    """`reads` has what the caller says of a basecaller's reads: their chemistry and sample_rate, or None."""
+    reads = {key: value for key, value in reads.items() if value is not None}
     if format not in _FORMATS:
         raise WavesmithError(f"--format {format}: choose one of {', '.join(_FORMATS)}.")
+    if reads and format == "onnx":
+        raise WavesmithError("--chemistry and --sample-rate are for --format dorado or bonito.")
+    if int8 and format != "onnx":
+        raise WavesmithError(f"--int8 is for ONNX. {format.title()} reads float32 weights, and quantises them itself.")
     saved = read_model(locate(model))
     if out.resolve() == saved.folder.resolve():
         raise WavesmithError(f"--out {out} is the model itself. Choose another folder.")
     with torch_random_state_kept():
-        comparison = _as_onnx(saved, out, int8, data) if format == "onnx" else _for_tool(saved, out, int8, data, format)
+        comparison = (
+            _as_onnx(saved, out, int8, data) if format == "onnx" else _for_tool(saved, out, data, format, reads)
+        )
     return cast(ExportResult, {"task": saved.card.task, "format": format, **comparison})
 
 
@@ -55,21 +66,21 @@ def _as_onnx(saved: SavedModel, out: Path, int8: bool, data: Path | None) -> dic
             return export(saved, open_runtime(saved, "cpu"), parity, folder, int8)
 
 
-def _for_tool(saved: SavedModel, out: Path, int8: bool, data: Path | None, tool: str) -> dict[str, Any]:
-    if saved.card.task != "basecaller":
-        raise WavesmithError(f"{saved.folder}: is a {saved.card.task} model, and --format {tool} is for basecallers.")
-    if saved.graph:
-        raise WavesmithError(f"{saved.folder}: is already ONNX. Export the model that it came from.")
-    if int8:
-        raise WavesmithError(f"--int8 is for ONNX. {tool.title()} reads float32 weights, and quantises them itself.")
-    from wavesmith.tasks.basecaller.interchange.folder import require_loadable
-    from wavesmith.workflows.export_basecaller import export_basecaller
+def _for_tool(saved: SavedModel, out: Path, data: Path | None, tool: str, reads: Table) -> dict[str, Any]:
+    from wavesmith.importers import bonito, dorado
+    from wavesmith.importers.source import Source
+    from wavesmith.tasks.basecaller.interchange.export import export_folder, exportable_settings
 
-    require_loadable(saved, tool)
+    def import_again() -> Runtime:
+        importer = dorado.IMPORTER if tool == "dorado" else bonito.IMPORTER
+        return open_runtime(importer.convert(Source(folder, None, importer.usual_names)), "cpu")
+
+    settings = exportable_settings(saved, tool, out, reads)
     if saved.card.licence:
         note(f"Licence: {saved.card.licence}")
     with writing_folder(out, "export", [data]) as folder:
-        return export_basecaller(saved, folder, tool, data or _default_data(saved, int8))
+        runtime = cast(TorchRuntime, open_runtime(saved, "cpu"))
+        return export_folder(saved, settings, runtime, folder, tool, data or _default_data(saved, False), import_again)
 
 
 def _default_data(saved: SavedModel, int8: bool) -> Path | None:

@@ -77,6 +77,9 @@ def add_commands(commands: Commands) -> None:
         default="onnx",
         help="the last two are for basecallers; default: onnx",
     )
+    unrecorded = "of a basecaller's training reads, if the model does not record it"
+    parser.add_argument("--chemistry", metavar="NAME", help=f"{unrecorded}: r10.4.1, r9.4.1, rna004 ...")
+    parser.add_argument("--sample-rate", type=int, metavar="HZ", help=unrecorded)
     parser.add_argument("--int8", action="store_true", help="eight bits, in the layers that bear it")
     parser.add_argument("--data", metavar="DATA", help="for the check and for calibration; default: the run's own")
 
@@ -95,8 +98,8 @@ def import_model(path: str, out: str, config: str | None, as_json: bool) -> None
     show(api.import_model(path, out=out, config=config), _import_text, as_json)
 
 
-def export(model: str, out: str, format: str, int8: bool, data: str | None, as_json: bool) -> None:
-    show(api.export_model(model, out=out, int8=int8, data=data, format=format), _export_text, as_json)
+def export(model: str, as_json: bool, **options: Any) -> None:
+    show(api.export_model(model, **options), _export_text, as_json)
 
 
 def _diarization_text(metrics: dict[str, Any]) -> str:

@@ -117,20 +117,41 @@ def test_other_models_get_the_remedy_and_no_folder(model, flags, message, cli, t
     assert code == 2 and message in error and not (tmp_path / "out").exists()
 
 
-def test_a_run_is_calibrated_anew_and_says_what_it_assumes(chunks, cli, tmp_path):
+def test_a_run_is_calibrated_anew_and_its_chemistry_is_never_assumed(chunks, cli, tmp_path):
     convolutions = [
         {"kind": "convolution", "size": 16, "width": 5, "stride": n, "activation": "swish"} for n in (1, 1, 5)
     ]
     layers = [*convolutions, {"kind": "lstm", "size": 16, "reverse": True, "bias": False}]
-    settings = {"encoder.layers": layers, "head.bias": False, "head.state_length": 1, "data.validation_chunks": 4}
+    head = {"head.bias": False, "head.tanh": False, "head.scale": 1.0, "head.state_length": 1}
+    settings = {"encoder.layers": layers, **head, "data.validation_chunks": 4}
     wavesmith.train("basecaller", chunks, out=tmp_path / "run", preset="crf-small", steps=2, settings=settings)
-    code, output, error = cli("export", tmp_path / "run", "--format", "dorado", "--out", tmp_path / "out", "--json")
+    command = ["export", tmp_path / "run", "--format", "dorado", "--out", tmp_path / "out", "--json"]
+    for flags in ([], ["--sample-rate=4000"], ["--chemistry=rna004"]):
+        code, _, error = cli(*command, *flags)
+        assert code == 2 and "--chemistry r10.4.1 --sample-rate" in error and not (tmp_path / "out").exists()
+    wavesmith.export_model(tmp_path / "run", out=tmp_path / "bonito", format="bonito")
+    assert "run_info" not in config_in(tmp_path / "bonito")
+    code, output, error = cli(*command, "--chemistry=rna002", "--sample-rate=3000")
     stages = json.loads(output)["stages"]
     assert code == 0 and stages["dorado"]["metric"] == pytest.approx(stages["source"]["metric"], abs=1e-3)
-    assert "assumes sample_type = dna and sample_rate = 4000" in error and "Calibrating" in error
     config = config_in(tmp_path / "out")
+    assert config["run_info"] == {"sample_type": "rna002", "sample_rate": 3000, "chemistry": "rna002"}
+    assert "Calibrating" in error
     assert config["scaling"] == {"strategy": "med_mad"} and (tmp_path / "out/4.rnn.bias_hh_l0.tensor").is_file()
     assert config["qscore"]["bias"] not in (0, read_model(tmp_path / "run").card.thresholds["quality_bias"])
+
+
+def test_dorado_gets_no_folder_that_would_mislead_it(tmp_path, capsys):
+    model = model_of("transformer", tmp_path)
+    for name, options, cause in [
+        ("sup", {}, "its own model"),
+        ("out", {"chemistry": "r10.4.1"}, "contradicts"),
+        ("out", {"sample_rate": 5000}, "contradicts"),
+    ]:
+        with pytest.raises(WavesmithError, match=cause):
+            wavesmith.export_model(model, out=tmp_path / name, format="dorado", **options)
+    wavesmith.export_model(model, out=tmp_path / "out", format="dorado", sample_rate=4000)
+    assert "attention heads" in capsys.readouterr().err
 
 
 def test_only_an_unchanged_export_is_replaced(tmp_path):

@@ -1,6 +1,7 @@
 """The readers, against descriptions of real files and against pyslow5's own reading."""
 
 import csv
+import logging
 from itertools import pairwise
 
 import numpy as np
@@ -47,6 +48,7 @@ def test_a_file_can_be_read_from_any_read(write_pod5, slow5, blow5, tmp_path):
         assert_read_in_pieces(path)
         assert [read.raw.tolist() for read in stream_reads([path], pytest.fail)] == expected
     assert list(blow5.parent.iterdir()) == [blow5], "no index is written beside the reads"
+    assert not logging.getLogger("pyslow5").handlers, "they would pile up, one for each read"
 
 
 def test_real_files_can_be_read_from_any_read(shared):

@@ -7,6 +7,8 @@ from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.settings import Table, read_toml
 
+# A network overrates its bases. The line that fits Bonito 0.2.3's on real chunks is 0.49 Q + 3.4, and this lies below.
+CAUTIOUS_QSCORE = {"scale": 0.5, "bias": 2.5}
 _CHEMISTRIES = re.compile(r"r9\.4\.1|r9\.5|r10\.4\.1|r10\.[34]|rna00[24]")
 _ONLY_R10_RATE = 5000
 """No other chemistry is sampled at this rate."""

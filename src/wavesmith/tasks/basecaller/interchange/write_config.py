@@ -11,7 +11,7 @@ from wavesmith.tasks.basecaller.networks.network import BasecallerNetworkSetting
 from wavesmith.tasks.basecaller.networks.quartznet import QuartzNetSettings
 from wavesmith.tasks.basecaller.networks.serial import Clamp, Convolution, Lstm, SerialSettings
 from wavesmith.tasks.basecaller.networks.windowed_transformer import WindowedTransformerSettings
-from wavesmith.tasks.basecaller.reads.scaling import USUAL_SAMPLE_RATE, SignalSettings
+from wavesmith.tasks.basecaller.reads.scaling import SignalSettings
 
 _LABELS = list("NACGT")
 _ALPHABET = {"labels": {"labels": _LABELS}, "input": {"features": 1}}
@@ -33,7 +33,8 @@ def their_config(settings: BasecallerNetworkSettings, calling: CallingSettings, 
         assert isinstance(encoder, WindowedTransformerSettings) and isinstance(head, CrfSettings)
         chunks = {key: samples - samples % encoder.token_stride for key, samples in chunks.items()}
         network = _transformer(encoder, head, chunks["chunksize"] // encoder.token_stride, tool)
-    return network | {"run_info": _run_info(settings.signal), **_scaling(settings.signal, tool), "basecaller": chunks}
+    run = run_info(settings.signal)
+    return network | ({"run_info": run} if run else {}) | _scaling(settings.signal, tool) | {"basecaller": chunks}
 
 
 def _quartznet(encoder: QuartzNetSettings) -> Table:
@@ -116,17 +117,11 @@ def _head(head: CrfSettings, inputs: int) -> Table:
     return table | {"bias": head.bias, "blank_score": head.blank_score} | activation | scale
 
 
-def _run_info(signal: SignalSettings) -> Table:
-    molecule = signal.trained_on.molecule
-    sample_type = (signal.chemistry or "rna004") if molecule == "rna" else "dna"
-    run = {"sample_type": sample_type, "sample_rate": signal.sample_rate or USUAL_SAMPLE_RATE}
-    known = {"sample_type": molecule == "dna" or signal.chemistry, "sample_rate": signal.sample_rate}
-    if assumed := [f"{key} = {value}" for key, value in run.items() if not known[key]]:
-        warn(
-            f"The model does not record what reads it is for, so config.toml assumes {' and '.join(assumed)}. "
-            "Correct its [run_info] if they differ."
-        )
-    return run | ({"chemistry": signal.chemistry} if signal.chemistry else {})
+def run_info(signal: SignalSettings) -> Table:
+    """Only what is known. Dorado names RNA by its chemistry."""
+    sample_type = "dna" if signal.trained_on.molecule == "dna" else signal.chemistry
+    run = {"sample_type": sample_type, "sample_rate": signal.sample_rate, "chemistry": signal.chemistry}
+    return {key: value for key, value in run.items() if value}
 
 
 def _scaling(signal: SignalSettings, tool: str) -> Table:

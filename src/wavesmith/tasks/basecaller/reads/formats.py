@@ -184,8 +184,10 @@ def _temporary(content: bytes, suffix: str) -> Iterator[Path]:
 def _opened_slow5(path: Path) -> Iterator[Any]:
     import pyslow5
 
-    logging.getLogger("pyslow5").disabled = True  # Its faults are reported as those of a read.
+    logger = logging.getLogger("pyslow5")
+    logger.disabled = True  # Its faults are reported as those of a read.
     file = pyslow5.Open(str(path), "r")
+    logger.handlers.clear()  # It adds one for every file.
     try:
         yield file
     finally:
