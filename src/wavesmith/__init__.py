@@ -27,6 +27,7 @@ from wavesmith.api import (
     register_task,
     released_models,
     report,
+    search,
     train,
     tune,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "register_task",
     "released_models",
     "report",
+    "search",
     "train",
     "tune",
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from wavesmith import plugins
+from wavesmith.apps.search.options import SearchOptions
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from wavesmith.workflows.import_model import ImportResult
     from wavesmith.workflows.operate import Summary
     from wavesmith.workflows.released import ModelList
+    from wavesmith.workflows.search import Hits
     from wavesmith.workflows.tune import StudyResult
 
 AnyPath = str | Path
@@ -261,6 +263,28 @@ def index(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[Index
     >>> wavesmith.index("spectrum", "archive", out="index")
     """
     return operate(INDEX, model, inputs, out, options)
+
+
+@host_state_kept()
+def search(
+    index: AnyPath,
+    *examples: "Data",
+    out: AnyPath | None = None,
+    not_: "Data | None" = None,
+    **options: Unpack[SearchOptions],
+) -> "Hits":
+    """The stretches of an indexed archive that are most like the examples, and unlike `not_`. `out` is a CSV file.
+
+    Each example is a clip, a folder, or a manifest or DataFrame, which may have times and a column `verdict`.
+
+    >>> pandas.DataFrame(wavesmith.search("index", "call.wav", not_=["wind.wav", "car.wav"], top=30))
+    """
+    from wavesmith.workflows import search as workflow
+
+    unwanted = [] if not_ is None else [not_]
+    if isinstance(not_, list | tuple) and all(isinstance(source, AnyPath) for source in not_):
+        unwanted = list(not_)
+    return workflow.search(index, examples, unwanted, _path(out), options)
 
 
 def operate(

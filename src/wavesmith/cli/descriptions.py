@@ -1,16 +1,18 @@
-"""What `inspect` found in reads, a training folder or a model, as text."""
+"""What `inspect` found in reads, a training folder, a model or an index, as text."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from wavesmith.errors import some_of
-from wavesmith.text import text_table
+from wavesmith.text import amount_of_bytes, text_table
 
 _Rows = list[tuple[str, str]]
 
 
 def description_text(result: dict[str, Any]) -> str:
-    rows = {"reads": _reads, "training folder": _training_folder, "model": _model}[result["kind"]](result)
+    rows = {"reads": _reads, "training folder": _training_folder, "model": _model, "index": _index}[result["kind"]](
+        result
+    )
     lines = text_table(row for row in rows if row[1]).splitlines()
     lines += [f"Problem: {problem['id']}: {problem['cause']}" for problem in result.get("problems", ())]
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in result["warnings"])])
@@ -58,6 +60,18 @@ def _model(result: dict[str, Any]) -> _Rows:
         ("Origin", origin),
         ("Licence", result["licence"] or ("unknown: see its source" if result["imported"] else "none recorded")),
         ("Validation", "\n".join(measured) or "no figures"),
+    ]
+
+
+def _index(result: dict[str, Any]) -> _Rows:
+    return [
+        ("Index", f"of {result['holds']}"),
+        ("Model", f"{result['model']}, at {result['sample_rate']:,} Hz"),
+        ("Recordings", f"{result['recordings']:,}"),
+        ("Hours", f"{result['hours']:,.2f}"),
+        ("Vectors", f"{result['vectors']:,}"),
+        ("Size", amount_of_bytes(result["bytes"])),
+        ("Inputs", some_of(result["inputs"])),
     ]
 
 

@@ -13,9 +13,10 @@ from wavesmith.importers.onnx_graph import before_last_layer, shape_of, sole_inp
 from wavesmith.nn.encoders.registry import AnyFrontEnd
 from wavesmith.settings import Section, Table, check, merge, read_toml
 
-_PRESETS = ("wespeaker", "sherpa-onnx", "yamnet")
+_PRESETS = ("wespeaker", "sherpa-onnx", "yamnet", "efficientat")
 _YAMNET_STEP_FRAMES = 48
 _YAMNET_PATCH_SAMPLES = 15_600
+_EFFICIENTAT_PATCH_FRAMES = 100
 _SHERPA_TAPERS = {"wespeaker": "hamming", "3d-speaker": "povey"}
 
 
@@ -75,12 +76,24 @@ def _preset(name: object, model: onnx.ModelProto, path: Path) -> Table:
         return {"name": "WeSpeaker ONNX", "task": "speaker", "features": wespeaker.FEATURES | bands}
     if name == "sherpa-onnx":
         return {"name": "sherpa-onnx", "task": "speaker", "features": _sherpa_features(model, path) | bands}
+    if name == "efficientat":
+        return _efficientat(model, shape, path)
     if name != "yamnet":
         raise WavesmithError(f"There is no ONNX preset {name!r}. Choose from {', '.join(_PRESETS)}.")
     table = {"name": "YAMNet", "task": "features", "licence": "Apache-2.0", "output": before_last_layer(model, path)}
     if len(shape) < 3:  # its front end is inside it
         return table | {"features": {"kind": "waveform", "sample_rate": SAMPLE_RATE}, "patch": _YAMNET_PATCH_SAMPLES}
     return table | {"features": {"kind": "vggish"}, "patch_step": _YAMNET_STEP_FRAMES}
+
+
+def _efficientat(model: onnx.ModelProto, shape: list[int | None], path: Path) -> Table:
+    if len(shape) != 4:
+        raise WavesmithError(f"{path}: its input has the shape {shape}. EfficientAT's is (batch, 1, bands, frames).")
+    table = {"name": "EfficientAT", "task": "features", "licence": "MIT", "input_time_last": True}
+    # Its second output is the embedding, whatever the export called it.
+    output = model.graph.output[-1].name if len(model.graph.output) > 1 else before_last_layer(model, path)
+    features = {"kind": "efficientat", "bands": shape[2] or 128}
+    return table | {"features": features, "output": output, "patch": shape[3] or _EFFICIENTAT_PATCH_FRAMES}
 
 
 def _sherpa_features(model: onnx.ModelProto, path: Path) -> Table:

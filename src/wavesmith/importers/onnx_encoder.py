@@ -9,11 +9,11 @@ from wavesmith.console import note, warn
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.importers.frame_model import frame_model
 from wavesmith.importers.onnx_config import OnnxConfig, read_config
-from wavesmith.importers.onnx_graph import cut, read_graph, row_by_row, shape_of, sole_input
+from wavesmith.importers.onnx_graph import before_last_stride, cut, read_graph, row_by_row, shape_of, sole_input
 from wavesmith.importers.source import Importer, Source
 from wavesmith.importers.speaker_model import speaker_model
 from wavesmith.inference.onnx_runtime import open_session
-from wavesmith.models.store import CARD, SavedModel
+from wavesmith.models.store import CARD, TRUNK, SavedModel
 from wavesmith.notices import Notice
 from wavesmith.settings import as_table
 
@@ -56,7 +56,27 @@ def convert(source: Source) -> SavedModel:
     weights = {"encoder.graph": np.frombuffer(bytearray(graph), np.uint8)}
     if config.task == "speaker":
         return speaker_model(path, config.name, table, weights, size, {}, config.licence)
-    return frame_model(path, config.name, table, weights, config.licence)
+    saved = frame_model(path, config.name, table, weights, config.licence)
+    if config.features.kind == "efficientat" and (trunk := _trunk(model, config.features.bands, path)):
+        saved.extras[TRUNK] = np.frombuffer(trunk, np.uint8)
+    return saved
+
+
+def _trunk(model: onnx.ModelProto, bands: int, path: Path) -> bytes | None:
+    """The first layers, for any number of frames. Some exports cannot be freed from their length."""
+    middle = before_last_stride(model)
+    if middle is None:
+        return None
+    trunk = cut(model, middle, path)
+    del trunk.graph.value_info[:]
+    trunk.graph.input[0].type.tensor_type.shape.dim[-1].dim_param = "frames"
+    trunk.graph.output[0].type.tensor_type.ClearField("shape")
+    graph = trunk.SerializeToString()
+    try:
+        open_session(graph).run(None, {trunk.graph.input[0].name: np.zeros((1, 1, bands, 77), np.float32)})
+    except Exception:  # onnxruntime's errors share no base class
+        return None
+    return graph
 
 
 def _check_rate(config: OnnxConfig, patch: int, path: Path) -> None:
@@ -108,4 +128,6 @@ def _output_shape(encoder: onnx.ModelProto, rank: int, length: int, config: Onnx
     return output.size // size, size
 
 
-IMPORTER = Importer("an ONNX encoder (WeSpeaker, sherpa-onnx, YAMNet, or any with --config)", (), recognises, convert)
+IMPORTER = Importer(
+    "an ONNX encoder (WeSpeaker, sherpa-onnx, YAMNet, EfficientAT, or any with --config)", (), recognises, convert
+)

@@ -1,5 +1,6 @@
 """Cutting an encoder out of an ONNX file, and giving it the one form that `OnnxEncoder` runs."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,15 @@ def before_last_layer(model: onnx.ModelProto, path: Path) -> str:
     if not products:
         raise WavesmithError(f"{path}: has no last layer to read before. Name its embedding as `output`.")
     return products[-1].input[0]
+
+
+def before_last_stride(model: onnx.ModelProto) -> str | None:
+    """In a MobileNet, what enters the last block that halves the bands: a convolution, and then a strided one."""
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    for before, node in reversed(list(pairwise(convolutions))):
+        if any(attribute.name == "strides" and list(attribute.ints) == [2, 2] for attribute in node.attribute):
+            return str(before.input[0])
+    return None
 
 
 def cut(model: onnx.ModelProto, output: str, path: Path) -> onnx.ModelProto:

@@ -17,6 +17,8 @@ from wavesmith.models.card import Card, read_card
 
 CARD = "model.json"
 GRAPH = "model.onnx"
+TRUNK = "efficientat_trunk"
+"""Among the extras of an imported EfficientAT: the graph of its first layers, which an index uses."""
 _TENSORS = "model.safetensors"
 _EXPORTED_EXTRAS = "evaluation.safetensors"
 _NEXT_CARD = ".model.next.json"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wavesmith.apps.index.folder import IndexFolder
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
@@ -16,6 +17,7 @@ from wavesmith.tasks.basecaller.reads.files import READ_SUFFIXES, is_read_file
 from wavesmith.tasks.basecaller.reads.scaling import SignalSettings
 from wavesmith.walk import walk_files
 from wavesmith.workflows import corpora
+from wavesmith.workflows.indexes import describe_index
 from wavesmith.workflows.released import locate
 
 _WEIGHT_SUFFIXES = {".bin", ".ckpt", ".onnx", ".pdparams", ".pt", ".pth", ".safetensors", ".tar", ".tensor"}
@@ -24,7 +26,9 @@ _SEQUENCE_SUFFIXES = {".bam", ".cram", ".fa", ".fasta", ".fastq", ".fq", ".sam"}
 
 def inspect(path: Path, options: ReadOptions, task: str | None = None) -> dict[str, Any]:
     describe: Callable[[Path], dict[str, Any]]
-    if hub_model(path) or _is_model(path):
+    if IndexFolder(path).exists():
+        describe = describe_index
+    elif hub_model(path) or _is_model(path):
         describe = _describe_our_model
     elif is_training_folder(path):
         describe = describe_training_folder

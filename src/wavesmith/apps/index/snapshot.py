@@ -14,6 +14,7 @@ import numpy as np
 
 from wavesmith.apps.index.folder import IndexFolder
 from wavesmith.apps.index.records import Entry, unpacked
+from wavesmith.data.cache import stamp_of
 from wavesmith.data.recording import Recording
 from wavesmith.errors import WavesmithError
 
@@ -58,6 +59,18 @@ class Snapshot:
         if self._move:
             paths.append(os.path.normpath(self._move[0] / os.path.relpath(path, self._move[1])))
         return list(self._entries("WHERE path IN (?, ?)", [json.dumps(paths[0]), json.dumps(paths[-1])]))
+
+    def entries_named(self, name: str) -> list[Entry]:
+        return list(self._entries("WHERE id = ?", [json.dumps(name)]))
+
+    def has_changed(self, entry: Entry) -> bool:
+        """Whether its file is there, with another size or date than it had."""
+        (stamp,) = self.table.execute("SELECT stamp FROM recordings WHERE number = ?", [entry.number]).fetchone()
+        return stamp_of(entry.recording.path).split(":")[:2] not in (["0"], stamp.split(":")[:2])
+
+    def inputs(self) -> list[str]:
+        """The folders and manifests that its recordings came from."""
+        return sorted({json.loads(origin)[0] for (origin,) in self.table.execute("SELECT origin FROM sources")} - {""})
 
     def vectors(self, entry: Entry) -> np.ndarray:
         return np.array(self.shards[entry.shard].read(entry.first, entry.rows))

@@ -12,13 +12,16 @@ from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
 from wavesmith.nn.encoders.whisper import WhisperSettings
+from wavesmith.nn.frontends.efficientat import EfficientAtSettings
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.frontends.spectrogram import SpectrogramSettings
 from wavesmith.nn.frontends.vggish import VggishSettings
 from wavesmith.nn.frontends.waveform import WaveformSettings
 
-AnyFrontEnd = MelSettings | KaldiFbankSettings | VggishSettings | SpectrogramSettings | WaveformSettings
+AnyFrontEnd = (
+    MelSettings | KaldiFbankSettings | VggishSettings | EfficientAtSettings | SpectrogramSettings | WaveformSettings
+)
 AnyAudioEncoder = (
     TdnnSettings
     | EcapaSettings

@@ -1,0 +1,83 @@
+"""`search`: rank an index by examples, and write the hits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wavesmith.apps.index.examples import read_examples
+from wavesmith.apps.index.snapshot import read_index
+from wavesmith.apps.search.options import SearchOptions
+from wavesmith.apps.search.ranking import DEFAULT_TOP, search_sounds
+from wavesmith.console import note, warn
+from wavesmith.data.corpus import describe_problems
+from wavesmith.data.in_memory import Data, as_source
+from wavesmith.data.recording import Problem
+from wavesmith.errors import WavesmithError
+from wavesmith.files import write_rows
+from wavesmith.inference.work import Findings
+from wavesmith.notices import Notice
+from wavesmith.options import check_options
+from wavesmith.outputs import Guard
+from wavesmith.text import amount_of
+from wavesmith.workflows.indexes import open_index_model
+
+
+class Hit(NamedTuple):
+    """A row of the table that `search` writes."""
+
+    path: str
+    """The recording's id."""
+    start: float
+    """Seconds from the start of the whole file."""
+    end: float
+    score: float
+    source_path: str
+
+
+class Hits(list[Hit]):
+    """The best first."""
+
+    problems: list[Problem]
+    """The examples that were left out, each with its `id`, `kind` and `cause`."""
+    warnings: list[Notice]
+
+    def __init__(self, hits: Iterable[Hit], findings: Findings) -> None:
+        super().__init__(hits)
+        self.problems = findings.problems
+        self.warnings = list(dict.fromkeys(findings.notices))
+
+
+def search(
+    path: str | Path, wanted: Sequence[Data], unwanted: Sequence[Data], out: Path | None, options: Mapping[str, Any]
+) -> Hits:
+    check_options(SearchOptions, options)
+    sources = list(map(as_source, wanted))
+    counter_sources = list(map(as_source, unwanted))
+    guard = Guard([*sources, *counter_sources], bool(options.get("overwrite")))
+    if out:
+        if out.suffix.lower() != ".csv":
+            raise WavesmithError(f"--out {out}: must end in .csv.")
+        guard.claim(out)
+    findings = Findings()
+    with read_index(path) as index:
+        if not index.shards:
+            raise WavesmithError(f"{path}: holds no recordings yet.")
+        if index.description.holds == "voices":
+            raise WavesmithError(f"{path}: an index of voices cannot be searched yet.")
+        examples = read_examples(index, sources, counter_sources, findings)
+        model = open_index_model(path, options.get("device") or "auto")
+        top = options.get("top") or DEFAULT_TOP
+        found = search_sounds(index, model, examples, top, options.get("per_file"), findings)
+    rows = (
+        Hit(hit.recording, round(hit.start, 6), round(hit.end, 6), round(hit.score or 0, 4), entry.source_path)
+        for entry, hit in found
+    )
+    hits = Hits(rows, findings)
+    warn(*hits.warnings)
+    if hits.problems:
+        warn(describe_problems(hits.problems))
+    if out:
+        with guard.writing(out) as file:
+            write_rows(file, Hit._fields, hits, bool(options.get("verbatim")))
+        note(f"Wrote {amount_of(len(hits), 'hits')} to {out}")
+    return hits
