@@ -11,8 +11,10 @@ import pytest
 import requests
 
 import wavesmith
+from conversations import write_sound
 from servers import serving
 from support import ROOT
+from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import wav_bytes
 from wavesmith.serving.guard import Access
 
@@ -58,6 +60,19 @@ def test_answers_are_those_of_the_commands(cli, server, gallery, clips):
     assert [turn["end"] for turn in turns] == [turn.end for turn in model.diarize(clips[0], speakers=1).turns]
     described = server.request("GET", "openapi.json").json()["paths"]
     assert {*server.request("GET", "health").json()["operations"], "health"} == {path[1:] for path in described}
+
+
+def test_a_call_needs_a_channel_and_no_speech_is_said(server, clips, tmp_path):
+    first, second = (np.resize(read_audio(path), 32000) for path in (clips[0], clips[4]))
+    call = write_sound(tmp_path / "call.wav", np.stack([np.pad(first, (0, 32000)), np.pad(second, (32000, 0))], 1))
+    for operation, files in (("identify", [call]), ("verify", [clips[0], call])):
+        refusal = server.post(operation, *files)
+        assert refusal.status_code == 422 and "Choose one with `channel`" in refusal.text
+        assert server.post(operation, *files, channel=1).status_code == 200
+    assert "Choose one with `channel`" in server.post("enrol", call, name="Ann").text
+    assert "has no channel 2" in server.post("enrol", call, name="Ann", channel=2).text
+    answer = server.post("identify", write_sound(tmp_path / "tone.wav", 0.3 * np.sin(np.arange(32000) / 6))).json()
+    assert answer["name"] is None and "no_speech" in answer["warning_kinds"]
 
 
 @pytest.mark.parametrize(

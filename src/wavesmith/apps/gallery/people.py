@@ -198,7 +198,7 @@ class Gallery:
             return self._add(new, findings)
 
     def _add(self, new: Voices, findings: Findings) -> Enrolment:
-        before, voices, survey = self._change(lambda enrolled: edits.joined(enrolled, new))
+        before, voices, survey = self._change(lambda enrolled: edits.joined(enrolled, new), self.model)
         calibration = self.model._calibration
         warnings = enrolment_warnings(voices, survey, new.names, calibration.strangers if calibration else None)
         warn(*warnings[:_MOST_WARNINGS_SHOWN])
@@ -213,17 +213,17 @@ class Gallery:
         )
 
     def _edit(self, edit: Callable[..., Voices], *arguments: object) -> None:
-        self._change(lambda voices: edit(voices, *arguments))
+        self._change(lambda voices: edit(voices, *arguments), None)
 
-    def _change(self, change: Callable[[Voices], Voices]) -> tuple[Voices, Voices, Survey]:
-        """Returns the voices before and after, and the new survey."""
+    def _change(self, change: Callable[[Voices], Voices], model: SpeakerModel | None) -> tuple[Voices, Voices, Survey]:
+        """Returns the voices before and after, and the new survey. `model` made any new vectors."""
         with self._folder.locked():
-            if self._model:
-                self.use_model(self._model)  # Another process may have made the gallery meanwhile.
+            if model:
+                self.use_model(model)  # Another process may have made the gallery meanwhile.
             before = self._folder.read()[0] if self._folder.exists() else Voices.empty()
             voices = change(before)
             survey = Survey.of(voices)
-            self._folder.write(voices, survey, model_to_keep(self._folder, self._model, self._open_model))
+            self._folder.write(voices, survey, model_to_keep(self._folder, model, self._open_model))
         self._read = None
         return before, voices, survey
 

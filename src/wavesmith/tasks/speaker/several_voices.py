@@ -31,7 +31,6 @@ SPEEDS = (0.85, 1.18)
 """Speech that is played at these two speeds is of two people who share a microphone."""
 _PIECE_SECONDS = 1.5
 _SHORTEST_PIECE_SECONDS = 1.0
-_LEAST_PIECES = 3
 _MOST_PIECES = 48
 _PIECES_ALTERED = 4
 _LEAST_SHARE = 0.12
@@ -131,16 +130,19 @@ class Divisions(NamedTuple):
 
 def has_several_voices(pieces: Sequence[np.ndarray], rate: int, embed: Embed) -> bool:
     """Each test runs the model again, and most recordings need only the first."""
-    if len(pieces) < _LEAST_PIECES:
+    if len(pieces) < 2:
         return False
-    divisions = Divisions.of(embed(pieces), np.array([len(piece) / rate for piece in pieces]))
+    compared = pieces
+    if len(pieces) == 2:  # Only their halves can show how far a voice lies from itself.
+        compared = [half for piece in pieces for half in np.array_split(piece, 2)]
+    divisions = Divisions.of(embed(compared), np.array([len(piece) / rate for piece in compared]))
     if not divisions.part_two_voices():
         return False
     some = [pieces[place] for place in np.linspace(0, len(pieces) - 1, _PIECES_ALTERED).round().astype(int)]
     altered = embed([played_at(*pair) for pair in zip(some, np.resize(SPEEDS, len(some)), strict=True)])
     if not divisions.part_two_voices(1 - altered[::2].mean(0) @ altered[1::2].mean(0)):
         return False
-    return _dimensions(pieces[:_PIECES_ALTERED], embed) >= _LEAST_DIMENSIONS
+    return _dimensions(compared[:_PIECES_ALTERED], embed) >= _LEAST_DIMENSIONS
 
 
 def played_at(samples: np.ndarray, speed: float) -> np.ndarray:
