@@ -38,7 +38,7 @@ class Operations:
     most_seconds: float
 
     def offered(self) -> list[Route]:
-        routes = {operation.name: self._route(operation) for operation in AUDIO_OPERATIONS}
+        routes = {operation.name: self._route(operation) for operation in AUDIO_OPERATIONS if operation.served}
         if self.model.task != "speaker":
             own = [routes[operation.name] for operation in AUDIO_OPERATIONS if operation.task == self.model.task]
             return own or [self.predict]
