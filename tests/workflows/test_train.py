@@ -69,7 +69,7 @@ def test_one_command_at_a_time(train, run):
 
 def test_foreign_folders_and_the_data_folder_are_left_alone(cli, voices, tmp_path):
     (tmp_path / "thesis.txt").touch()
-    assert "is not a run" in cli("train", "speaker", voices, "--out", tmp_path, "--restart")[2]
+    assert "holds other work" in cli("train", "speaker", voices, "--out", tmp_path, "--restart")[2]
     assert "inside the data folder" in cli("train", "speaker", voices, "--out", voices / "run")[2]
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"] and not (voices / "run").exists()
 
@@ -83,7 +83,7 @@ def test_foreign_folders_and_the_data_folder_are_left_alone(cli, voices, tmp_pat
         (["--set", "batch.speeds=[0.93]"], "multiples of 0.05"),
         (["--set", "augment.noise=0", "--set", "augment.noise_folder=x"], "would go unused"),
         (["--set", "rate"], "expected KEY=VALUE"),
-        (["--minutes", "nan"], "budget.minutes"),
+        (["--minutes", "nan"], "--minutes nan"),
         (["--preset", "huge"], "Choose from"),
         (["--preset", "large-margin"], "--init"),
         (["--config", "missing.toml"], "missing.toml"),
