@@ -135,7 +135,7 @@ def test_auto_tries_each_member_of_a_blend_as_it_would_alone(home, tmp_path, mon
 
 
 def test_auto_refuses_what_it_would_ignore(home, tmp_path):
-    with pytest.raises(WavesmithError, match="--minutes"):
+    with pytest.raises(WavesmithError, match="its budget as"):
         wavesmith.train("classifier", home / "train", out=tmp_path, preset="auto", steps=5)
     with pytest.raises(WavesmithError, match="itself a search"):
         wavesmith.tune("classifier", home / "train", out=tmp_path, preset="auto", trials=1)

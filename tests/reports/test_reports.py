@@ -47,7 +47,11 @@ def hostile_run(words, tmp_path_factory):
         {"path": str(p), "label": HOSTILE + p.parts[-3], "speaker": p.parts[-2]} for p in sorted(words.rglob("*.wav"))
     ]
     (folder / "list.json").write_text(json.dumps(rows))
-    settings = SMALL_CLASSIFIER | {"output.spectrum_model": False, "tracking.name": HOSTILE}
+    settings = SMALL_CLASSIFIER | {
+        "output.spectrum_model": False,
+        "tracking.name": HOSTILE,
+        "data.labels": "as_written",
+    }
     wavesmith.train("classifier", folder / "list.json", out=folder / "<b>run", steps=1, settings=settings)
     return folder / "<b>run"
 
