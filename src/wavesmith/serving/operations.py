@@ -38,9 +38,10 @@ class Operations:
     most_seconds: float
 
     def offered(self) -> list[Route]:
-        routes = {operation.name: self._route(operation) for operation in AUDIO_OPERATIONS if operation.served}
+        served = [operation for operation in AUDIO_OPERATIONS if operation.name in answers.BY_OPERATION]
+        routes = {operation.name: self._route(operation) for operation in served}
         if self.model.task != "speaker":
-            own = [routes[operation.name] for operation in AUDIO_OPERATIONS if operation.task == self.model.task]
+            own = [routes[operation.name] for operation in served if operation.task == self.model.task]
             return own or [self.predict]
         own = [routes["identify"], self.enrol] if self.gallery else []
         return [*own, self.verify, routes["embed"], *([routes["diarize"]] if self.model._rate == SAMPLE_RATE else [])]
