@@ -64,9 +64,16 @@ def example_vectors(
             heard.append((example, rows))
     for example, rows in heard:
         if rows.any():
-            yield example, whitening(rows[rows.any(1)]).mean(0)
+            yield example, _pooled(whitening(rows[rows.any(1)]), example.recording.is_segment)
         else:
             findings.problems.append(Problem(example.recording.id, "silent", "is silent"))
+
+
+def _pooled(windows: np.ndarray, is_timed: bool) -> np.ndarray:
+    """A clip with no times may be mostly background, so the windows that stand out from it count most."""
+    if is_timed:
+        return windows.mean(0)
+    return np.average(windows, 0, np.linalg.norm(windows - np.median(windows, 0), axis=1) ** 4 + 1e-9)
 
 
 def _stored_rows(index: Snapshot, example: Example) -> np.ndarray:

@@ -106,9 +106,7 @@ def _best_hits(
         if len(hits) == top:
             break
     if full and not per_file:
-        note(
-            f"{amount_of(len(full), 'files')} had more than the {most:,} hits that one may give. --per-file sets that."
-        )
+        note(f"{amount_of(len(full), 'files')} reached the limit of {amount_of(most, 'hits')}. --per-file sets it.")
     return hits
 
 

@@ -18,7 +18,9 @@ from wavesmith.inference.inputs import list_items
 from wavesmith.inference.work import Findings
 
 SPECTRUM = "spectrum"
-SIZE = 320
+PARTS = (64, 64, 128, 64)
+"""How many numbers describe the colour, the peaks, the rhythms and the edges."""
+SIZE = sum(PARTS)
 ULTRASONIC_RATE = 50_000
 _DESIGN_RATE = 32_000
 _TOP_HZ = 15_000

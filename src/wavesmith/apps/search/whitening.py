@@ -13,12 +13,17 @@ import safetensors.numpy
 
 from wavesmith.apps.index.editor import Editor
 from wavesmith.apps.index.snapshot import Shard, Snapshot, read_index
+from wavesmith.apps.search.spectrum import PARTS
 
 _WHITENING = "whitening"
 _FITTED_TO = "whitening/fitted_to"
 _LENGTHS = "whitening/lengths/"
-_SHRINKAGE = 0.3
+_SHRINKAGE = 0.15
 """Of the mean variance, added in every direction, so that the faintest ones do not count as much as any other."""
+_DOUBT = 3
+"""This many times the vectors' size over their count is added too, since a small archive shows little."""
+_EXPONENT = 0.45
+"""0.5 would whiten fully, and drown a sound that is frequent in the archive."""
 _MOST_ROWS = 50_000
 _REFIT_CHANGE = 0.1
 _BLOCK_ROWS = 1 << 13
@@ -42,9 +47,12 @@ class Whitening:
         for first in range(0, len(rows), _BLOCK_ROWS):
             centred = rows[first : first + _BLOCK_ROWS] - mean
             covariance += centred.T @ centred / len(rows)
-        deviation = np.sqrt(covariance.diagonal() + 1)  # Differences under one step are rounding.
+        # Each part has one scale. With one for each number, bands that hold only noise would be blown up.
+        parts = np.split(covariance.diagonal() + 1, np.cumsum(PARTS))
+        deviation = np.sqrt(np.concatenate([np.full(len(part), part.mean()) for part in parts if len(part)]))
         variances, directions = np.linalg.eigh(covariance / np.outer(deviation, deviation))
-        matrix = directions / np.sqrt(variances.clip(0) + _SHRINKAGE) / deviation[:, None]
+        floor = _SHRINKAGE + _DOUBT * len(mean) / max(len(rows), 1)
+        matrix = directions / (variances.clip(0) + floor) ** _EXPONENT / deviation[:, None]
         return cls(mean.astype(np.float32), np.ascontiguousarray(matrix, np.float32))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
