@@ -85,7 +85,7 @@ def basecaller(tool: str, table: Table, config: Path, tensors: Tensors, pair: Pa
         settings=as_table(settings),
         labels=list("ACGT"),
         preprocessing={**as_table(settings.signal), "stride": settings.encoder.frame_stride},
-        thresholds=_calibration(config),
+        thresholds=_calibration(config, settings.head.kind),
         imported=f"{tool} {'transformer' if settings.encoder.kind == 'transformer' else settings.head.kind.upper()}",
         licence=_LICENCE,
     )
@@ -113,13 +113,17 @@ def _learned(tensors: Tensors) -> Tensors:
     return Tensors(tensors.path, {name: array for name, array in tensors.items() if not _UNLEARNED.search(name)})
 
 
-def _calibration(config: Path) -> dict[str, float]:
+def _calibration(config: Path, head: str) -> dict[str, float]:
     stated = read_toml(config).get("qscore")
     if not isinstance(stated, dict):
         warn(f"{config}: has no [qscore], so its qualities are set cautiously low. Training with --init fits them.")
         stated = CAUTIOUS_QSCORE
     line = check(_Qscore, {key: stated[key] for key in stated.keys() & _Qscore.model_fields}, config)
-    return {"quality_scale": line.scale, "quality_bias": line.bias}
+    if head == "crf":
+        return {"quality_scale": line.scale, "quality_bias": line.bias}
+    # A CTC model's line does not suit our measure of a base's doubt, and is kept only for an export.
+    cautious = {f"quality_{key}": value for key, value in CAUTIOUS_QSCORE.items()}
+    return cautious | {"bonito_scale": line.scale, "bonito_bias": line.bias}
 
 
 IMPORTER = Importer("Bonito (CTC, LSTM and transformer)", ("weights_*.tar",), recognises, convert)

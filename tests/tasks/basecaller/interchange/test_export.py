@@ -141,6 +141,12 @@ def test_a_run_is_calibrated_anew_and_its_chemistry_is_never_assumed(chunks, cli
     assert config["qscore"]["bias"] not in (0, read_model(tmp_path / "run").card.thresholds["quality_bias"])
 
 
+@pytest.mark.parametrize(("design", "line"), [("v5", (1.05, -0.6)), ("quartznet", (0.5, 2.5))])
+def test_only_a_crfs_stated_calibration_is_trusted(design, line, tmp_path):
+    thresholds = read_model(model_of(design, tmp_path)).card.thresholds
+    assert (thresholds["quality_scale"], thresholds["quality_bias"]) == line
+
+
 def test_dorado_gets_no_folder_that_would_mislead_it(tmp_path, capsys):
     model = model_of("transformer", tmp_path)
     for name, options, cause in [

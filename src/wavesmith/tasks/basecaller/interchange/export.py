@@ -115,14 +115,15 @@ def _stage(size: int, outcomes: Outcomes | None, timed: RecordingRuntime) -> dic
 def _qscore(saved: SavedModel, runtime: TorchRuntime, data: Path | None) -> Table:
     """Both tools measure a CRF's doubt in Dorado's way, so a calibration of another measure is of no use."""
     decoder = Decoder.of(saved.card.settings)
-    if decoder.as_dorado or not decoder.state_length:
-        line = saved.card.thresholds
-    elif (chunks := labelled_sample(data)) is not None:
+    line = saved.card.thresholds
+    if "bonito_scale" in line:
+        return {"scale": line["bonito_scale"], "bias": line["bonito_bias"]}
+    if decoder.state_length and not decoder.as_dorado:
+        if (chunks := labelled_sample(data)) is None:
+            warn("The export's qualities are set cautiously low. To fit them, name a training folder with --data.")
+            return CAUTIOUS_QSCORE
         note(f"Calibrating the export's qualities on {len(chunks)} chunks of {data}.")
         theirs = replace(decoder, as_dorado=True, stay_penalty=0.0)
         _, qualities, wrong = zip(*judged_chunks(runtime, theirs, chunks), strict=True)
         line = fit_qualities(np.concatenate(qualities), np.concatenate(wrong))
-    else:
-        warn("The export's qualities are set cautiously low. To fit them, name a training folder with --data.")
-        return CAUTIOUS_QSCORE
     return {"scale": float(line["quality_scale"]), "bias": float(line["quality_bias"])}
