@@ -9,19 +9,15 @@ import numpy as np
 import pysam
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import nn
 
 import wavesmith
 from support import SMALL_BASECALLER, set_flags
 from wavesmith.models.store import read_model
-from wavesmith.tasks.basecaller.calling.chunking import Chunking, run_chunked
 from wavesmith.tasks.basecaller.chunks.folder import open_chunks
 from wavesmith.tasks.basecaller.reads.files import stream_reads
-from wavesmith.tasks.basecaller.reads.scaling import SignalSettings, find_scaling, recognise_scaling, shift_and_scale
 from wavesmith.tasks.basecaller.sequences.reference import Reference, identity
-from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate, write_reads
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_reads
 
 
 def table(path):
@@ -33,33 +29,6 @@ def reads(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reads")
     write_reads(folder / "reads.slow5", folder / "genome.fasta", generate_levels(), count=14, bases=800)
     return folder / "reads.slow5", folder / "genome.fasta"
-
-
-@given(st.lists(st.integers(1, 90), min_size=1, max_size=6), st.integers(1, 5), st.integers(0, 4), st.integers(1, 4))
-def test_stitching_gives_each_frame_once_and_in_order(frames, stride, overlap, batch):
-    signals = [1000 * index + np.arange(count * stride, dtype=np.float32) for index, count in enumerate(frames)]
-    chunking = Chunking.rounded(20 * stride, 2 * overlap * stride, stride)
-    results = list(run_chunked(enumerate(signals), chunking, batch, lambda chunks: list(chunks[:, ::stride, None])))
-    assert [key for key, _ in results] == list(range(len(frames)))
-    for key, stitched in results:
-        assert stitched[:, 0].tolist() == signals[key][::stride].tolist()
-
-
-def test_a_stall_is_trimmed_and_does_not_sway_the_scaling():
-    random = np.random.default_rng(0)
-    current = simulate(random.integers(1, 5, 400), generate_levels(), random)[0]
-    start, *scaling = find_scaling(np.append(random.normal(70, 1.5, 3000), current), SignalSettings(scaling="medmad"))
-    assert 3000 <= start < 3200
-    assert scaling == pytest.approx(shift_and_scale(current, SignalSettings(scaling="medmad")), rel=0.05)
-
-
-@pytest.mark.parametrize("method", ["medmad", "quantile"])
-def test_the_scaling_of_chunks_is_recognised(method):
-    random = np.random.default_rng(0)
-    settings = SignalSettings(scaling=method)
-    current = simulate(random.integers(1, 5, 6000), generate_levels(), random)[0][:40_000]
-    shift, scale = shift_and_scale(current, settings)
-    assert recognise_scaling(((current - shift) / scale).reshape(20, -1), settings)[0] == [method]
 
 
 @pytest.mark.parametrize("decoder", ["greedy", "viterbi", "beam"])

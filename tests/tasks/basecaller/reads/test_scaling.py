@@ -1,4 +1,4 @@
-"""Fixed scaling in pA, and models that are imported with it."""
+"""Trimming and scaling, fixed scaling in pA, and models that are imported with it."""
 
 import shutil
 
@@ -11,6 +11,8 @@ from support import SMALL_BASECALLER, asked_settings
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
 from wavesmith.tasks.basecaller.networks.network import BasecallerNetwork
+from wavesmith.tasks.basecaller.reads.scaling import SignalSettings, find_scaling, recognise_scaling, shift_and_scale
+from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, simulate
 from wavesmith.workflows.load import open_runtime
 
 BONITO_CONFIG = """
@@ -72,3 +74,20 @@ def test_a_config_says_what_it_lacks(tmp_path):
     (tmp_path / "config.toml").write_text("[model.encoder.transformer_encoder]\ndepth = 18")
     with pytest.raises(WavesmithError, match="lacks 'layer'"):
         asked_settings("basecaller", configs=(tmp_path / "config.toml",))
+
+
+def test_a_stall_is_trimmed_and_does_not_sway_the_scaling():
+    random = np.random.default_rng(0)
+    current = simulate(random.integers(1, 5, 400), generate_levels(), random)[0]
+    start, *scaling = find_scaling(np.append(random.normal(70, 1.5, 3000), current), SignalSettings(scaling="medmad"))
+    assert 3000 <= start < 3200
+    assert scaling == pytest.approx(shift_and_scale(current, SignalSettings(scaling="medmad")), rel=0.05)
+
+
+@pytest.mark.parametrize("method", ["medmad", "quantile"])
+def test_the_scaling_of_chunks_is_recognised(method):
+    random = np.random.default_rng(0)
+    settings = SignalSettings(scaling=method)
+    current = simulate(random.integers(1, 5, 6000), generate_levels(), random)[0][:40_000]
+    shift, scale = shift_and_scale(current, settings)
+    assert recognise_scaling(((current - shift) / scale).reshape(20, -1), settings)[0] == [method]
