@@ -1,14 +1,17 @@
 """docs/api.md, from the source as it is written: the public functions, and every type that they lead to."""
 
 import ast
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import wavesmith
 from reference.markdown import opening, table
+from wavesmith.options import options_of
 
 _INTRODUCTION = """\
 The public functions, the models that `load` returns, and their results. [Python](python.md) shows them at work. Only
@@ -28,8 +31,8 @@ _USUAL_MEANINGS = {
     "recordings": "The number that were used.",
     "speakers": "The number in the data.",
     "groups": "The number of independent groups, on which the intervals rest.",
-    "start": "Seconds from the start of the recording.",
-    "end": "Seconds from the start of the recording.",
+    "start": "Seconds from the start of the whole file.",
+    "end": "Seconds from the start of the whole file.",
     "speaker": "A name from the gallery, or else speaker1, speaker2 and so on.",
     "label": "Its class.",
     "id": "The recording's path or name in the data.",
@@ -47,7 +50,8 @@ class Class(NamedTuple):
 def page() -> str:
     definitions = [node for node in _module(_API).body if _is_public_function(node)]
     functions = {node.name: node for node in definitions if node.name in wavesmith.__all__}  # overloads come first
-    returned = [found for node in definitions for found in _classes_in(_API, node.returns)]
+    public = [node for node in definitions if node.name in wavesmith.__all__]
+    returned = [found for node in public for kind in _own_types(node) for found in _classes_in(_API, kind)]
     classes = _reachable([*returned, *_find(*_CUSTOM_MODEL)])
     errors = [found for name in wavesmith.__all__ for found in _find("wavesmith", name)]
     parts = [opening("Python reference", _INTRODUCTION), "## Functions\n"]
@@ -66,9 +70,15 @@ def _module(name: str) -> ast.Module:
 
 
 @cache
-def _imports(module: str) -> dict[str, str]:
+def _imports(module: str) -> dict[str, tuple[str, str]]:
+    """For each imported name, its module and its name there."""
     ours = (node for node in ast.walk(_module(module)) if isinstance(node, ast.ImportFrom))
-    return {alias.name: node.module for node in ours if node.module.startswith("wavesmith.") for alias in node.names}
+    return {
+        alias.asname or alias.name: (node.module, alias.name)
+        for node in ours
+        if node.module.startswith("wavesmith.")
+        for alias in node.names
+    }
 
 
 def _find(module: str, name: str) -> list[Class]:
@@ -76,7 +86,7 @@ def _find(module: str, name: str) -> list[Class]:
     for node in _module(module).body:
         if isinstance(node, ast.ClassDef) and node.name == name:
             return [Class(module, node)]
-    return _find(_imports(module)[name], name) if name in _imports(module) else []
+    return _find(*_imports(module)[name]) if name in _imports(module) else []
 
 
 def _classes_in(module: str, annotation: ast.expr | None) -> list[Class]:
@@ -120,14 +130,23 @@ def _fields(found: Class) -> Iterator[tuple[str, str, ast.expr, str]]:
         for node, after in pairwise([*owner.node.body, None]):
             if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
                 meaning = after.value.value if isinstance(after, ast.Expr) else ""
-                yield owner.module, node.target.id, node.annotation, meaning
+                annotation = node.annotation
+                if ast.unparse(annotation).startswith("Annotated["):  # An option's flag says what it means.
+                    annotation = annotation.slice.elts[0]
+                    meaning = _flag_meaning(owner, node.target.id)
+                yield owner.module, node.target.id, annotation, meaning
     for name, (module, node) in _methods(found).items():
         if "property" in _decorators(node):
             yield module, name, node.returns, ast.get_docstring(node) or ""
 
 
+def _flag_meaning(owner: Class, name: str) -> str:
+    meaning = options_of(resolve_name(f"{owner.module}:{owner.node.name}"))[name].flag.meaning
+    return f"{meaning[0].upper()}{meaning[1:]}."
+
+
 def _is_model(found: Class) -> bool:
-    return "evaluate" in _methods(found)
+    return not {"evaluate", "feed"}.isdisjoint(_methods(found))
 
 
 def _own_types(node: ast.FunctionDef) -> list[ast.expr]:
@@ -142,7 +161,8 @@ def _reachable(classes: list[Class]) -> list[Class]:
         if _is_model(found):
             types = [(module, kind) for module, node in _methods(found).values() for kind in _own_types(node)]
         further = dict.fromkeys(inner for module, annotation in types for inner in _classes_in(module, annotation))
-        classes += [inner for inner in further if inner not in classes]
+        known = {found.node.name for found in classes}
+        classes += [inner for inner in further if inner.node.name not in known]
     return classes
 
 
@@ -167,19 +187,24 @@ def _function_text(module: str, node: ast.FunctionDef, prefix: str) -> str:
     if len(prefix + node.name + listed + returns) > _WIDTH:
         listed = "\n" + "".join(f"    {parameter},\n" for parameter in parameters)
     call = "" if "property" in _decorators(node) else f"({listed})"
-    meaning = (ast.get_docstring(node) or "").replace("\n>>> ", "\n    ")  # an example becomes a code block
+    meaning = _meaning(node)
     types = [_link(found, found.node.name) for kind in _own_types(node) for found in _classes_in(module, kind)]
     paragraphs = [f"```py\n{prefix}{node.name}{call} -> {returns}\n```", meaning, types and f"See {', '.join(types)}."]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
+def _meaning(node: ast.FunctionDef | ast.ClassDef) -> str:
+    """Its docstring, in which an example becomes a code block."""
+    return re.sub(r"\n(>>>|\.\.\.) ", "\n    ", ast.get_docstring(node) or "")
+
+
 def _heading(found: Class) -> str:
-    meaning = ast.get_docstring(found.node)
+    meaning = _meaning(found.node)
     return f"### {found.node.name}\n" + (f"\n{meaning}\n" if meaning else "")
 
 
 def _model_text(found: Class) -> str:
-    prefix = "gallery." if found.node.name == "Gallery" else "model."
+    prefix = {"Gallery": "gallery.", "Listener": "listener."}.get(found.node.name, "model.")
     working = [(module, node) for module, node in _methods(found).values() if _written(node.returns) != "NoReturn"]
     return "\n".join([_heading(found), *(_function_text(module, node, prefix) for module, node in working)])
 

@@ -17,9 +17,9 @@ class Annotation:
     """Seconds from the start of the whole file, even where only a segment of it was read."""
     end: float
     label: str | None = None
-    """The class, or who speaks. It is also called `speaker` and `name`."""
+    """The class, or who speaks. It is also called `name`."""
     score: float | None = None
-    """How sure the model is. It is also called `confidence`."""
+    """How sure the model is."""
     recording: str = ""
     """The id of its recording, where one is known."""
     channel: int | None = None
@@ -32,12 +32,14 @@ class Annotation:
 
     @property
     def speaker(self) -> str:
+        """The label, or empty text if it has none."""
         return self.label or ""
 
     name = speaker
 
     @property
     def confidence(self) -> float | None:
+        """The score."""
         return self.score
 
 

@@ -11,10 +11,10 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.inference.audio_work import Results
 from wavesmith.inference.options import DiarizeOptions, TurnOptions
 from wavesmith.options import check_options, only
-from wavesmith.tasks.speaker import model
+from wavesmith.tasks.speaker.model import SpeakerModel as Embedder
 
 
-class SpeakerModel(model.SpeakerModel):
+class SpeakerModel(Embedder):
     def diarize(
         self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DiarizeOptions]
     ) -> Diarization:
