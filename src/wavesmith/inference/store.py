@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from wavesmith.data.recording import Problem
 from wavesmith.errors import WavesmithError
@@ -161,7 +162,7 @@ def open_store(
     try:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path or "", timeout=0)) as connection:
+        with closing(sqlite3.connect(path or "", timeout=0, factory=_Connection)) as connection:
             connection.executescript(_SCHEMA)
             try:
                 yield kind(connection, identity)
@@ -172,6 +173,25 @@ def open_store(
     finally:
         if path and not has_results:
             path.unlink(missing_ok=True)
+
+
+class _Connection(sqlite3.Connection):
+    """It closes its cursors too. A half-read one keeps the file locked, and a traceback can keep such a one alive."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._cursors = WeakSet[sqlite3.Cursor]()
+
+    def execute(self, query: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        cursor = super().execute(query, parameters)
+        if cursor.description:
+            self._cursors.add(cursor)
+        return cursor
+
+    def close(self) -> None:
+        for cursor in self._cursors:
+            cursor.close()
+        super().close()
 
 
 def _cause(error: sqlite3.Error) -> str:

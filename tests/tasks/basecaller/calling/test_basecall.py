@@ -131,7 +131,7 @@ def test_the_reads_that_a_model_is_wrong_for_are_left_out(write_pod5, tmp_path, 
     assert [warning.kind for warning in counts["warnings"]] == ["chemistry"] and "`any_chemistry`" in counts[
         "warnings"
     ][0]
-    with pytest.raises(WavesmithError, match=r"No read was called.+The model is wrong"):
+    with pytest.raises(WavesmithError, match="the model is wrong for all"):
         wavesmith.basecall(folder, reads[1], out=tmp_path / "none.fastq")
     assert not (tmp_path / "none.fastq").exists()
     counts = wavesmith.basecall(folder, *reads, out=tmp_path / "calls.fastq", any_chemistry=True)

@@ -52,8 +52,9 @@ def test_the_bytes_are_the_same_after_a_stop_inside_a_file(model, reads, tmp_pat
     with monkeypatch.context() as patch:
         patch.setattr(Store, "save", save)
         for workers in (1, 3):
-            with pytest.raises(KeyboardInterrupt):
+            with pytest.raises(KeyboardInterrupt) as stop:
                 model.basecall(reads, out=out, workers=workers)
+            assert stop.tb and len(list(out.parent.iterdir())) == 1, "the store is closed, though the traceback lives"
     assert not outputs(out.parent)
     resumed = model.basecall(reads, out=out, workers=2)
     assert outputs(out.parent) == expected

@@ -133,7 +133,7 @@ class Basecalling:
             store.add(self._items(findings, store))
             if self.format == "fastq":
                 complete(self.work, store, findings, workers, cluster, _UNIT, print_finished)
-                self.tally.close(store)
+                self.tally.close()
             else:
                 complete(self.work, store, findings, workers, cluster, _UNIT)
                 self.tally.add_all(store)

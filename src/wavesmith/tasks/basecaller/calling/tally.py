@@ -58,13 +58,15 @@ class Tally:
             self.new_blocks.update(item.id for _, item in store.pending())
             for item, parts in store.results():
                 self.add(item, parts)
-            self.close(store)
+            self.close()
 
-    def close(self, store: Store) -> None:
+    def close(self) -> None:
         self.is_closed = True
         self.log.close(self._sources, self._has_list)
         if not self.log.counts["usable"]:
-            raise WavesmithError(f"No read was called. {' '.join(notice.written for notice in store.notices())}")
+            raise WavesmithError(
+                "No read was called: the model is wrong for all of them. Use another, or --any-chemistry."
+            )
         if self._missing:
             text = f"{len(self._missing):,} listed reads were not found: {some_of(sorted(self._missing), 3)}"
             self.log.warn(Notice("missing", text))
