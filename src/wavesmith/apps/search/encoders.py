@@ -1,5 +1,6 @@
 """Any audio model as an encoder of windows. Its numbers are joined with `spectrum`'s, since each finds other sounds."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -35,26 +36,33 @@ class WindowEncoder:
 
     @property
     def batch_samples(self) -> int:
-        return self.network.batch_samples if self.network else 16 * self.rate
+        return self.network.batch_samples if self.network else 4 * self.rate
 
     def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         size = spectrum.SIZE + (_MODEL_SIZE + 1 if self.network else 0)
         rows = np.zeros((len(waveforms), size), np.int8)
         for length in set(lengths.tolist()):
             places = np.flatnonzero(lengths == length)
-            windows = waveforms[places, :length].astype(np.float32)
-            windows -= windows.mean(1, keepdims=True)
-            if length < self.rate // 2:
-                windows = np.stack([in_background(window, self.rate) for window in windows])
-            levels = np.sqrt(np.einsum("ij,ij->i", windows, windows) / windows.shape[1])
-            if (is_heard := levels > _FLAT).any():
-                rows[places[is_heard]] = self._encoded(windows[is_heard] * (_LEVEL / levels[is_heard, None]))
+            windows = {place: self._levelled(waveforms[place, :length]) for place in places}
+            if heard := {place: window for place, window in windows.items() if window is not None}:
+                rows[list(heard)] = self._encoded(list(heard.values()))
         return rows
 
-    def _encoded(self, windows: np.ndarray) -> np.ndarray:
+    def _levelled(self, samples: np.ndarray) -> np.ndarray | None:
+        window = samples.astype(np.float32)
+        window -= window.mean()
+        if len(window) < self.rate // 2:
+            window = in_background(window, self.rate)
+        level = math.sqrt(window @ window / len(window))
+        if level < _FLAT:
+            return None
+        window *= _LEVEL / level
+        return window
+
+    def _encoded(self, windows: list[np.ndarray]) -> np.ndarray:
         parts = [np.stack([spectrum.spectrum_of(window, self.rate) for window in windows])]
         if self.network:
-            parts.append(_fitted(self.network(windows, np.full(len(windows), windows.shape[1]))))
+            parts.append(_fitted(self.network(np.stack(windows), np.full(len(windows), len(windows[0])))))
         return np.nan_to_num(np.hstack(parts)).round().clip(-127, 127)
 
 
@@ -102,7 +110,7 @@ class _EfficientAtTrunk:
     The front end is computed here, since importing torch would take each worker longer than many jobs do.
     """
 
-    batch_samples = 1 << 19
+    batch_samples = 1 << 17
 
     def __init__(self, saved: SavedModel) -> None:
         from wavesmith.inference.onnx_runtime import open_session

@@ -54,7 +54,9 @@ def band_powers(samples: np.ndarray, frame: int, hop: int, bands: int, low_hz: f
     from scipy.fft import rfft
 
     taper, filters = _analysis(frame, bands, low_hz)
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, frame // 2, "reflect"), frame)[::hop]
+    half = frame // 2
+    reflected = np.concatenate([samples[half:0:-1], samples, samples[-2 : -half - 2 : -1]])  # Faster than np.pad.
+    frames = np.lib.stride_tricks.sliding_window_view(reflected, frame)[::hop]
     spectrum = rfft(frames * taper, 2 * (filters.shape[1] - 1))
     return filters @ (np.square(spectrum.real) + np.square(spectrum.imag)).T
 
@@ -96,6 +98,7 @@ def _rhythms(excess: np.ndarray, frames_a_second: int) -> np.ndarray:
 
 def _edges(excess: np.ndarray) -> np.ndarray:
     """How steep each pair of bands is across frequency, as in a whistle, and across time, as in a click."""
-    across_bands = np.square(excess[2:, 1:-1] - excess[:-2, 1:-1]).mean(1)
-    across_time = np.square(excess[1:-1, 2:] - excess[1:-1, :-2]).mean(1)
-    return np.pad([across_bands, across_time], ((0, 0), (1, 1))).reshape(-1, 2).sum(1) ** 0.25
+    steepness = np.zeros((2, _BANDS), np.float32)
+    steepness[0, 1:-1] = np.square(excess[2:, 1:-1] - excess[:-2, 1:-1]).mean(1)
+    steepness[1, 1:-1] = np.square(excess[1:-1, 2:] - excess[1:-1, :-2]).mean(1)
+    return steepness.reshape(-1, 2).sum(1) ** 0.25
