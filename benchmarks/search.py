@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,21 @@ def accuracy(options: argparse.Namespace, scratch: Path) -> None:
     )
 
 
+def words(options: argparse.Namespace, scratch: Path) -> None:
+    """Rounds of review where each class has many clips, in LABEL folders, from four draws of examples."""
+    wavesmith.index(options.model, options.clips, out=scratch / "index")
+    at_once = 0
+    in_rounds = 0
+    for folder, seed in product(sorted(options.clips.resolve().iterdir()), range(4)):
+        paths = np.random.default_rng(seed).permutation(sorted(map(str, folder.iterdir()))).tolist()
+        rows = [{"path": path, "verdict": "yes"} for path in paths[:EXAMPLES]]
+        wanted = set(paths[EXAMPLES:])
+        with silenced(True):
+            at_once += sum(hit.source_path in wanted for hit in new_clips(scratch / "index", rows, ROUNDS * A_ROUND))
+            in_rounds += reviewed(scratch / "index", rows, wanted)
+    report(in_first_30=at_once, in_three_rounds=in_rounds, gain=in_rounds / at_once)
+
+
 def tutorial_seconds(onnx: Path, folder: Path) -> float:
     """Of a plain loop, without its imports: windows of 1 s, half a second apart, each through the whole network."""
     import onnxruntime
@@ -158,7 +174,7 @@ def fill(index: Path, hours: int, minutes_a_file: int) -> None:
 
 
 def bare_product(index: Path, rows_at_once: int) -> float:
-    """The seconds that NumPy takes to multiply the same files by one vector."""
+    """The seconds that NumPy takes to multiply the same files by one vector. Small blocks suit it best."""
     with read_index(index) as opened:
         started = time.perf_counter()
         for shard in opened.shards.values():
@@ -175,7 +191,7 @@ def scale(options: argparse.Namespace, scratch: Path) -> None:
     wavesmith.index(scratch / "model", *clips, out=index, workers=1)
     fill(index, options.hours, options.minutes_a_file)
     examples = [shutil.copy(clip, scratch) for clip in clips[:EXAMPLES]]
-    bare = min(bare_product(index, rows) for rows in (256, 256, 4096, 65_536))
+    bare = min(bare_product(index, rows) for rows in (256, 256, 1024, 4096))
     seconds = []
     for _ in range(3):
         started = time.perf_counter()
@@ -197,11 +213,12 @@ def scale(options: argparse.Namespace, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(required=True)
-    added = {part: parts.add_parser(part.__name__, help=part.__doc__) for part in (accuracy, indexing, scale)}
+    added = {part: parts.add_parser(part.__name__, help=part.__doc__) for part in (accuracy, words, indexing, scale)}
     for part, own in added.items():
         own.set_defaults(part=part)
-        own.add_argument("birds", type=Path)
-    added[accuracy].add_argument("model", help="spectrum, or a model")
+        own.add_argument("clips" if part is words else "birds", type=Path)
+    for part in (accuracy, words):
+        added[part].add_argument("model", help="spectrum, or a model")
     added[accuracy].add_argument("--index", type=Path, help="keep the index here")
     added[accuracy].add_argument("--workers", type=int)
     for part in (indexing, scale):

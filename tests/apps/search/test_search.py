@@ -11,14 +11,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import mahalanobis
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 import wavesmith
 from archives import call, kinds_of, scene, write_scene
 from support import ROOT, small_whisper
+from wavesmith.apps.search.queries import direction_of
 from wavesmith.apps.search.ranking import merged
 from wavesmith.apps.search.whitening import Whitening
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.errors import WavesmithError
+from wavesmith.inference.work import Findings
+from wavesmith.inference.workers import pack, unpack
+from wavesmith.operations.index import plan
+from wavesmith.workflows.indexes import open_index_model
 
 PRESETS = ROOT / "tests/stored/format-2/presets"
 
@@ -51,6 +58,22 @@ def test_an_example_may_come_in_any_form(form, truth):
     write_wav(Path("example.wav"), samples[form])
     example = [{"path": "example.wav", "start": 3.95, "end": 4.04}] if form == "times" else "example.wav"
     assert kinds_of(wavesmith.search("index", example, top=3), truth) == ["low"] * 3
+
+
+def test_a_call_across_two_windows_is_found_and_so_are_those_at_the_ends(truth):
+    for name, time in {"across": 2.955, "first": 0, "last": 5.3}.items():
+        write_scene(Path(f"archive/{name}.wav"), len(name), 5.4, [(time, "low")])
+        truth[f"{name}.wav"] = (time + 0.045, "low")
+    wavesmith.index("spectrum", "archive", out="index")
+    hits = wavesmith.search("index", "low.wav", top=6, per_file=1)
+    assert all(hit.start <= truth[hit.path][0] <= hit.end and truth[hit.path][1] == "low" for hit in hits)
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_the_direction_is_a_ridge_regressions(count):
+    units = normalize(np.random.default_rng(0).normal(size=(count, 8)))
+    expected = Ridge(0.5, fit_intercept=False).fit(units, np.ones(count)).coef_
+    assert direction_of(3 * units, np.ones(count, bool)) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
 
 
 def test_a_counter_example_pushes_its_like_down(truth):
@@ -158,6 +181,9 @@ def test_any_audio_model_makes_an_index_that_outlives_it(kind, truth, tmp_path):
     assert bool(result["warnings"]) == (kind == "export")
     with pytest.raises(WavesmithError, match="another model"):
         wavesmith.index("model", "archive", out="index")
+    planned = plan(open_index_model("model", "cpu"), ["rising.wav"], Path("unused"), {})
+    items = list(planned.items(Findings(), None))
+    assert list(unpack(pack(planned.work)).outcomes(items)) == list(planned.work.outcomes(items))
     shutil.rmtree("model")
     assert wavesmith.index("other", "archive", out="other")["new"] == 0
     shutil.copy("archive/site0/2.wav", "copy.wav")

@@ -39,6 +39,9 @@ def direction_of(vectors: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
 
 
 def _ridge(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Both forms give the same, and the smaller is solved."""
+    if len(rows) < rows.shape[1]:
+        return rows.T @ np.linalg.solve(rows @ rows.T + _RIDGE * np.eye(len(rows)), targets)
     return np.linalg.solve(rows.T @ rows + _RIDGE * np.eye(rows.shape[1]), rows.T @ targets)
 
 
