@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +27,13 @@ class Annotation:
     origin: str = ""
     """The operation that found it, or the label file that it was read from."""
 
-    def __iter__(self) -> Iterator[Any]:
-        return (value for value in (self.start, self.end, self.label, self.score) if value is not None)
+    # It unpacks through indexing, since pandas would take anything with an __iter__ for a row without names.
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(value for value in (self.start, self.end, self.label, self.score) if value is not None)[index]
+
+    if TYPE_CHECKING:
+
+        def __iter__(self) -> Iterator[Any]: ...
 
     @property
     def speaker(self) -> str:
