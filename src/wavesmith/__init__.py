@@ -30,6 +30,7 @@ from wavesmith.api import (
     search,
     train,
     tune,
+    voices,
 )
 from wavesmith.errors import AudioError, WavesmithError
 
@@ -62,4 +63,5 @@ __all__ = [
     "search",
     "train",
     "tune",
+    "voices",
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from wavesmith import plugins
+from wavesmith.apps.recurring.options import Changes, VoicesOptions
 from wavesmith.apps.search.options import SearchOptions
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from wavesmith.apps.diarization.results import Diarization
     from wavesmith.apps.gallery.enrolment import Enrolment
     from wavesmith.apps.gallery.people import Gallery
+    from wavesmith.apps.recurring.results import RecurringVoices
     from wavesmith.audio.clips import Audio
     from wavesmith.data.in_memory import Data
     from wavesmith.data.summary import CorpusSummary
@@ -285,6 +287,29 @@ def search(
     if isinstance(not_, list | tuple) and all(isinstance(source, AnyPath) for source in not_):
         unwanted = list(not_)
     return workflow.search(index, examples, unwanted, _path(out), options)
+
+
+@host_state_kept()
+def voices(
+    index: AnyPath,
+    *,
+    out: AnyPath | None = None,
+    name: Mapping[str, str] | None = None,
+    merge: Mapping[str, str] | None = None,
+    split: Mapping[str, Sequence[AnyPath]] | None = None,
+    remove: str | Sequence[str] | None = None,
+    **options: Unpack[VoicesOptions],
+) -> "RecurringVoices":
+    """Each person of an index that a speaker model made, and their turns. The index keeps the changes that you give.
+
+    People are given by label or by name. `split` has the recordings in which it is someone else.
+
+    >>> found = wavesmith.voices("index", merge={"speaker9": "speaker2"}, name={"speaker2": "Ada"})
+    >>> pandas.DataFrame(found.people), pandas.DataFrame(found.turns)
+    """
+    from wavesmith.workflows import recurring
+
+    return recurring.voices(Path(index), _path(out), Changes.of(split, merge, name, remove), options)
 
 
 def operate(

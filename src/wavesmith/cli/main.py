@@ -10,7 +10,18 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wavesmith.cli.commands import basecall, data, labelling, models, operations, search, serving, training, voices
+from wavesmith.cli.commands import (
+    basecall,
+    data,
+    labelling,
+    models,
+    operations,
+    recurring,
+    search,
+    serving,
+    training,
+    voices,
+)
 from wavesmith.cli.interrupts import interrupts_honoured
 from wavesmith.errors import Interrupted, WavesmithError
 from wavesmith.notices import flags_named
@@ -62,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for group in (training, data, operations, search, voices, basecall, labelling, models, serving):
+    for group in (training, data, operations, search, recurring, voices, basecall, labelling, models, serving):
         group.add_commands(commands)
     return parser
 

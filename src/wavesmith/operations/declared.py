@@ -17,6 +17,7 @@ from wavesmith.inference.options import (
     NoOptions,
     RunOptions,
     SpeakerCountOptions,
+    TurnOptions,
     WindowOptions,
 )
 from wavesmith.options import Flag
@@ -78,7 +79,7 @@ class BasecallCommand(BasecallOptions, CommandOptions):
     pass
 
 
-class IndexCommand(ChannelOptions, CommandOptions, total=False):
+class IndexCommand(TurnOptions, ChannelOptions, CommandOptions, total=False):
     sample_rate: Annotated[
         int | None, Flag("for `spectrum`; default: one that suits the recordings", "HZ", least=4_000, most=1_000_000)
     ]

@@ -14,6 +14,7 @@ from wavesmith.apps.index.growth import IndexStore, IndexWork
 from wavesmith.apps.index.indexer import Indexer
 from wavesmith.apps.index.origins import part_of
 from wavesmith.apps.index.snapshot import LOCATION
+from wavesmith.apps.recurring.indexing import voice_indexer
 from wavesmith.apps.search.sounds import sound_indexer
 from wavesmith.console import note
 from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES
@@ -21,21 +22,33 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.execution import Plan, Writer, Written
 from wavesmith.inference.inputs import list_items
 from wavesmith.inference.loaded_model import LoadedModel
+from wavesmith.inference.options import TurnOptions
 from wavesmith.inference.store import Store, open_store
 from wavesmith.inference.work import Findings, Item
 from wavesmith.notices import Notice
+from wavesmith.options import only
 from wavesmith.output_folders import claim_folder
 from wavesmith.outputs import Guard
+from wavesmith.tasks.speaker.model import SpeakerModel
 from wavesmith.text import amount_of
 
 
 def plan(model: LoadedModel, inputs: Sequence[str | Path], out: Path, options: Mapping[str, Any]) -> Plan:
     claim_folder(out, DESCRIPTION, inputs)
-    if model.task == "speaker":
-        raise WavesmithError("An index of voices cannot be made yet.")
-    indexer = sound_indexer(model, inputs, out, options)
+    indexer = _indexer(model, inputs, out, options)
     items = partial(_items, indexer, inputs, options.get("channel"))
     return Plan(IndexWork(indexer.work), indexer.work.settings, items, IndexWriter(out, indexer, options))
+
+
+def _indexer(model: LoadedModel, inputs: Sequence[str | Path], out: Path, options: Mapping[str, Any]) -> Indexer:
+    for_turns = only(TurnOptions, options)
+    if isinstance(model, SpeakerModel):
+        if options.get("sample_rate"):
+            raise WavesmithError("--sample-rate does not apply to a speaker model, which has a rate of its own.")
+        return voice_indexer(model, for_turns)
+    if for_turns:
+        raise WavesmithError(f"--{min(for_turns).replace('_', '-')} applies only to an index with a speaker model.")
+    return sound_indexer(model, inputs, out, options)
 
 
 def _items(

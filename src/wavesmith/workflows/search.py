@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from wavesmith.apps.index.examples import read_examples
 from wavesmith.apps.index.snapshot import read_index
-from wavesmith.apps.search.options import SearchOptions
+from wavesmith.apps.search.options import SearchOptions, VoiceSearchOptions
 from wavesmith.apps.search.ranking import DEFAULT_TOP, search_sounds
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import describe_problems
@@ -16,10 +16,11 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import write_rows
 from wavesmith.inference.work import Findings
 from wavesmith.notices import Notice
-from wavesmith.options import check_options
+from wavesmith.options import check_options, only
 from wavesmith.outputs import Guard
 from wavesmith.text import amount_of
 from wavesmith.workflows.indexes import open_index_model
+from wavesmith.workflows.recurring import search_voices
 
 
 class Hit(NamedTuple):
@@ -62,14 +63,23 @@ def search(
     with read_index(path) as index:
         if not index.shards:
             raise WavesmithError(f"{path}: holds no recordings yet.")
-        if index.description.holds == "voices":
-            raise WavesmithError(f"{path}: an index of voices cannot be searched yet.")
-        examples = read_examples(index, sources, counter_sources, findings)
         model = open_index_model(path, options.get("device") or "auto")
-        top = options.get("top") or DEFAULT_TOP
-        found = search_sounds(index, model, examples, top, options.get("per_file"), findings)
+        if index.description.holds == "voices":
+            found = search_voices(index, model, sources, counter_sources, options, findings)
+        elif for_voices := only(VoiceSearchOptions, options):
+            raise WavesmithError(f"--{min(for_voices).replace('_', '-')} applies only to an index of voices.")
+        else:
+            examples = read_examples(index, sources, counter_sources, findings)
+            top = options.get("top") or DEFAULT_TOP
+            found = search_sounds(index, model, examples, top, options.get("per_file"), findings)
     rows = (
-        Hit(hit.recording, round(hit.start, 6), round(hit.end, 6), round(hit.score or 0, 4), entry.source_path)
+        Hit(
+            hit.recording,
+            round(hit.start, 6),
+            round(hit.end, 6),
+            round(hit.score or 0, 4),
+            entry.source_of(hit.channel),
+        )
         for entry, hit in found
     )
     hits = Hits(rows, findings)

@@ -71,6 +71,10 @@ class Voice(NamedTuple):
     track: Track
     typical: list[Frames]
     """Speech of this voice alone, to know it by."""
+    vectors: np.ndarray
+    """Of its windows. A voice that is only ever heard beside another has none."""
+    weights: np.ndarray
+    """Their lengths, as shares of a whole window."""
     name: str | None = None
     score: float | None = None
 
@@ -99,6 +103,10 @@ class Diarizer(Method[Diarization]):
             yield clip, result
 
     def diarize(self, clip: Clip) -> Diarization:
+        return self.with_voices(clip)[0]
+
+    def with_voices(self, clip: Clip) -> tuple[Diarization, list[Voice], float]:
+        """The result, the voice of each of its speakers, and the usual cosine of two different voices."""
         tracks = self._tracks(clip)
         speeches = [self._speech(track) for track in tracks]
         vectors = [embed_windows(t.tape, s.windows, self.runtime) for t, s in zip(tracks, speeches, strict=True)]
@@ -110,7 +118,8 @@ class Diarizer(Method[Diarization]):
             few = f"{clip.name}: has speech for only {len(voices)} speaker(s), not {self.least}."
             clip.notices.append(Notice("few_speakers", few))
         end = clip.start + tracks[0].tape.length / SAMPLE_RATE
-        return Diarization(*_labelled(voices, clip), clip.start, end, tuple(clip.warnings))
+        voices.sort(key=lambda voice: voice.spans[0])
+        return Diarization(*_labelled(voices, clip), clip.start, end, tuple(clip.warnings)), voices, stranger
 
     def _tracks(self, clip: Clip) -> list[Track]:
         tapes = taped_channels(clip, {"auto": MOST_CHANNELS_EXAMINED, "mix": 1, "split": MAX_CHANNELS}[self.channels])
@@ -228,7 +237,8 @@ def find_voices(
             spare -= label < 0
             members = np.flatnonzero(labels[own] == label)
             closest = members[np.argsort(-likeness[own][members, label])[:_NAMING_WINDOWS]]
-            voices.append(Voice(spans, track, sorted(span for row in closest for span in speech.windows[row])))
+            typical = sorted(span for row in closest for span in speech.windows[row])
+            voices.append(Voice(spans, track, typical, windows.vectors[own][members], windows.weights[own][members]))
     return voices
 
 
@@ -245,7 +255,7 @@ def _labelled(voices: list[Voice], clip: Clip) -> tuple[tuple[Annotation, ...], 
     total = sum(frames_in(voice.spans) for voice in voices)
     turns = []
     speakers = []
-    for voice in sorted(voices, key=lambda voice: voice.spans[0]):
+    for voice in voices:
         label = voice.name or next(unused)
         frames = frames_in(voice.spans)
         speakers.append(

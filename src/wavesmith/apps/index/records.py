@@ -43,6 +43,10 @@ class Entry(NamedTuple):
         """For a table with times of its own."""
         return source_path_of(self.recording, with_span=False)
 
+    def source_of(self, channel: int | None) -> str:
+        """For something that was found in one of its channels, or in all."""
+        return source_path_of(self.recording._replace(channel=channel), with_span=False)
+
 
 def packed(details: object) -> bytes | None:
     return None if details is None else zlib.compress(json.dumps(details).encode())

@@ -1,0 +1,1 @@
+"""Recurring voices: the speakers of an index's recordings, linked into people."""
