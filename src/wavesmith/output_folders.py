@@ -15,7 +15,7 @@ _IDENTITIES = {
     "run.json": {"format", "task", "settings"},
     "study.json": {"format", "task", "space"},
     "wavesmith-corpus.json": {"format"},
-    "wavesmith-index.json": {"format", "model_identity"},
+    "wavesmith-index.json": {"format", "holds"},
     "gallery.json": {"format", "model_fingerprint"},
 }
 

@@ -83,7 +83,7 @@ class IndexCommand(TurnOptions, ChannelOptions, CommandOptions, total=False):
     sample_rate: Annotated[
         int | None, Flag("for `spectrum`; default: one that suits the recordings", "HZ", least=4_000, most=1_000_000)
     ]
-    forget_missing: Annotated[bool, Flag("also forget recordings whose whole folder or disk is gone")]
+    forget_others: Annotated[bool, Flag("drop every recording that these INPUTs do not list")]
 
 
 class _DiarizeFields(SpeakerCountOptions, NamingOptions):

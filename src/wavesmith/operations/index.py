@@ -77,9 +77,7 @@ class IndexWriter(Writer):
         """An index outlives a version of Wavesmith, so it has an identity of its own."""
         indexer = self.indexer
         settings = json.loads(json.dumps(indexer.work.settings))
-        description = Description(
-            holds=indexer.holds, model=indexer.name, model_identity=indexer.model_identity, settings=settings
-        )
+        description = Description(holds=indexer.holds, model=indexer.name, settings=settings)
         with (
             editing(self.out, Design(description, indexer.model), bool(self.options.get("overwrite"))) as editor,
             open_store(None, None, partial(IndexStore, editor)) as store,
@@ -95,7 +93,7 @@ class IndexWriter(Writer):
     def write(self, store: Store, guard: Guard) -> Written:
         own = cast(IndexStore, store)
         own.commit()
-        forgotten, missing = own.forget_removed(bool(self.options.get("forget_missing")))
+        forgotten, missing = own.forget_removed(bool(self.options.get("forget_others")))
         if forgotten:
             note(f"Forgot {amount_of(forgotten, 'recordings')} that the archive no longer has.")
         editor = own.editor
@@ -105,7 +103,7 @@ class IndexWriter(Writer):
         self.indexer.finish(editor)
         text = (
             f"The index keeps {amount_of(len(missing), 'recordings')} that are out of reach: {some_of(missing, 3)}. "
-            "Give their new place as INPUT, or drop them with --forget-missing."
+            "Give their new place as INPUT, or drop them with --forget-others."
         )
         (rows,) = editor.table.execute("SELECT total(rows) FROM recordings").fetchone()
         return Written(int(rows), self.indexer.unit, [Notice("missing", text)] if missing else [])

@@ -91,19 +91,21 @@ def test_recordings_that_are_out_of_reach_are_kept(how, truth, tmp_path, monkeyp
         place.mkdir()
     result = update(*filter(os.path.exists, inputs))
     assert len(contents()) == 10 and [warning.kind for warning in result["warnings"]] == ["missing"]
-    update("archive", forget_missing=True)
+    update("archive", forget_others=True)
     assert contents().keys() == truth.keys()
 
 
 def test_another_input_is_added_and_a_manifest_decides_its_own_rows(truth):
     write_scene(Path("more/a.wav"), 70, 9, [(6.3, "rising")])
     Path("parts.csv").write_text("path,start,end\nmore/a.wav,0,2\nmore/a.wav,5,9\n")
+    Path("archive/site0").rename("archive/north")
     update("parts.csv")
     hits = wavesmith.search("index", "rising.wav", top=4)
     assert ("more/a.wav#5-9", 6, 7) in [hit[:3] for hit in hits] and len(contents()) == 11
     Path("parts.csv").write_text("path,start,end\nmore/a.wav,0,2\n")
     assert update("parts.csv")["new"] == 0
     assert contents().keys() == {*truth, "more/a.wav#0-2"}
+    assert update(forget_others=True)["new"] == 0 and len(contents()) == 9
 
 
 def test_a_reader_keeps_its_view_while_the_index_changes(truth):

@@ -16,7 +16,7 @@ from wavesmith.apps.index.records import Indexed, packed
 from wavesmith.apps.index.snapshot import open_shard
 from wavesmith.errors import WavesmithError
 from wavesmith.files import flush_to_disk, write_errors_named, write_json
-from wavesmith.models.store import SavedModel
+from wavesmith.models.store import SavedModel, read_model
 from wavesmith.output_folders import marked_as_begun
 
 _SHARD_BYTES = 1 << 28
@@ -135,7 +135,7 @@ def editing(path: str | Path, design: Design | None = None, overwrite: bool = Fa
     except Timeout:
         raise WavesmithError(f"{path}: another command is changing this index. Wait for it, or stop it.") from None
     try:
-        if design and not (folder.exists() and _is_kept(folder, design.description, overwrite)):
+        if design and not (folder.exists() and _is_kept(folder, design, overwrite)):
             is_new = True
             _create(folder, design)
         with folder.connected() as table:
@@ -146,21 +146,26 @@ def editing(path: str | Path, design: Design | None = None, overwrite: bool = Fa
         lock.release()
 
 
-def _is_kept(folder: IndexFolder, wanted: Description, overwrite: bool) -> bool:
+def _is_kept(folder: IndexFolder, design: Design, overwrite: bool) -> bool:
     made = folder.description()
-    if (made.model_identity, made.settings) == (wanted.model_identity, wanted.settings):
+    wanted = design.description.settings
+    if _essence(read_model(folder.model)) != _essence(design.model):
+        cause = f"another model or rate. Give {folder.path} itself as MODEL, for its own copy of {made.model}"
+    elif names := [name for name in made.settings | wanted if made.settings.get(name) != wanted.get(name)]:
+        cause = f"other settings ({', '.join(f'{name}: {made.settings.get(name)}' for name in names)}). Give the same"
+    else:
         return True
     if overwrite:
         return False
-    cause = f"with another model, {made.model}. Give {folder.path} itself as MODEL to use its own copy"
-    if made.model_identity == wanted.model_identity:
-        names = sorted(
-            name for name in made.settings | wanted.settings if made.settings.get(name) != wanted.settings.get(name)
-        )
-        cause = (
-            f"with other settings ({', '.join(f'{name}: {made.settings.get(name)}' for name in names)}). Give the same"
-        )
-    raise WavesmithError(f"{folder.path}: was made {cause}, choose another --out, or start afresh with --overwrite.")
+    raise WavesmithError(
+        f"{folder.path}: was made with {cause}, choose another --out, or start afresh with --overwrite."
+    )
+
+
+def _essence(model: SavedModel) -> list[object]:
+    """The weights alone would not tell two front ends or two calibrations apart."""
+    card = model.card
+    return [model.fingerprint, card.task, card.settings, card.preprocessing, card.thresholds, card.calibration]
 
 
 def _remove(folder: IndexFolder) -> None:

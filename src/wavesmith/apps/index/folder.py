@@ -44,7 +44,6 @@ class Description(BaseModel):
     holds: Literal["sounds", "voices"]
     model: str
     """Its name when the index was made. The index has its own copy."""
-    model_identity: str
     settings: dict[str, Any]
     """All else that the vectors depend on."""
 

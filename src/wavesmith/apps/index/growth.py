@@ -101,7 +101,7 @@ class IndexStore(Store):
                     self._mark(self.editor.add(columns, AS_INDEXED.decode(parts)))
         self._committed = time.monotonic()
 
-    def forget_removed(self, forget_missing: bool) -> tuple[int, list[str]]:
+    def forget_removed(self, forget_others: bool) -> tuple[int, list[str]]:
         """Returns how many were forgotten, and the paths of those that are kept although their files are not there."""
         origins = {number: Origin(*json.loads(text)) for number, text in self._table.execute("SELECT * FROM sources")}
         replaced = """EXISTS (
@@ -113,21 +113,23 @@ class IndexStore(Store):
         for number, text, source, is_replaced in self._table.execute(query):
             path = json.loads(text)
             origin = origins[source]
-            if is_replaced:
+            is_missing = bool(origin.mount) and stamp_of(path) == "0"
+            if forget_others or is_replaced or self._has_left(Path(path), origin, is_missing):
                 removed.append(number)
-            elif not origin.mount or stamp_of(path) != "0":
-                if origin.input in self._inputs - {""} and not (
-                    origin.mount and Path(path).is_relative_to(origin.input)
-                ):
-                    removed.append(number)  # Its manifest no longer lists it.
-            elif forget_missing or is_removed(Path(path), origin):
-                removed.append(number)
-            else:
+            elif is_missing:
                 missing.append(path)
         with self.editor.transaction():
             self.editor.forget(removed)
             self._table.execute("DELETE FROM sources WHERE number NOT IN (SELECT source FROM recordings)")
         return len(removed), missing
+
+    def _has_left(self, path: Path, origin: Origin, is_missing: bool) -> bool:
+        given = self._inputs - {""}
+        if not is_missing:  # Its manifest no longer lists it.
+            return origin.input in given and not origin.holds(path)
+        if origin.holds(path) and not any(map(path.is_relative_to, given)):  # It may have moved within that folder.
+            return False
+        return is_removed(path, origin)
 
     def _settle(self, items: Iterator[Item], find: Callable[[Item], int | None]) -> int:
         """Mark as done the items for which `find` gives a recording of the index. Returns their count."""

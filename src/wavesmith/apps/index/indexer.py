@@ -6,7 +6,6 @@ from typing import Literal
 
 from wavesmith.apps.index.editor import Editor
 from wavesmith.apps.index.records import Indexed
-from wavesmith.digests import digest
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.models.store import SavedModel
 
@@ -26,10 +25,3 @@ class Indexer:
     @property
     def name(self) -> str:
         return self.model.card.imported or str(self.model.folder)
-
-    @property
-    def model_identity(self) -> str:
-        """The weights alone would not tell two front ends or two calibrations apart."""
-        card = self.model.card
-        described = [card.task, card.settings, card.preprocessing, card.thresholds, card.calibration]
-        return self.model.fingerprint + digest(ascii(described).encode())

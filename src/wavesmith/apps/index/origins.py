@@ -22,6 +22,10 @@ class Origin(NamedTuple):
     mount: str
     """Where their disk was mounted. It is empty for the samples of a prepared corpus."""
 
+    def holds(self, path: Path) -> bool:
+        """Whether it is a folder that the file was found in."""
+        return bool(self.input and self.mount) and path.is_relative_to(self.input)
+
 
 def part_of(item: Item) -> str:
     """Which segment and channel of its file."""
@@ -65,9 +69,9 @@ def mount_of(folder: Path) -> str:
 
 def is_removed(path: Path, origin: Origin) -> bool:
     """Whether a file that is not there was removed. If its disk or its whole folder is away, nobody can tell."""
-    if not (origin.mount and os.path.ismount(origin.mount)):
+    if not os.path.ismount(origin.mount):
         return False
-    root = Path(origin.input) if path.is_relative_to(origin.input or os.devnull) else path.parent
+    root = Path(origin.input) if origin.holds(path) else path.parent
     try:
         nearest = next(place for place in (path, *path.parents) if place.exists() or place.is_symlink())
         return nearest != path and nearest.is_dir() and nearest.is_relative_to(root) and any(root.iterdir())

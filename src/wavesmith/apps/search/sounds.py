@@ -36,7 +36,7 @@ def sound_indexer(model: LoadedModel, inputs: Sequence[str | Path], out: Path, o
         text = "An export gives only its classes' scores, so it finds little else. Its source makes a better index."
         notices.append(Notice("export", text))
     pipeline = Pipeline(window_encoder(model), windows_of, _indexed, model._rate)
-    work = AudioWork(saved.card, pipeline, AS_INDEXED, {"--sample-rate": model._rate}, notices, takes_silence=True)
+    work = AudioWork(saved.card, pipeline, AS_INDEXED, {}, notices, takes_silence=True)
     return Indexer("sounds", "windows", saved, work, keep_fitted)
 
 
