@@ -78,8 +78,13 @@ def check_options(declared: type, given: Mapping[str, Any]) -> None:
 
 
 def only(declared: type, given: Mapping[str, Any]) -> Any:
-    """Those of the given options that this TypedDict has."""
-    return {name: value for name, value in given.items() if name in options_of(declared) and value is not None}
+    """Those of the given options that this TypedDict has, with NumPy's numbers as Python's."""
+    known = options_of(declared)
+    return {
+        name: value if known[name].kind is str else known[name].kind(value)
+        for name, value in given.items()
+        if name in known and value is not None
+    }
 
 
 def _unmet(option: Option, value: Any) -> str | None:

@@ -122,10 +122,10 @@ def _earlier_files(folder: Path, command: str) -> dict[Path, bool]:
     for path in visible_files(folder):
         ledger = Ledger(path.parent).caught_up()
         entry = entry_of(path.name, path) if path.is_file() and not ledger.is_empty else ""
-        if not ledger.belongs_to(entry, command):
-            is_edited = entry not in ledger and ledger.has_name(path.name)
+        if not ledger.belongs_to(entry, path.name, command):
+            is_edited = not ledger.owners_of(entry, path.name) and ledger.has_name(path.name)
             raise other_work(folder, path, "has been changed" if is_edited else f"is not on record as {command}'s")
-        found[path] = ledger.has_owner(entry)
+        found[path] = any(ledger.owners_of(entry, path.name))
     return found
 
 

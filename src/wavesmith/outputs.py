@@ -58,8 +58,8 @@ class Guard:
     """Writes one command's files, and replaces only those that Wavesmith wrote and nobody has changed since.
 
     `overwrite` lifts that rule, but never for one of `inputs`, for the user's files in an input folder, or for the
-    files of a model, run, study, gallery or corpus. An `owner` names what a file is written for, such as the recording
-    of a label file. A file of one owner is not replaced for another.
+    files of a model, run, study, gallery or corpus. `owners` are names for what a file is written for, such as the
+    recording of a label file. A file is replaced only for something that has one of its names.
     """
 
     def __init__(self, inputs: Inputs = (), overwrite: bool = False) -> None:
@@ -67,19 +67,19 @@ class Guard:
         self._overwrite = overwrite
         self._ledgers: dict[Path, Ledger] = {}
 
-    def claim(self, out: str | Path, owner: str = "") -> Path:
+    def claim(self, out: str | Path, *owners: str) -> Path:
         """The path to write to, if nothing would be lost. Call it before any work is done."""
         path = Path(os.path.realpath(out) if Path(out).is_symlink() else out)
         with write_errors_named(out):
-            reason = self._objection(path, owner)
+            reason = self._objection(path, owners)
         if reason:
             raise OutputRefused(out, reason)
         return path
 
     @contextmanager
-    def writing(self, out: str | Path, owner: str = "") -> Iterator[BinaryIO]:
+    def writing(self, out: str | Path, *owners: str) -> Iterator[BinaryIO]:
         """Open a file that replaces `out` once it is whole, if `out` may still be replaced then."""
-        path = self.claim(out, owner)
+        path = self.claim(out, *owners)
         with partial_beside(path) as partial, write_errors_named(out):
             with partial.open("wb") as file:
                 yield file
@@ -87,47 +87,56 @@ class Guard:
             is_new = not (path.is_file() and filecmp.cmp(partial, path, shallow=False))
             if is_new:
                 flush_to_disk(partial)
-            self.claim(path, owner)
+            self.claim(path, *owners)
             # The record comes first, so that after a kill both the old content and the new are known.
-            self._ledger(path.parent).add(entry, path.name, owner)
+            self._ledger(path.parent).add(entry, path.name, *owners or [""])
             if is_new:
                 partial.replace(path)
+            self._ledger(path.parent).add(entry, path.name, *owners or [""])
 
-    def write(self, out: str | Path, text: str, owner: str = "") -> None:
+    def write(self, out: str | Path, text: str, *owners: str) -> None:
         """Like `writing`, but quicker where the file already holds this text."""
         content = text.encode(errors="replace")
-        path = self.claim(out, owner)
+        path = self.claim(out, *owners)
         if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
             with write_errors_named(out):
-                self._ledger(path.parent).add(entry_of(path.name, path), path.name, owner)
+                entry = entry_of(path.name, path)
+                for _ in ("before", "after"):
+                    self._ledger(path.parent).add(entry, path.name, *owners or [""])
             return
-        with self.writing(path, owner) as file:
+        with self.writing(path, *owners) as file:
             file.write(content)
 
-    def _objection(self, path: Path, owner: str) -> Reason | None:
+    def remove(self, path: Path, *owners: str) -> None:
+        """Delete an output that is out of date, unless the user has changed it."""
+        if path.is_file() and not self._loss(path, owners):
+            with write_errors_named(path):
+                path.unlink()
+
+    def _objection(self, path: Path, owners: tuple[str, ...]) -> Reason | None:
         if path.name in ("", "..") or (path.exists() and not path.is_file()):
             return "not_a_file"
         if path.exists() and _inode(path) in self._inputs:
             return "input"
         if is_reserved(path):
             return "model"
-        reason = self._loss(path, owner)
+        reason = self._loss(path, owners)
         if not self._overwrite:
             return reason
         if reason == "foreign" and any(_inode(folder) in self._inputs for folder in path.resolve().parents):
             return "input"
         return None
 
-    def _loss(self, path: Path, owner: str) -> Reason | None:
+    def _loss(self, path: Path, owners: tuple[str, ...]) -> Reason | None:
         """Why replacing what is at `path` would lose something."""
         # An empty file holds nothing to lose, unless it is a label file, where it says that there are no events.
-        if not path.exists() or (path.stat().st_size == 0 and not owner):
+        if not path.exists() or (path.stat().st_size == 0 and not any(owners)):
             return None
         entry = entry_of(path.name, path)
         ledger = self._ledger(path.parent)
-        if ledger.belongs_to(entry, owner):
+        if ledger.belongs_to(entry, path.name, *owners or [""]):
             return None
-        if entry in ledger:
+        if ledger.owners_of(entry, path.name):
             return "other_owner"
         return "edited" if ledger.has_name(path.name) else "foreign"
 
@@ -144,10 +153,10 @@ class RunGuard(Guard):
     There is no other --out to choose, so a file that may not be replaced is moved aside.
     """
 
-    def _objection(self, path: Path, owner: str) -> Reason | None:
+    def _objection(self, path: Path, owners: tuple[str, ...]) -> Reason | None:
         if path.is_dir():
             return "not_a_file"
-        if self._loss(path, owner):
+        if self._loss(path, owners):
             note(f"{path} may hold your changes, so it was moved to {move_aside(path).name}.")
         return None
 
@@ -162,7 +171,8 @@ def is_as_written(path: Path) -> bool:
     try:
         real = Path(os.path.realpath(path))
         status = real.with_name(LEDGER).stat()
-        return entry_of(real.name, real) in _ledger_as_of(real.parent, status.st_size, status.st_mtime_ns)
+        ledger = _ledger_as_of(real.parent, status.st_size, status.st_mtime_ns)
+        return bool(ledger.owners_of(entry_of(real.name, real), real.name))
     except (OSError, ValueError):
         return False
 

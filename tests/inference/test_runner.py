@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -123,6 +125,29 @@ def test_an_item_that_kills_its_worker_costs_only_itself(tmp_path, monkeypatch):
         run(work_of(deadly), store, workers=2)
         assert [(problem.id, problem.kind) for problem in store.problems()] == [("009", "failed")]
         assert len(saved(store)) == 11 and mark.exists()
+
+
+@pytest.mark.slow
+def test_an_item_that_killed_the_command_is_next_given_to_a_child(tmp_path):
+    script = """if True:
+        import os, sys
+        from pathlib import Path
+        from wavesmith.inference.runner import run
+        from wavesmith.inference.store import open_store
+        from wavesmith.inference.work import Item, Outcome
+
+        class Work:
+            def open(self): ...
+            def outcomes(self, items):
+                return (os._exit(9) if item.id == "2" else Outcome([b"result"]) for item in items)
+
+        with open_store(Path(sys.argv[1]), None) as store:
+            store.add(Item(str(number), "", str(number), 3, None) for number in range(4))
+            run(Work(), store, workers=1)
+            print([problem.id for problem in store.problems()], len(list(store.results())))
+    """
+    runs = [subprocess.run([sys.executable, "-c", script, tmp_path / "store"], capture_output=True) for _ in range(2)]
+    assert (runs[0].returncode, runs[1].stdout) == (9, b"['2'] 3\n")
 
 
 def test_an_interruption_stops_the_job_in_hand(monkeypatch):

@@ -5,15 +5,19 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+import wave
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 import wavesmith
 from support import COMMAND, ROOT
+from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.inference import inputs, runner
 from wavesmith.inference.store import Store
@@ -182,6 +186,51 @@ def test_a_label_file_that_is_corrected_before_or_during_a_command_is_kept(sites
     assert (found / "night0.Table.1.selections.txt").read_text() == raven and (found / "night2.txt").read_text()
 
 
+def test_a_folder_of_label_files_follows_an_archive_that_grows_moves_and_changes(sites, tmp_path):
+    archive = tmp_path / "archive"
+    archive.mkdir()
+    sites[0].rename(archive / "a")
+    found = tmp_path / "found"
+    wavesmith.detect(DETECTOR, archive, out=found, threshold=0.01)
+    sites[1].rename(archive / "b")
+    assert wavesmith.detect(DETECTOR, archive, out=found, threshold=0.01)["new"] == 2
+    (found / "a/night0.txt").write_text("1\t2\tmine\n")
+    moved = archive.rename(tmp_path / "moved")
+    assert wavesmith.detect(DETECTOR, moved, out=found, threshold=0.01)["new"] == 4
+    write_wav(moved / "b/night1.wav", np.zeros(16_000))
+    wavesmith.detect(DETECTOR, moved, out=found, threshold=0.01)
+    assert (found / "a/night0.txt").read_text() == "1\t2\tmine\n"
+    assert sorted(path.name for path in found.glob("b/[!.]*")) == ["night0.Table.1.selections.txt", "night0.txt"]
+
+
+def test_a_correction_that_equals_an_earlier_output_is_still_a_correction(sites, tmp_path):
+    labels = tmp_path / "found/night0.txt"
+    wavesmith.detect(DETECTOR, sites[0], out=labels.parent, threshold=0.999)
+    assert not labels.read_text()
+    wavesmith.detect(DETECTOR, sites[0], out=labels.parent, threshold=0.01)
+    assert labels.read_text()
+    labels.write_text("")
+    assert wavesmith.detect(DETECTOR, sites[0], out=labels.parent, threshold=0.01)["warnings"][0].kind == "kept"
+    assert not labels.read_text()
+
+
+def test_an_unmounted_folder_keeps_its_results_and_a_removed_recording_does_not(archive, tmp_path):
+    def embed():
+        return wavesmith.embed(SPEAKER, archive, out=tmp_path / "out.npz", channel=np.int64(0))
+
+    (archive / "dangling.wav").symlink_to(tmp_path / "nowhere")
+    embed()
+    clip = next((archive / "site1").rglob("*.wav"))
+    clip.parent.rename(tmp_path / "away")
+    assert [notice.kind for notice in embed()["warnings"]] == ["away"]
+    (tmp_path / "away").rename(clip.parent)
+    assert embed()["new"] == 0
+    clip.unlink()
+    assert embed()["warnings"] == []
+    with closing(sqlite3.connect(tmp_path / ".out.npz.wavesmith")) as store:
+        assert store.execute("SELECT count(*) FROM parts").fetchone() == (11,)
+
+
 def test_a_segments_times_are_those_of_its_file(sites, tmp_path):
     (sites[0] / "list.csv").write_text("path,start,end\nnight0.wav,2,3\nnight0.wav,0.5,1.5\n")
     wavesmith.detect(DETECTOR, sites[0] / "list.csv", out=tmp_path / "events.csv", threshold=1e-6)
@@ -192,6 +241,8 @@ def test_a_segments_times_are_those_of_its_file(sites, tmp_path):
     lines = (tmp_path / "found/night0.txt").read_text().splitlines()
     assert sorted({float(line.split()[0]) for line in lines}) == [0.5, 2]
     assert (tmp_path / "found/night0.uem").read_text() == "night0 1 2.000000 3.000000\nnight0 1 0.500000 1.500000\n"
+    wavesmith.detect(DETECTOR, sites[0], out=tmp_path / "found", threshold=1e-6)
+    assert not (tmp_path / "found/night0.uem").exists()
 
     windows = wavesmith.load(CLASSIFIER).classify_windows(sites[0] / "list.csv", seconds=0.5)
     assert [window.start for own in windows.values() for window in own] == [2, 2.5, 0.5, 1]
@@ -204,8 +255,6 @@ def test_a_file_that_is_given_by_itself_has_its_own_name_in_rttm(archive, tmp_pa
 
 
 def test_one_channel_is_read_where_it_is_asked_for(voices, tmp_path, cli):
-    from wavesmith.audio.decode import read_audio
-
     first, second = (read_audio(next((voices / f"synthetic00{n}").rglob("*.wav")))[:12_000] for n in range(2))
     write_stereo(tmp_path / "call.wav", first, second)
     model = wavesmith.load(SPEAKER)
@@ -217,8 +266,6 @@ def test_one_channel_is_read_where_it_is_asked_for(voices, tmp_path, cli):
 
 
 def write_stereo(path, left, right):
-    import wave
-
     with wave.open(str(path), "wb") as file:
         file.setparams((2, 2, 16_000, 0, "NONE", ""))
         file.writeframes((np.stack([left, right], 1).astype(float) * 32768).round().astype("<i2").tobytes())

@@ -129,7 +129,7 @@ def test_a_folder_is_listed_once_and_its_ledger_is_read_once(tmp_path, monkeypat
     def write_all(text):
         guard = Guard()
         for number in range(50):
-            guard.write(tmp_path / f"{number}.txt", text, owner=str(number))
+            guard.write(tmp_path / f"{number}.txt", text, str(number))
 
     write_all("one")
     listings = Mock(wraps=outputs.remove_abandoned_partials)
@@ -138,6 +138,6 @@ def test_a_folder_is_listed_once_and_its_ledger_is_read_once(tmp_path, monkeypat
     monkeypatch.setattr(ledger, "_LINE", parsing)
     write_all("two")
     assert listings.call_count == 1
-    assert sum(call.args[0].count("\n") for call in parsing.findall.call_args_list) <= 100
+    assert sum(call.args[0].count("\n") for call in parsing.findall.call_args_list) <= 2 * 100  # Two lines a write.
     write_all("two")
     assert len((tmp_path / ledger.LEDGER).read_text().splitlines()) == 100

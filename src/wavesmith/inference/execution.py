@@ -99,7 +99,6 @@ def executed(
         overwrite = bool(options.get("overwrite"))
         files = (item.group for item in store.items()) if overwrite else ()
         guard = Guard(chain(inputs, files), overwrite)
-        is_all_there = not findings.problems
         written = _still_written(store, writer, options)
         if not written:
             writer.claim(store, guard)
@@ -111,10 +110,14 @@ def executed(
             note(f"{writer.out} is up to date, with {amount_of(written.rows, written.unit)}.")
         else:
             written = writer.write(store, guard)
+            if away := store.prune(_is_away):
+                text = (
+                    f"The folders of {away:,} earlier results are gone or empty, so {writer.out} leaves those out. "
+                    f"They stay in {writer.store_path.name}, in case a disk is only unmounted."
+                )
+                written = written._replace(notices=[*written.notices, Notice("away", text)])
             notices = [(notice.kind, notice.written) for notice in written.notices]
             store.write_note("written", [_state(store, writer, options), written.rows, written.unit, notices])
-            if is_all_there:  # Else a disk may only be unmounted.
-                store.prune()
             note(f"Wrote {amount_of(written.rows, written.unit)} to {writer.out}")
         warn(*written.notices)
         findings.notices += written.notices
@@ -146,6 +149,15 @@ def complete(
 def model_identity(model: SavedModel) -> str:
     """Its weights, and its card, which holds its thresholds."""
     return model.fingerprint + digest(ascii(model.card.model_dump()).encode())
+
+
+def _is_away(file: str) -> bool:
+    """Whether its whole folder is gone or empty, as that of an unmounted disk is."""
+    try:
+        with os.scandir(Path(file).parent) as entries:
+            return next(entries, None) is None
+    except OSError:
+        return True
 
 
 def _still_written(store: Store, writer: Writer, options: Mapping[str, Any]) -> Written | None:

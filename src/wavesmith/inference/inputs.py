@@ -135,7 +135,7 @@ def _item(recording: Recording, packed: CachedFile | None, stamp: str) -> Item:
         seconds = int(stamp.partition(":")[0]) / (_LOSSLESS_BYTES_A_SECOND if is_lossless else _LOSSY_BYTES_A_SECOND)
     place = f"{recording.path} {recording.start} {recording.end} {recording.in_samples} {recording.channel}"
     cost = max(seconds / _JOB_SECONDS, 1 / _MOST_ITEMS_A_JOB)
-    return Item(recording.id, f"{stamp} {place}", recording.path, cost, (recording, packed))
+    return Item(recording.id, f"{stamp} {place}", recording.path, cost, (recording, packed), recording.path)
 
 
 _Decoded = Callable[[int | None], tuple[Tape, AudioFile] | AudioError]

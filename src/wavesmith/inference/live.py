@@ -50,6 +50,8 @@ class Listener(Generic[T]):
         block = as_array(samples)
         if not block.size:
             return []
+        if block.dtype.kind == "i" and block.itemsize > 2:  # One quiet block cannot show what their full scale is.
+            raise AudioError(_STREAM, "broken", f"holds {block.dtype}. Give int16, or floats from -1 to 1")
         if not np.isfinite(as_samples(block)).all():
             raise AudioError(_STREAM, "broken", "holds samples that are not finite")
         return self._push(as_frame(as_samples(block), self._sample_rate))

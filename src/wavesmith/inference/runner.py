@@ -1,9 +1,11 @@
 """The one runner: it shares a store's pending items among workers, and saves each job's outcomes as they come."""
 
+import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -21,6 +23,7 @@ _WORTH_A_PROCESS_SECONDS = 5
 """A child process takes a second or two to load a model, so one starts only if this much work seems to be left."""
 _TRIAL_SECONDS = 0.5
 _MOST_DEATHS = 2
+_IN_HAND = "in hand"
 _PROCESSES_A_GPU = 2
 """Each holds the model and a batch on the card."""
 
@@ -58,6 +61,8 @@ def run(
     finally:
         for worker in reversed(runner.workers):  # Each puts back the thread limits that it found.
             worker.close()
+        with suppress(sqlite3.Error):  # A full disk must not hide the error that stopped the work.
+            store.write_note(_IN_HAND, [])
     return count
 
 
@@ -93,7 +98,10 @@ class _Runner:
         self._store = store
         self._asked_cores = cores
         self._cores = cores or usable_cores()
-        self._jobs = jobs_of(store.pending(), job_cost)
+        # What this process held when it last died may be what killed it, so a child gets that.
+        suspects = () if isinstance(work, ThreadedWork) else store.read_note(_IN_HAND) or ()
+        jobs = jobs_of(store.pending(), job_cost)
+        self._jobs = (replace(job, deaths=int(job.items[0].id in suspects)) for job in jobs)
         self._waiting: deque[Job] = deque()
         self._cost_waiting = cost
         self._pace = _Pace()
@@ -124,12 +132,15 @@ class _Runner:
         while True:
             while len(self._waiting) <= self._cores and (job := next(self._jobs, None)):
                 self._waiting.append(job)
-            free = [worker for worker in self.workers if self._waiting and worker.has_room(self._waiting[0])]
+            usable = self.workers[-self._cores :]
+            free = [worker for worker in usable if self._waiting and worker.has_room(self._waiting[0])]
             if not free:
                 return
             worker = min(free, key=lambda worker: len(worker.in_hand))
             job = self._waiting.popleft()
             self._cost_waiting -= job.cost
+            if isinstance(worker, ThisProcess):
+                self._store.write_note(_IN_HAND, [held.items[0].id for held in (job, *worker.in_hand.values())])
             worker.in_hand[worker.submit(job, self._threads())] = job
 
     def _threads(self) -> int:

@@ -23,7 +23,9 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS done (key BLOB PRIMARY KEY, kind TEXT, cause TEXT, notices TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS done (
+    key BLOB PRIMARY KEY, kind TEXT, cause TEXT, notices TEXT, identity TEXT, file TEXT
+) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS parts (key BLOB, number INTEGER, content BLOB, PRIMARY KEY (key, number));
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT);
 CREATE TEMP TABLE listed (position INTEGER PRIMARY KEY, id BLOB UNIQUE, key BLOB, own_group BLOB, cost REAL, item TEXT);
@@ -94,7 +96,8 @@ class Store:
                 key = self._key(item)
                 notices = [(notice.kind, notice.written) for notice in outcome.notices]
                 row = (key, outcome.kind, json.dumps(outcome.cause), json.dumps(notices) if notices else None)
-                self._connection.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?, ?)", row)
+                origin = (self.identity[:16], json.dumps(item.file))
+                self._connection.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?, ?, ?, ?)", row + origin)
                 parts = ((key, number, part) for number, part in enumerate(outcome.parts))
                 self._connection.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", parts)
 
@@ -127,11 +130,20 @@ class Store:
         query = "SELECT notices FROM listed CROSS JOIN done USING (key) WHERE notices IS NOT NULL ORDER BY position"
         return [Notice(*notice) for (text,) in self._connection.execute(query) for notice in json.loads(text)]
 
-    def prune(self) -> None:
-        """Forget whatever is not listed."""
+    def failed_groups(self) -> Iterator[Item]:
+        """One item of each group in which none has a result."""
+        query = "SELECT item FROM listed CROSS JOIN done USING (key) GROUP BY own_group HAVING min(kind) != ''"
+        return (Item(*json.loads(text)) for (text,) in self._connection.execute(query))
+
+    def prune(self, is_away: Callable[[str], bool] = lambda file: False) -> int:
+        """Forget whatever is not listed, but for results whose files are only away. Returns how many those are."""
+        self._connection.create_function("is_away", 1, lambda text: is_away(json.loads(text)))
+        unlisted = "key NOT IN (SELECT key FROM listed)"
         with self._connection:
-            for table in ("done", "parts"):
-                self._connection.execute(f"DELETE FROM {table} WHERE key NOT IN (SELECT key FROM listed)")
+            is_spared = "identity = ? AND kind = '' AND is_away(file)"
+            self._connection.execute(f"DELETE FROM done WHERE {unlisted} AND NOT ({is_spared})", [self.identity[:16]])
+            self._connection.execute("DELETE FROM parts WHERE key NOT IN (SELECT key FROM done)")
+        return int(self._connection.execute(f"SELECT count(*) FROM done WHERE {unlisted}").fetchone()[0])
 
     def clear(self) -> None:
         """Forget every result."""

@@ -29,6 +29,8 @@ class Item(NamedTuple):
     """Its share of a job. A job should take a few seconds."""
     content: Any
     """Whatever else a worker needs, as JSON holds it."""
+    file: str = ""
+    """The path of the file that it is read from."""
 
 
 class Outcome(NamedTuple):

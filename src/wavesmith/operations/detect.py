@@ -1,5 +1,6 @@
 """`detect`: one table of events, or label files for Audacity and Raven."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,6 +12,7 @@ from wavesmith.data.formats.audacity import audacity_text
 from wavesmith.data.formats.raven import raven_text
 from wavesmith.data.formats.rttm import as_field
 from wavesmith.data.recording import Recording
+from wavesmith.digests import new_hasher
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.execution import Plan, Writer, Written
@@ -28,6 +30,9 @@ from wavesmith.tasks.detector.model import DetectorModel
 from wavesmith.timed import Annotation
 
 _ENDINGS = (".txt", ".Table.1.selections.txt")
+_REGIONS = ".uem"
+_STORE = ".results.wavesmith"
+_SAMPLE_BYTES = 16_384
 _THE_USERS = ("edited", "foreign")
 
 
@@ -43,7 +48,7 @@ def plan(model: DetectorModel, inputs: Sequence[str | Path], out: Path, options:
     else:
         refuse_inside(out, inputs)
         # Beside other recordings, a label file could pass for theirs.
-        if not (out / LEDGER).is_file() and any(out.glob("[!.]*")):
+        if any(out.glob("[!.]*")) and not ((out / _STORE).is_file() or (out / LEDGER).is_file()):
             raise WavesmithError(f"{out}: holds other work. Choose a new or empty folder for --out.")
         writer = LabelFiles(out, work, RecordingNames(inputs))
     return work.plan(inputs, writer, options.get("channel"))
@@ -63,7 +68,7 @@ class LabelFiles(Writer):
 
     @property
     def store_path(self) -> Path:
-        return self.out / ".results.wavesmith"
+        return self.out / _STORE
 
     def files(self, store: Store) -> Iterator[str]:
         stems = (f"{self.out}/{self.names.of_file(recording_of(item))}" for item in store.items())
@@ -88,11 +93,14 @@ class LabelFiles(Writer):
                 zip(_ENDINGS, (audacity_text(events), raven_text(events, self.work.method.rate / 2)), strict=True)
             )
             if all(part.is_segment for part, _ in heard):
-                texts[".uem"] = "".join(_region_line(part) for part, _ in heard)
+                texts[_REGIONS] = "".join(_region_line(part) for part, _ in heard)
             if corrected := self._corrected(recording, guard) or self._write(recording, texts, guard):
                 kept.append(corrected)
             else:
                 count += len(events)
+        for recording in map(recording_of, store.failed_groups()):
+            if not self._corrected(recording, guard):
+                self._write(recording, {}, guard)
         advice = f"Label files that you have written or corrected are kept, for {len(kept):,} recording(s)"
         return Written(count, "events", [Notice("kept", f"{advice}: {some_of(kept)}")] if kept else [])
 
@@ -102,9 +110,10 @@ class LabelFiles(Writer):
     def _corrected(self, recording: Recording, guard: Guard) -> Path | None:
         """Either of its files, if the user has changed it. Then both stay as they are."""
         corrected = None
+        owners = _owners(recording)
         for path in (self._path(recording, ending) for ending in _ENDINGS):
             try:
-                guard.claim(path, recording.path)
+                guard.claim(path, *owners)
             except OutputRefused as refusal:
                 if refusal.reason not in _THE_USERS:
                     raise
@@ -112,15 +121,33 @@ class LabelFiles(Writer):
         return corrected
 
     def _write(self, recording: Recording, texts: dict[str, str], guard: Guard) -> Path | None:
-        """Returns a file that the user saved at this very moment, if there is one."""
+        """Those with no text are out of date, and go. Returns a file that the user saved at this very moment."""
+        owners = _owners(recording)
         try:
-            for ending, text in texts.items():
-                guard.write(self._path(recording, ending), text, recording.path)
+            for ending in (*_ENDINGS, _REGIONS):
+                if ending in texts:
+                    guard.write(self._path(recording, ending), texts[ending], *owners)
+                else:
+                    guard.remove(self._path(recording, ending), *owners)
         except OutputRefused as refusal:
             if refusal.reason not in _THE_USERS:
                 raise
             return Path(refusal.path)
         return None
+
+
+def _owners(recording: Recording) -> list[str]:
+    """A recording that has changed is known by its path, and one that has moved by samples of its bytes."""
+    try:
+        with Path(recording.path).open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            hasher = new_hasher(b"%d" % size)
+            for third in range(3):
+                file.seek(size * third // 3)
+                hasher.update(file.read(_SAMPLE_BYTES))
+    except OSError:
+        return [recording.path]
+    return [recording.path, hasher.hexdigest()]
 
 
 def _region_line(segment: Recording) -> str:

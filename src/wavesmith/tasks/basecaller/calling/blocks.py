@@ -49,7 +49,9 @@ def list_blocks(
         for start, end, chunks in cuts:
             name = f"{path}#{start}" if start else path
             block = Block(path, start, end, barcode_of(file))
-            yield Item(name, f"{stamp} {end}", f"{number:09} {start:020}", chunks / size + _COST_OF_OPENING, block)
+            yield Item(
+                name, f"{stamp} {end}", f"{number:09} {start:020}", chunks / size + _COST_OF_OPENING, block, path
+            )
 
 
 def cut(reads: Iterable[tuple[int, int]], size: int) -> list[tuple[int, int | None, int]]:
