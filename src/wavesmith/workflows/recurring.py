@@ -31,7 +31,7 @@ from wavesmith.apps.recurring.roster import Roster, label_of
 from wavesmith.apps.recurring.tables import carry_over, create_tables, has_unlinked, people_locked
 from wavesmith.console import note, warn
 from wavesmith.data.names import name_key
-from wavesmith.errors import WavesmithError
+from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.options import NamingOptions
 from wavesmith.inference.work import Findings
@@ -149,19 +149,21 @@ def _roster(path: Path, changes: Changes, namer: Namer | None) -> Iterator[Roste
         try:
             roster = Roster(Appearances.of(stack.enter_context(read_index(path))))
             roster.link_new()
-            _change(roster, changes, namer)
+            messages = _change(roster, changes, namer)
             with folder.connected() as table, table:
                 table.execute("BEGIN IMMEDIATE")
                 roster.save(table)
         finally:
             if editor:  # This also finishes a removal that was cut short.
                 erase_removed(editor)
+        for message in messages:
+            note(message)
         yield Roster(Appearances.of(stack.enter_context(read_index(path)))) if editor else roster
 
 
-def _change(roster: Roster, changes: Changes, namer: Namer | None) -> None:
-    for who, places in changes.split:
-        note(f"Split {label_of(roster.split(who, places))} from {who}.")
+def _change(roster: Roster, changes: Changes, namer: Namer | None) -> list[str]:
+    """Returns what to tell the user once it is stored."""
+    messages = [f"Split {label_of(roster.split(who, places))} from {who}." for who, places in changes.split]
     for who, into in changes.merge:
         roster.merge(who, into)
     for who, name in changes.name:
@@ -173,3 +175,5 @@ def _change(roster: Roster, changes: Changes, namer: Namer | None) -> None:
             named = [label_of(person) for person, name in names.items() if name_key(name) == name_key(str(who))]
             labels += named or [who]
         roster.remove(labels)
+        messages.append(f"Erased the vectors and turns of {some_of(changes.remove)}.")
+    return messages

@@ -4,6 +4,7 @@ The likeness that is needed rises with the number of people, and with how alike 
 """
 
 import heapq
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,6 +25,8 @@ _SCRAP_GAIN = 1.5
 """A speaker of only a few seconds is often a piece of another in the same recording."""
 _TOGETHER_GAIN = 0.9
 """Otherwise two speakers of one recording need more. They share a room, and diarization has told them apart."""
+_TIE = 0.005
+"""Pairs this close may go in either order. Otherwise those of a presenter would be queued again without end."""
 _PAIRS_AT_ONCE = 20_000
 
 
@@ -84,6 +87,31 @@ def halves(profiles: Profiles) -> np.ndarray:
     return is_low if profiles.windows[is_low].sum() <= profiles.windows[~is_low].sum() else ~is_low
 
 
+class _Waiting:
+    """Pairs of groups that have become less alike than their turn needed. Each waits once, however often it is met."""
+
+    def __init__(self) -> None:
+        self.pairs: set[tuple[int, int]] = set()
+        self._heap: list[tuple[float, int, int]] = []
+
+    def add(self, one: int, other: int, score: float) -> None:
+        self.pairs.add((one, other))
+        heapq.heappush(self._heap, (-score, one, other))
+
+    def among(self, pairs: list[list[int]], scores: list[float]) -> Iterator[tuple[int, int, float]]:
+        """Those pairs, whose scores fall, with each one that waits put in its place."""
+        for (one, other), score in zip(pairs, scores, strict=True):
+            yield from self._down_to(score)
+            yield one, other, score
+        yield from self._down_to(-np.inf)
+
+    def _down_to(self, score: float) -> Iterator[tuple[int, int, float]]:
+        while self._heap and -self._heap[0][0] > score:
+            negated, one, other = heapq.heappop(self._heap)
+            self.pairs.remove((one, other))
+            yield one, other, -negated
+
+
 class _Linker:
     """A group is held as weighted means, from which its rows' mean likeness to another's follows in one product."""
 
@@ -122,26 +150,22 @@ class _Linker:
 
     def _merge_pairs(self, pairs: np.ndarray, least: float) -> None:
         """The likeliest first. A pair's likeness is found again when its turn comes, as its groups may have grown."""
-        queue: list[tuple[float, int, int]] = []
-        for first in range(0, len(pairs), _PAIRS_AT_ONCE):
-            part = pairs[first : first + _PAIRS_AT_ONCE]
-            products = np.einsum("ij,ij->i", self._means[part[:, 0]], self._means[part[:, 1]])
-            scores = products - self._stranger * self._offsets[part].prod(1)
-            is_near = scores * _SCRAP_GAIN > least
-            queue += zip((-scores[is_near]).tolist(), *part[is_near].T.tolist(), strict=True)
-        heapq.heapify(queue)
-        while queue:
-            _, *pair = heapq.heappop(queue)
-            one, other = map(self._root, pair)
-            if one == other or NEW not in (self._given[one], self._given[other]):
+        parts = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
+        products = [np.einsum("ij,ij->i", self._means[part[:, 0]], self._means[part[:, 1]]) for part in parts]
+        scores = np.concatenate(products) - self._stranger * self._offsets[pairs].prod(1)
+        has_scrap = self._weights[pairs].min(1) < _SCRAP_RELIABILITY
+        near = np.flatnonzero(np.where(has_scrap, _SCRAP_GAIN, 1) * scores > least)
+        order = near[np.argsort(-scores[near], kind="stable")]
+        waiting = _Waiting()
+        for one, other, level in waiting.among(pairs[order].tolist(), scores[order].tolist()):
+            one, other = sorted((self._root(one), self._root(other)))
+            if one == other or (one, other) in waiting.pairs or NEW not in (self._given[one], self._given[other]):
                 continue
             score = self._likeness(one, other)
-            if score <= least:
-                continue
-            if queue and score < -queue[0][0]:
-                heapq.heappush(queue, (-score, one, other))
-            else:
+            if score > max(least, level - _TIE):
                 self._merge(one, other)
+            elif score > least:
+                waiting.add(one, other, score)
 
     def _likeness(self, one: int, other: int) -> float:
         shared = self._stranger * self._offsets[one] * self._offsets[other]
@@ -152,7 +176,7 @@ class _Linker:
         return likeness * (_SCRAP_GAIN if is_scrap else _TOGETHER_GAIN)
 
     def _merge(self, one: int, other: int) -> None:
-        gone, kept = sorted((one, other), key=lambda group: len(self._recordings[group]))
+        gone, kept = sorted((one, other), key=lambda group: self._weights[group])
         self._weights[kept] += self._weights[gone]
         share = float(self._weights[gone] / self._weights[kept])
         for table in (self._means, self._offsets):
@@ -163,5 +187,6 @@ class _Linker:
 
     def _root(self, group: int) -> int:
         while self._into[group] != group:
-            self._into[group] = group = self._into[self._into[group]]
+            self._into[group] = self._into[self._into[group]]
+            group = self._into[group]
         return group
