@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -26,6 +27,12 @@ def _stored_files_untouched():
     before = listing()
     yield
     assert not listing() ^ before, "a test wrote into tests/stored: let it work on a copy"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interrupts_heard():
+    """A shell starts a job in the background with Ctrl-C ignored, and every child would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -140,4 +140,4 @@ def test_a_folder_is_listed_once_and_its_ledger_is_read_once(tmp_path, monkeypat
     assert listings.call_count == 1
     assert sum(call.args[0].count("\n") for call in parsing.findall.call_args_list) <= 2 * 100  # Two lines a write.
     write_all("two")
-    assert len((tmp_path / ledger.LEDGER).read_text().splitlines()) == 100
+    assert len((tmp_path / ledger.LEDGER).read_text().splitlines()) == 2 * 100
