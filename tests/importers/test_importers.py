@@ -213,6 +213,6 @@ def test_bad_checkpoints_are_named_and_nothing_is_overwritten(tmp_path, cli, spe
         code, _, error = cli("import", path, "--out", tmp_path / "model")
         assert code == 2 and cause in error and "encoder.pt" in error
     torch.save(whole, path)
-    assert "holds other work" in cli("import", path, "--out", speaker_run / "model")[2]
+    assert "belongs to the files of a model" in cli("import", path, "--out", speaker_run / "model")[2]
     path.write_bytes(path.read_bytes()[:2000])
     assert "damaged" in cli("import", path, "--out", tmp_path / "model")[2] and not (tmp_path / "model").exists()

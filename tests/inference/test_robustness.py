@@ -58,6 +58,6 @@ def test_unusable_sounds_and_idle_options_are_refused(tmp_path):
         for sounds in ((tmp_path / folder, None), (None, tmp_path / folder)):
             with pytest.raises(WavesmithError, match=f"(?s){folder}.*{cause}"):
                 Robustness.if_asked(True, *sounds)
-    with pytest.raises(WavesmithError, match="--robustness"):
+    with pytest.raises(WavesmithError, match="sounds for `robustness`"):
         Robustness.if_asked(False, tmp_path, None)
     assert Robustness.if_asked(False, None, None) is None

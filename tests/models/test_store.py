@@ -47,7 +47,7 @@ def test_a_model_opens_whatever_became_of_its_training_settings(tmp_path):
 
 def test_each_kind_has_a_migration_from_every_format():
     lists = [value for name, value in vars(migrations).items() if name.endswith("_MIGRATIONS")]
-    assert len(lists) == 4 and all(len(steps) == migrations.FORMAT - 1 for steps in lists)
+    assert len(lists) == 5 and all(len(steps) == migrations.FORMAT - 1 for steps in lists)
 
 
 def test_a_float_export_of_format_1_keeps_its_front_end_out_of_int8(voices, tmp_path):

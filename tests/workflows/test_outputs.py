@@ -27,8 +27,16 @@ def gallery(tmp_path_factory, voices):
     return folder
 
 
+@pytest.fixture(scope="module")
+def indexes(tmp_path_factory, voices):
+    folder = tmp_path_factory.mktemp("indexes")
+    for name, model in (("sounds", "spectrum"), ("voices", STORED / "speaker-fast")):
+        wavesmith.index(model, voices / "synthetic000", out=folder / name)
+    return folder
+
+
 @pytest.fixture
-def commands(tmp_path, voices, gallery, words, detector_run):
+def commands(tmp_path, voices, gallery, words, detector_run, indexes):
     """For each command with --out: its arguments, and a name that its output may have."""
     clips = shutil.copytree(words / "word0", tmp_path / "clips")
     write_reads(tmp_path / "reads.slow5", tmp_path / "genome.fasta", generate_levels(), count=3, bases=900)
@@ -47,6 +55,9 @@ def commands(tmp_path, voices, gallery, words, detector_run):
         "features": ([STORED / "pretrain-fast", clips], "out.npz"),
         "classify": ([STORED / "classifier-fast", clips], "out.csv"),
         "detect": ([detector_run, clips], "out.csv"),
+        "index": (["spectrum", clips], "out"),
+        "search": ([indexes / "sounds", clips], "out.csv"),
+        "voices": ([indexes / "voices"], "out.csv"),
         "report": ([STORED / "classifier-fast"], "out.html"),
         "basecall": (caller, "out.bam"),
         "label": ([*caller, "--reference", tmp_path / "genome.fasta", "--chunk=1000"], "out"),
@@ -85,8 +96,7 @@ def test_what_is_not_a_commands_own_is_left_alone(command, commands, cli, tmp_pa
         next(tmp_path.glob("clips/*/*.wav")),
     ]
     targets += [run / "model/model.safetensors", run / "model", run / "evaluations.json", run / "checkpoints/more.npz"]
-    if command != "detect":  # Its label files may join a folder that holds other files.
-        targets += [theirs / "folder", theirs / "sacred"]
+    targets += [theirs / "folder", theirs / "sacred"]
     before = contents(tmp_path)
     for target in targets:
         code, _, error = cli(command, *arguments, "--out", target)

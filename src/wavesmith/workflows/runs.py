@@ -42,7 +42,7 @@ def train_job(
             if job.world.is_main:
                 observers = [*observers, *held.enter_context(tracking(folder, settings, recipe.objective))]
             state = Trainer(recipe, settings, folder, job.world, observers, starts_trained=bool(job.init)).run()
-    metrics = for_callers(state.best or {})
+    metrics = dict(for_callers(state.best or {}))
     if state.start:
         metrics["start"] = for_callers(state.start)
     return run_result(job, metrics, crossed, state.best_step, state.step)

@@ -11,7 +11,7 @@ from wavesmith.errors import WavesmithError
 _AUDIO_WORDS = "audio|wav|wave|flac|mp3|clip|recording|sound|soundscape"
 _LABEL_WORDS = (
     "label|annotation|annot|ann|selection|table|textgrid|raven|audacity|praat|elan|eaf|txt|csv|tsv|event|"
-    "meta|metadata|manifest|list|split|truth|groundtruth|reference|found|corrected|detection|result"
+    "meta|metadata|manifest|list|split|ground.?truth|truth|reference|found|corrected|detection|result"
 )
 _PATHS_TRIED = 20
 
@@ -61,7 +61,15 @@ def folders_near(folder: Path) -> Iterator[Path]:
     for labels in (folder, folder.parent):
         if _LABEL_FOLDER.search(labels.name):
             yield labels.parent
-            yield from (audio / folder.relative_to(labels) for audio in _audio_folders(labels.parent))
+            for audio in _audio_folders(labels.parent):
+                if _may_be_one_place(labels.name, audio.name):
+                    yield audio / folder.relative_to(labels)
+
+
+def _may_be_one_place(first: str, second: str) -> bool:
+    """`east_labels` goes with `audio` and with `east_audio`, and never with `west_audio`."""
+    ours, theirs = (set(re.findall(r"[^\W_]+", " ".join(place_of(PurePath(name))))) for name in (first, second))
+    return ours <= theirs or theirs <= ours
 
 
 def _audio_folders(folder: Path) -> list[Path]:

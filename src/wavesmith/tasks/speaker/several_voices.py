@@ -31,6 +31,8 @@ SPEEDS = (0.85, 1.18)
 """Speech that is played at these two speeds is of two people who share a microphone."""
 _PIECE_SECONDS = 1.5
 _SHORTEST_PIECE_SECONDS = 1.0
+_LEAST_SECONDS = 3.0
+"""With less speech, a small model finds two voices in one too often."""
 _MOST_PIECES = 48
 _PIECES_ALTERED = 4
 _LEAST_SHARE = 0.12
@@ -130,7 +132,7 @@ class Divisions(NamedTuple):
 
 def has_several_voices(pieces: Sequence[np.ndarray], rate: int, embed: Embed) -> bool:
     """Each test runs the model again, and most recordings need only the first."""
-    if len(pieces) < 2:
+    if sum(map(len, pieces)) < _LEAST_SECONDS * rate:
         return False
     compared = pieces
     if len(pieces) == 2:  # Only their halves can show how far a voice lies from itself.
