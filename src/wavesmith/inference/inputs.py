@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wavesmith.audio.ahead import decoded_ahead
 from wavesmith.audio.clips import Blocks, Clip, file_clip
 from wavesmith.audio.decode import AUDIO_SUFFIXES, MIN_SECONDS, SAMPLE_TYPE, AudioFile, is_silent
 from wavesmith.audio.synthetic import Voice
@@ -19,13 +20,15 @@ from wavesmith.data.prepared import is_prepared, read_index
 from wavesmith.data.recording import Problem, ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.inference.lanes import stoppable
+from wavesmith.inference.lanes import has_spare_core, stoppable
 from wavesmith.inference.work import Findings, Item
 from wavesmith.notices import as_notice
 from wavesmith.walk import walk_files
 
 _JOB_SECONDS = 120
 _MOST_ITEMS_A_JOB = 100
+_LONG_FILE_COST = 8
+"""Such a file is worth the half second that a decoding process takes to start."""
 # A file's size stands for its length, since opening every file would double the time of a rerun.
 _LOSSLESS_BYTES_A_SECOND = 24_000
 _LOSSY_BYTES_A_SECOND = 3_000
@@ -78,7 +81,10 @@ def read_clips(items: Iterable[Item], rate: int, least_rate: int, takes_silence:
             elif recording.is_segment:
                 clip = _segment_clip(recording, file, decoded)
             else:
-                clip = file_clip(recording.id, replace(file, channel=recording.channel))
+                track = replace(file, channel=recording.channel)
+                clip = file_clip(recording.id, track)
+                if item.cost > _LONG_FILE_COST and has_spare_core():
+                    clip = replace(clip, blocks=Blocks(partial(decoded_ahead, track)))
             yield replace(clip, blocks=Blocks(partial(_usable, clip.blocks, recording, rate, takes_silence)))
 
 

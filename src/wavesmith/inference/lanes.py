@@ -46,6 +46,11 @@ def is_in_lane() -> bool:
     return _LANES.get() is not None
 
 
+def has_spare_core() -> bool:
+    current = _LANES.get()
+    return bool(current and current.threads)
+
+
 def is_on_gpu() -> bool:
     """Whether this process has put a model there."""
     is_initialised = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)

@@ -1,6 +1,7 @@
 """The one runner: it shares a store's pending items among workers, and saves each job's outcomes as they come."""
 
 import sqlite3
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -105,6 +106,7 @@ class _Runner:
         self._waiting: deque[Job] = deque()
         self._cost_waiting = cost
         self._pace = _Pace()
+        self._is_cold = "torch" not in sys.modules
         self._failed_starts = 0
 
     @cached_property
@@ -157,7 +159,9 @@ class _Runner:
                 self._failed_starts += 1
                 if self._failed_starts > self._cores:
                     raise WavesmithError(f"Workers cannot start. Give fewer --workers. The cause: {worker.failure}")
-        wanted = 1 + any(job.deaths for job in self._waiting)
+        # While this process loads the model, a second one can do so on a core that would be idle.
+        is_loading = self._is_cold and self._cores > 1
+        wanted = 1 + (is_loading or any(job.deaths for job in self._waiting))
         if self._pace.seconds_for(self._cost_waiting, self.workers[0]) > _WORTH_A_PROCESS_SECONDS:
             most = self._asked_cores or (_PROCESSES_A_GPU if is_on_gpu() else self._cores)
             wanted = max(wanted, min(most, self._cores, 1 + len(self._waiting)))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from wavesmith import plugins
 from wavesmith.errors import WavesmithError
-from wavesmith.host import exit_with_parent, host_state_kept
+from wavesmith.host import exit_with_parent, freed_memory_kept, host_state_kept
 from wavesmith.inference.lanes import lanes, restore_threads
 from wavesmith.inference.work import Item, Outcome, Work
 
@@ -68,6 +69,7 @@ class ThisProcess(Worker):
         self._held = ExitStack()
         self._held.callback(restore_threads)
         self._held.enter_context(threadpool_limits(1, "blas"))
+        self._held.enter_context(freed_memory_kept())
         self._thread = ThreadPoolExecutor(1)
 
     def has_room(self, job: Job) -> bool:
@@ -93,8 +95,10 @@ class ChildProcess(Worker):
         with host_state_kept():
             import loky
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        self._pool = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=one_thread)
-        self._started: Future[None] = self._pool.submit(_open_in_child, packed)
+        self._pool = loky.ProcessPoolExecutor(
+            1, initializer=_set_up_child, initargs=(os.getpid(), packed), env=one_thread
+        )
+        self._started: Future[list[Outcome]] = self._pool.submit(_do_in_child, [], 1)
 
     @property
     def failure(self) -> BaseException | None:
@@ -150,17 +154,20 @@ def unpack(packed: bytes) -> Work:
     return work
 
 
-_child_work: list[Work] = []
+_child_work: list[bytes] = []
+_child_holds = ExitStack()
 
 
-def _follow_parent(parent: int) -> None:
+def _set_up_child(parent: int, packed: bytes) -> None:
+    from loky import process_executor
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     exit_with_parent(parent)
-
-
-def _open_in_child(packed: bytes) -> None:
-    _child_work.append(unpack(packed))
+    # loky would take a network's buffers for a leak, and start this process again and again.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    _child_holds.enter_context(freed_memory_kept())
+    _child_work.append(packed)
 
 
 def _do_in_child(items: Sequence[Item], threads: int) -> list[Outcome]:
-    return do_job(_child_work[0], items, threads, threading.Event())
+    return do_job(unpack(_child_work[0]), items, threads, threading.Event())
