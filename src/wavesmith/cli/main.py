@@ -1,7 +1,9 @@
 """The command line's entry. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import os
 import runpy
@@ -31,6 +33,7 @@ _EXIT_OF_BROKEN_PIPE = 141
 
 @flags_named()
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # Collecting torch's objects at the end would take a noticeable time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no reason to fail
     try:

@@ -112,7 +112,7 @@ class Listing:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The garbage collector would walk a million new rows again and again, and find nothing."""
+    """The garbage collector would walk a million new rows, or all of torch as it loads, and find nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,7 +1,7 @@
 """95% intervals for clips that come in groups. A group's clips are not independent, so they count for fewer."""
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
 
 RESAMPLES = 200
 _Z = 1.959964
@@ -45,7 +45,7 @@ def paired_interval(gains: np.ndarray, weights: np.ndarray, groups: np.ndarray) 
     units = groups if len(np.unique(groups)) > 1 else np.arange(len(groups))
     variance, count = _variance(weights * (gains - mean), units)
     # One more clip that went each way, so that a few which all agree are no proof.
-    reach = stdtrit(max(count - 1, 1), 0.975) * np.sqrt(variance + 2 * weights.max() ** 2)
+    reach = scipy.special.stdtrit(max(count - 1, 1), 0.975) * np.sqrt(variance + 2 * weights.max() ** 2)
     return [float(max(mean - reach, -1)), float(min(mean + reach, 1))]
 
 
@@ -82,4 +82,4 @@ def _effective_count(share: float, residuals: np.ndarray, groups: np.ndarray, mo
 
 
 def _for_few_groups(count: float, groups: int) -> float:
-    return float(count * (_Z / stdtrit(groups - 1, 0.975)) ** 2)
+    return float(count * (_Z / scipy.special.stdtrit(groups - 1, 0.975)) ** 2)

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from wavesmith.data.recording import collector_paused
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.runtime import LazyRuntime, Runtime, opened
@@ -36,6 +37,7 @@ def open_model(saved: SavedModel, device: str, is_lazy: bool = False) -> LoadedM
     return find_task(saved.card.task).model(saved, runtime)
 
 
+@collector_paused()
 def open_runtime(saved: SavedModel, device: str) -> Runtime:
     if saved.graph:
         from wavesmith.inference.onnx_runtime import OnnxRuntime

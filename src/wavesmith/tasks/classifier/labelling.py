@@ -7,7 +7,7 @@ from functools import partial
 from itertools import compress
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS
@@ -62,7 +62,8 @@ def _is_multi_label(card: Card) -> bool:
 
 
 def _probabilities(is_multi_label: bool, clip: Clip, outputs: Outputs) -> np.ndarray:
-    return (expit if is_multi_label else softmax)(mean_output(clip, outputs).astype(np.float64))
+    squash = scipy.special.expit if is_multi_label else scipy.special.softmax
+    return squash(mean_output(clip, outputs).astype(np.float64))
 
 
 class Labeller:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
-from scipy.special import expit, logit
+import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_TYPE
@@ -69,7 +68,7 @@ def step_pipeline(
             # Some encoders give a frame too few at the very end.
             rows = (np.arange(done, end) - round(window.start / step)).clip(max=len(logits) - 1)
             done = end
-            yield expit(logits[rows])
+            yield scipy.special.expit(logits[rows])
 
     return Pipeline(runtime, cut, lambda clip, outputs: reduce(blocks(outputs)), rate)
 
@@ -89,7 +88,7 @@ def live_hop(runtime: Runtime, framing: Framing, frame_samples: int) -> int | No
 
 
 def _logits(blocks: Iterator[np.ndarray]) -> np.ndarray:
-    return logit(np.concatenate(list(blocks)).astype(float).clip(1e-30, 0.999))
+    return scipy.special.logit(np.concatenate(list(blocks)).astype(float).clip(1e-30, 0.999))
 
 
 def decode(blocks: Iterable[np.ndarray], rules: Sequence[Rule], step_seconds: float) -> np.ndarray:
@@ -112,7 +111,7 @@ def settled_events(
         for label, (rule, reach, column) in enumerate(zip(rules, reaches, window.samples.T, strict=True)):
             if not len(open_runs[label]) and column.max() < rule.threshold:
                 continue
-            smooth = uniform_filter1d(column, 2 * reach + 1, mode="nearest")[kept]
+            smooth = scipy.ndimage.uniform_filter1d(column, 2 * reach + 1, mode="nearest")[kept]
             gap = max(rule.gap_seconds / step_seconds, 0.5)
             runs = _bridged(np.concatenate([open_runs[label], _runs(smooth, rule.threshold, done)]), gap)
             is_over = window.start + kept.stop - runs[:, 1] >= gap
