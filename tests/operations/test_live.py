@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 import wave
 
 import numpy as np
@@ -83,6 +84,15 @@ def test_a_stream_that_has_ended_or_is_not_finite_is_refused():
     assert listener.close() == listener.close() == []
     with pytest.raises(wavesmith.WavesmithError, match="has ended"):
         listener.feed([0.0])
+
+
+def test_a_listener_that_is_dropped_leaves_no_thread():
+    before = threading.active_count()
+    listener = wavesmith.load(CLASSIFIER).listen(window=1)
+    listener.feed(np.random.default_rng(0).normal(0, 0.1, 20_000))
+    assert threading.active_count() == before + 1
+    del listener
+    assert threading.active_count() == before
 
 
 @pytest.mark.slow

@@ -34,13 +34,14 @@ class Listener(Generic[T]):
         check_band(_STREAM, sample_rate, card.least_rate)
         self._sample_rate = sample_rate
         self._resampler = av.AudioResampler("flt", rate=card.sample_rate)
-        self._blocks: SimpleQueue[np.ndarray | None] = SimpleQueue()
+        self._blocks: SimpleQueue[np.ndarray | Exception | None] = SimpleQueue()
         self._answers: SimpleQueue[list[T] | Exception] = SimpleQueue()
         self._is_open = True
         # The code that reads a file pulls its blocks. On a thread, that same code can wait for them to be pushed.
         arguments = (follow, card.sample_rate, self._blocks, self._answers)
-        threading.Thread(target=_follow, args=arguments, daemon=True).start()
-        weakref.finalize(self, self._blocks.put, None).atexit = False
+        thread = threading.Thread(target=_follow, args=arguments, daemon=True)
+        thread.start()
+        weakref.finalize(self, _abandon, thread, self._blocks)
         self._answer()
 
     def feed(self, samples: Any) -> list[T]:
@@ -80,10 +81,17 @@ class Listener(Generic[T]):
         return answer
 
 
+def _abandon(thread: threading.Thread, blocks: SimpleQueue[np.ndarray | Exception | None]) -> None:
+    """A thread that is still inside the network when Python exits would abort the process."""
+    blocks.put(EOFError())
+    if thread is not threading.current_thread():
+        thread.join()
+
+
 def _follow(
     follow: Callable[[Clip], Iterable[T]],
     rate: int,
-    blocks: SimpleQueue[np.ndarray | None],
+    blocks: SimpleQueue[np.ndarray | Exception | None],
     answers: SimpleQueue[list[T] | Exception],
 ) -> None:
     """It answers each time that it needs another block, and once more at the end."""
@@ -95,6 +103,8 @@ def _follow(
             settled.clear()
             if (block := blocks.get()) is None:
                 return
+            if isinstance(block, Exception):
+                raise block
             yield block
 
     try:
