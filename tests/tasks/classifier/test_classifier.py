@@ -172,7 +172,7 @@ def test_odd_label_sets_get_clear_messages(cli, train, run, new_sounds, tmp_path
 
 def test_commands_of_another_task_are_refused(cli, run, speaker_run, voices, new_sounds, tmp_path):
     assert "not a speaker model" in cli("embed", run, new_sounds, "--out", tmp_path / "e.npz")[2]
-    assert "cannot classify" in cli("classify", speaker_run, new_sounds, "--out", tmp_path / "e.csv")[2]
+    assert "not a classifier model" in cli("classify", speaker_run, new_sounds, "--out", tmp_path / "e.csv")[2]
     assert "--trials does not apply" in cli("evaluate", run, new_sounds, "--trials", "x")[2]
     assert "no cross-validation" in cli("train", "speaker", voices, "--out", tmp_path, "--folds", 2)[2]
 
