@@ -17,6 +17,7 @@ bin=$scratch/env/bin
 "$bin/python" -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
   >"$scratch/core.txt"
 grep -vE '^(torch|silero-vad)\b' "$scratch/core.txt" >"$scratch/without-torch.txt"
-"$bin/pip" install --quiet --no-compile --requirement "$scratch/without-torch.txt" hypothesis openpyxl pytest
+"$bin/pip" install --quiet --no-compile --requirement "$scratch/without-torch.txt" \
+  hypothesis openpyxl pandas praatio pympi-ling pytest
 "$bin/pip" install --quiet --no-deps "$(grep '^silero-vad' "$scratch/core.txt")" .
 "$bin/pytest" -p no:cacheprovider tests/audio tests/data tests/metrics "$@"

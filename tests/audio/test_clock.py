@@ -109,7 +109,8 @@ def test_sound_after_damage_keeps_its_time(form, codec, junk):
     whole = encoded(form, codec, beeps(0.5, 5.4, seconds=6) + hiss)
     middle = len(whole) // 2
     samples, audio = read(whole[:middle] + junk + whole[middle + len(junk) :])
-    assert onsets(samples)[-1] == pytest.approx(5.4, abs=0.005) and audio.warning
+    # Some releases of FFmpeg write an MP3 with part of the codec's delay left in.
+    assert onsets(samples)[-1] == pytest.approx(onsets(read(whole)[0])[-1], abs=0.005) and audio.warning
 
 
 @pytest.mark.parametrize(("form", "codec"), [("mp3", "mp3"), ("matroska", "flac")])

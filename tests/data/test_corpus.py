@@ -180,6 +180,7 @@ def test_parallel_decoding_keeps_files_apart(voices, tmp_path, monkeypatch):
 
 
 def test_inspect_counts_problems_and_duplicates(folder, cli):
+    pytest.importorskip("torch")
     (folder / "NA/broken.mp3").write_text("nonsense" * 100)
     (folder / "NA/empty.wav").touch()
     write_wav(folder / "NA/[red]silent.wav", np.zeros(16000))

@@ -39,6 +39,7 @@ def write_table(path, header, rows):
 
 
 def test_a_field_of_the_names_keeps_speakers_apart_and_checks_test_data(cli, tmp_path):
+    pytest.importorskip("torch")
     run = tmp_path / "run"
     code, output, errors = cli("train", "classifier", write(tmp_path / "data", named(PEOPLE)), "--out", run, *FLAGS)
     assert code == 0 and "Groups: 4, from field 1 of 3" in errors and "may not hold" not in output
@@ -52,6 +53,7 @@ def test_a_field_of_the_names_keeps_speakers_apart_and_checks_test_data(cli, tmp
 
 
 def test_with_no_groups_the_headline_says_so(cli, tmp_path):
+    pytest.importorskip("torch")
     data = write(tmp_path / "data", named(PEOPLE))
     output = cli("train", "classifier", data, "--out", tmp_path / "run", "--ignore-names", *FLAGS)[1]
     assert "95% interval" in output.splitlines()[0] and "may not hold for new subjects" in output.splitlines()[0]
@@ -89,6 +91,7 @@ def divided(tmp_path):
 
 
 def test_a_split_column_divides_training_folds_and_evaluation(divided, tmp_path):
+    pytest.importorskip("torch")
     result = wavesmith.train("classifier", divided, out=tmp_path / "run", folds=2, **QUICK)
     assert read_model(tmp_path / "run").card.seen_speakers == {"training": PEOPLE[:3], "validation": ["dee"]}
     assert result["recordings"] == 18
@@ -97,6 +100,7 @@ def test_a_split_column_divides_training_folds_and_evaluation(divided, tmp_path)
 
 
 def test_a_run_of_format_2_resumes_with_its_old_split(divided, tmp_path):
+    pytest.importorskip("torch")
     run = tmp_path / "run"
     as_then = {"data.legacy_split": True, "data.name_field": "none"}
     wavesmith.train("classifier", divided, out=run, **QUICK | {"settings": QUICK["settings"] | as_then})
@@ -109,6 +113,7 @@ def test_a_run_of_format_2_resumes_with_its_old_split(divided, tmp_path):
 
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_a_class_that_its_fold_could_not_learn_is_left_out_and_named(multi_label, tmp_path):
+    pytest.importorskip("torch")
     data = write(tmp_path / "data", named(PEOPLE) + named(["ann"], ["mid"]))
     options = {"folds": 2, "group_pattern": "^(.*?)_", "multi_label": multi_label}
     result = wavesmith.train("classifier", data, out=tmp_path / "run", **options, **QUICK)
@@ -131,6 +136,7 @@ def test_the_other_side_of_a_validation_call_is_not_trained_on(tmp_path):
 
 
 def test_a_detector_with_two_sites_holds_out_whole_recordings_and_says_that_they_leak(calls, tmp_path):
+    pytest.importorskip("torch")
     for number, audio in enumerate(sorted(calls.glob("*.wav"))[:6]):
         for file in (audio, audio.with_suffix(".txt")):
             folder = tmp_path / f"data/site{'AB'[number % 2]}"

@@ -96,6 +96,7 @@ def test_measurements_are_told_from_numbered_classes(values, kind):
     ("cells", "cause"), [(range(1200, 1800, 50), "regression"), (["a", "b", "a;b"], "several labels")]
 )
 def test_a_classifier_refuses_what_are_not_classes(tmp_path, cells, cause):
+    pytest.importorskip("torch")
     for number in range(len(cells)):
         write_wav(tmp_path / f"data/{number}.wav", np.random.default_rng(number).normal(0, 0.1, 4000))
     with pytest.raises(WavesmithError, match=cause):
