@@ -1,5 +1,6 @@
 """A reference genome, and a call's alignments to it by minimap2."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class Reference:
         """Another host builds its own index."""
         return Reference, (self.path,)
 
-    @property
+    @cached_property
     def lengths(self) -> dict[str, int]:
         return {name: len(self.sequence(name)) for name in self._aligner.seq_names}
 
