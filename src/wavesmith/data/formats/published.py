@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from wavesmith.data.formats.columns import Cells
 from wavesmith.data.formats.source_paths import SOURCE_PATH
 from wavesmith.data.formats.tables import Row
 from wavesmith.data.recording import LABEL_SEPARATOR
-
-Cells = dict[str, str]
 
 
 def _urbansound8k(row: Cells) -> Cells:

@@ -87,7 +87,7 @@ def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> EventFile:
             mark = replace(mark, start=offset, end=mark.end + (offset - mark.start))
         own = read.marks.setdefault(name, [])
         read.described[name] = Recording(name, name, speaker=row.get(column_name(options.group_column or "\0"), ""))
-        last = _end_file(row, file_column)
+        last = _end_file(row, name)
         if last:
             read.crossings.append((name, last, mark))
         else:
@@ -98,8 +98,7 @@ def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> EventFile:
     return read
 
 
-def _end_file(row: dict[str, str], file_column: str) -> str:
+def _end_file(row: dict[str, str], first: str) -> str:
     """The file in which a selection ends, if that is not the one in which it starts."""
-    first = row.get(file_column, "").replace("\\", "/") if file_column else ""
     last = next((row[name] for name in _FILES.values() if row.get(name)), "").replace("\\", "/")
     return last if first and last and Path(last).name != Path(first).name else ""
