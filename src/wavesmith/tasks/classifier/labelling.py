@@ -49,15 +49,15 @@ class LabelledWindow(Annotation):
 def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
     """For each clip, a probability for each of the card's labels."""
     cut = partial(sounding_windows, seconds=card.preprocessing["window_seconds"])
-    return Pipeline(runtime, cut, partial(_probabilities, _is_multi_label(card)), card.sample_rate)
+    return Pipeline(runtime, cut, partial(_probabilities, has_several_labels(card)), card.sample_rate)
 
 
 def thresholds_of(card: Card) -> np.ndarray | None:
     """None if a clip has one label."""
-    return np.array([card.thresholds.get(label, 0.5) for label in card.labels]) if _is_multi_label(card) else None
+    return np.array([card.thresholds.get(label, 0.5) for label in card.labels]) if has_several_labels(card) else None
 
 
-def _is_multi_label(card: Card) -> bool:
+def has_several_labels(card: Card) -> bool:
     return bool(card.settings.get("output", {}).get("multi_label"))
 
 

@@ -21,6 +21,7 @@ from wavesmith.metrics.linear_head import LinearHead
 from wavesmith.models.store import SavedModel
 from wavesmith.notices import Notice
 from wavesmith.tasks.classifier.assessment import Assessment
+from wavesmith.tasks.classifier.labelling import has_several_labels
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.probing import (
@@ -128,7 +129,7 @@ class ClassifierRecipe(ClipRecipe[ClassifierSettings]):
         """A classifier of these very labels goes on from where it is."""
         theirs = {name: weight.shape for name, weight in weights_under("head.", init.weights).items()}
         own = {name: tuple(weight.shape) for name, weight in self.objective.model.head.state_dict().items()}
-        is_multi_label = init.card.settings.get("output", {}).get("multi_label", False)
+        is_multi_label = has_several_labels(init.card)
         return init.card.labels == self.labels and theirs == own and is_multi_label == self.settings.output.multi_label
 
     def _fit_probe(self) -> None:

@@ -51,7 +51,8 @@ def _outcomes(data: EventCorpus, found: Sequence[np.ndarray], tolerance: Toleran
         hits += [*(partners >= 0), False]
         alarms += list(np.bincount(places, minlength=len(truth) + 1))
     is_event = np.concatenate([np.arange(len(truth) + 1) < len(truth) for truth in data.events])
-    events = is_event + np.array(hits, int) + alarms
+    is_hit = np.array(hits, int)
+    events = is_event + is_hit + alarms
     if not is_event.any():
         return None
-    return Outcomes(len(hits), lambda counts: float(2 * (counts @ np.array(hits)) / max(counts @ events, 1)))
+    return Outcomes(len(hits), lambda counts: float(2 * (counts @ is_hit) / max(counts @ events, 1)))
