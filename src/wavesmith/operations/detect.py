@@ -80,7 +80,7 @@ class LabelFiles(Writer):
             name = self.names.of_file(recording)
             if owners.setdefault(hash(name.casefold()), hash(recording.path)) != hash(recording.path):
                 raise WavesmithError(f"Several recordings would have label files named {name}. Write a .csv file.")
-            self._corrected(recording, guard)
+            self._corrected(recording, _owners(recording), guard)
 
     def write(self, store: Store, guard: Guard) -> Written:
         count = 0
@@ -94,23 +94,24 @@ class LabelFiles(Writer):
             )
             if all(part.is_segment for part, _ in heard):
                 texts[_REGIONS] = "".join(_region_line(part) for part, _ in heard)
-            if corrected := self._corrected(recording, guard) or self._write(recording, texts, guard):
+            owners = _owners(recording)
+            if corrected := self._corrected(recording, owners, guard) or self._write(recording, owners, texts, guard):
                 kept.append(corrected)
             else:
                 count += len(events)
         for recording in map(recording_of, store.failed_groups()):
-            if not self._corrected(recording, guard):
-                self._write(recording, {}, guard)
+            owners = _owners(recording)
+            if not self._corrected(recording, owners, guard):
+                self._write(recording, owners, {}, guard)
         advice = f"Label files that you have written or corrected are kept, for {len(kept):,} recording(s)"
         return Written(count, "events", [Notice("kept", f"{advice}: {some_of(kept)}")] if kept else [])
 
     def _path(self, recording: Recording, ending: str) -> Path:
         return self.out / f"{self.names.of_file(recording)}{ending}"
 
-    def _corrected(self, recording: Recording, guard: Guard) -> Path | None:
+    def _corrected(self, recording: Recording, owners: list[str], guard: Guard) -> Path | None:
         """Either of its files, if the user has changed it. Then both stay as they are."""
         corrected = None
-        owners = _owners(recording)
         for path in (self._path(recording, ending) for ending in _ENDINGS):
             try:
                 guard.claim(path, *owners)
@@ -120,9 +121,8 @@ class LabelFiles(Writer):
                 corrected = path
         return corrected
 
-    def _write(self, recording: Recording, texts: dict[str, str], guard: Guard) -> Path | None:
+    def _write(self, recording: Recording, owners: list[str], texts: dict[str, str], guard: Guard) -> Path | None:
         """Those with no text are out of date, and go. Returns a file that the user saved at this very moment."""
-        owners = _owners(recording)
         try:
             for ending in (*_ENDINGS, _REGIONS):
                 if ending in texts:
