@@ -284,3 +284,22 @@ def test_mistakes_are_explained(cli, enrolled, speaker_run, people, tmp_path):
     assert not (tmp_path / "new").exists()
     with pytest.raises(WavesmithError, match="finite numbers"):
         wavesmith.load(enrolled).match(np.ones((2, 3)))
+
+
+def test_segments_are_where_each_person_speaks(cli, enrolled, people, tmp_path):
+    parts = []
+    truth = []
+    for name, pause in zip(NAMES[:3], (3, 85, 2), strict=True):
+        speech = np.concatenate([read_audio(path) for path in sorted((people / name).rglob("*.wav"))])
+        start = sum(map(len, parts)) / 16000 + pause
+        parts += [np.zeros(16000 * pause), speech]
+        truth.append((name, start, start + len(speech) / 16000))
+    write_wav(tmp_path / "long.wav", np.concatenate([*parts, np.zeros(16000 * 30)]))
+    write_wav(tmp_path / "tone.wav", 0.3 * np.sin(np.arange(32000) / 6))
+    inputs = [tmp_path / "long.wav", tmp_path / "tone.wav"]
+    assert cli("identify", enrolled, *inputs, "--segments", "--threshold=0.7", "--out", tmp_path / "s.csv")[0] == 0
+    rows = rows_of(tmp_path / "s.csv")
+    assert {row["name"] for row in rows} == set(NAMES[:3])
+    for name, start, end in truth:
+        spans = np.array([(float(row["start"]), float(row["end"])) for row in rows if row["name"] == name])
+        assert start - 0.3 < spans.min() and spans.max() < end + 0.3 and np.diff(spans).sum() > 0.5 * (end - start)

@@ -82,6 +82,9 @@ class Namer:
         rows = zip(people.tolist(), scores.tolist(), self.thresholds(vectors, seconds).tolist(), strict=True)
         return [Match(self.voices.names[person] if score >= least else None, score) for person, score, least in rows]
 
+    def names(self, vectors: np.ndarray, seconds: Sequence[float]) -> list[str | None]:
+        return [match.name for match in self.matches(vectors, seconds)]
+
     def name(self, samples: np.ndarray) -> tuple[str | None, float]:
         """For one person's speech, without its pauses."""
         (match,) = self.matches(self.model.embed(samples)[None], [len(samples) / self.model._rate])
