@@ -3,18 +3,8 @@
 # Needs root and iproute2.
 # usage: two_dask_hosts.sh OPERATION MODEL INPUT NAME_OF_OUTPUT
 set -euo pipefail
-scratch=$(mktemp -d) first=wavesmith-a-$$ second=wavesmith-b-$$ address=tcp://10.77.0.1:8786
-
-stop() { ip netns pids "$1" | xargs -r kill -9; }
-trap 'for host in $first $second; do stop $host; ip netns delete $host; done; rm -r "$scratch"' EXIT
-
-ip netns add $first && ip netns add $second
-ip link add wire netns $first type veth peer name wire netns $second
-number=1
-for host in $first $second; do
-  ip -n $host address add 10.77.0.$((number++))/24 dev wire
-  ip -n $host link set wire up && ip -n $host link set lo up
-done
+source "$(dirname "$0")/namespaces.sh"
+address=tcp://10.77.0.1:8786
 
 ip netns exec $first dask scheduler --interface wire --no-dashboard 2>"$scratch/scheduler.log" &
 for host in $first $second; do

@@ -2,19 +2,8 @@
 # Two hosts as network namespaces: kill one in mid-run, and the job goes on and finishes. Needs root and iproute2.
 # usage: two_hosts.sh TASK DATA [train's options]
 set -euo pipefail
-scratch=$(mktemp -d) first=wavesmith-a-$$ second=wavesmith-b-$$
+source "$(dirname "$0")/namespaces.sh"
 run=$scratch/run
-
-stop() { ip netns pids "$1" | xargs -r kill -9; }
-trap 'for host in $first $second; do stop $host; ip netns delete $host; done; rm -r "$scratch"' EXIT
-
-ip netns add $first && ip netns add $second
-ip link add wire netns $first type veth peer name wire netns $second
-number=1
-for host in $first $second; do
-  ip -n $host address add 10.77.0.$((number++))/24 dev wire
-  ip -n $host link set wire up && ip -n $host link set lo up
-done
 
 start() {
   local host=$1 address=$2 is_host=$3 && shift 3

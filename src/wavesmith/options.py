@@ -51,7 +51,7 @@ class Option(NamedTuple):
 
     @property
     def spelling(self) -> str:
-        return f"--{self.name.replace('_', '-')}"
+        return as_flag(self.name)
 
 
 @cache
@@ -97,3 +97,7 @@ def _unmet(option: Option, value: Any) -> str | None:
     if option.kind is float and not (isinstance(value, Real) and option.flag.admits(float(value))):
         return f"a number {option.flag.range}"
     return None
+
+
+def as_flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,6 +1,6 @@
 """What every model that `wavesmith.load` returns has in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict
@@ -12,7 +12,7 @@ from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.labels import left_out
 from wavesmith.data.name_fields import NO_FIELD
 from wavesmith.data.names import rule_for_test
-from wavesmith.data.recording import ReadOptions
+from wavesmith.data.recording import Problem, ReadOptions
 from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.own_output import refuse_own_table
@@ -56,7 +56,7 @@ class LoadedModel:
         """The plain dictionary that `evaluate` returns. Any leak is added to the warnings, and all are shown."""
         warnings = [*Provenance.of(self._saved).leaks(corpus, "test", uses), *warnings]
         warn(*warnings)
-        notes = {"warnings": warnings, "problems": problem_entries(corpus), "left_out": left_out(corpus)}
+        notes = {"warnings": warnings, "problems": problem_entries(corpus.problems), "left_out": left_out(corpus)}
         return with_kinds({"task": self.task, "recordings": len(corpus), **metrics, **notes})
 
 
@@ -76,8 +76,8 @@ class Evaluation(WithRobustness):
     """Sentences on the recordings that could not be used, and the classes that went with them."""
 
 
-def problem_entries(corpus: Corpus) -> list[ProblemEntry]:
-    return [ProblemEntry(id=problem.id, kind=problem.kind, cause=problem.cause) for problem in corpus.problems]
+def problem_entries(problems: Iterable[Problem]) -> list[ProblemEntry]:
+    return [ProblemEntry(id=problem.id, kind=problem.kind, cause=problem.cause) for problem in problems]
 
 
 def options_for_test(card: Card, label_column: str | None = None, group_column: str | None = None) -> ReadOptions:

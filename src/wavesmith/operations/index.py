@@ -26,7 +26,7 @@ from wavesmith.inference.options import TurnOptions
 from wavesmith.inference.store import Store, open_store
 from wavesmith.inference.work import Findings, Item
 from wavesmith.notices import Notice
-from wavesmith.options import only
+from wavesmith.options import as_flag, only
 from wavesmith.output_folders import claim_folder
 from wavesmith.outputs import Guard
 from wavesmith.tasks.speaker.model import SpeakerModel
@@ -47,7 +47,7 @@ def _indexer(model: LoadedModel, inputs: Sequence[str | Path], out: Path, option
             raise WavesmithError("--sample-rate does not apply to a speaker model, which has a rate of its own.")
         return voice_indexer(model, for_turns)
     if for_turns:
-        raise WavesmithError(f"--{min(for_turns).replace('_', '-')} applies only to an index with a speaker model.")
+        raise WavesmithError(f"{as_flag(min(for_turns))} applies only to an index with a speaker model.")
     return sound_indexer(model, inputs, out, options)
 
 

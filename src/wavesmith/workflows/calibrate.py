@@ -97,7 +97,9 @@ def calibrate(
         update = {"figures": as_stored(figures), "seen_speakers": provenance.speakers}
         card = fitted.card.model_copy(update=update)
         replace(fitted, folder=folder, card=card, extras=fitted.extras | provenance.extras).write()
-    return cast(CalibrationResult, {"task": "speaker", **with_kinds(figures), "problems": problem_entries(corpus)})
+    return cast(
+        CalibrationResult, {"task": "speaker", **with_kinds(figures), "problems": problem_entries(corpus.problems)}
+    )
 
 
 def _new_speakers(corpus: Corpus, provenance: Provenance) -> Corpus:

@@ -9,7 +9,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import TurnOptions
 from wavesmith.metrics.caveats import with_kinds
 from wavesmith.models.store import SavedModel
-from wavesmith.options import options_of
+from wavesmith.options import as_flag, options_of
 from wavesmith.outputs import is_as_written
 from wavesmith.workflows.load import open_model
 from wavesmith.workflows.operate import with_models_opened
@@ -26,7 +26,7 @@ def is_diarization(data: str | Path, options: dict[str, Any]) -> bool:
 
 def evaluate(saved: SavedModel, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
     if foreign := options.keys() - _OPTIONS:
-        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to diarization.")
+        raise WavesmithError(f"{as_flag(min(foreign))} does not apply to diarization.")
     model = open_model(saved, device)
     assert isinstance(model, SpeakerModel)
     return with_kinds(dict(model.evaluate_diarization(data, **with_models_opened(options, device))))

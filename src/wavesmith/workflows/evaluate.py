@@ -5,6 +5,7 @@ from typing import Any
 
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
+from wavesmith.options import as_flag
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import is_gallery, open_model
 from wavesmith.workflows.released import locate
@@ -22,7 +23,7 @@ def evaluate(model: str | Path, data: str | Path, device: str, options: dict[str
         if diarize.is_diarization(data, options):
             return diarize.evaluate(saved, data, device, options)
     if foreign := options.keys() - set(find_task(saved.card.task).evaluate_options):
-        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to the task of {model}.")
+        raise WavesmithError(f"{as_flag(min(foreign))} does not apply to the task of {model}.")
     opened = open_model(saved, device)
     metrics: dict[str, Any] = opened.evaluate(data, **options)
     if not saved.graph:

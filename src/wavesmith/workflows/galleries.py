@@ -9,6 +9,7 @@ from wavesmith.apps.gallery.people import Gallery
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import EnrolOptions
+from wavesmith.options import as_flag
 from wavesmith.output_folders import claim_folder
 from wavesmith.tasks.speaker.model import SpeakerModel
 from wavesmith.workflows.load import load
@@ -31,7 +32,7 @@ def enrol(model: str | Path, data: Data, out: str | Path, device: str, options: 
 
 def evaluate(path: str | Path, data: str | Path, device: str, options: dict[str, Any]) -> dict[str, Any]:
     if foreign := options.keys() - _EVALUATE_OPTIONS:
-        raise WavesmithError(f"--{min(foreign).replace('_', '-')} does not apply to a gallery.")
+        raise WavesmithError(f"{as_flag(min(foreign))} does not apply to a gallery.")
     return dict(open_gallery(path, device).evaluate(data, **options))
 
 

@@ -10,7 +10,7 @@ from wavesmith.data.recording import Problem
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import Results
 from wavesmith.inference.execution import executed
-from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.inference.loaded_model import ProblemEntry, problem_entries
 from wavesmith.inference.work import Findings
 from wavesmith.notices import Notice
 from wavesmith.operations.declared import Operation
@@ -54,7 +54,7 @@ def operate(
             new=new,
             rows=written.rows,
             warnings=findings.notices,
-            problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause, _ in findings.problems],
+            problems=problem_entries(findings.problems),
         )
 
 

@@ -16,7 +16,7 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import write_rows
 from wavesmith.inference.work import Findings
 from wavesmith.notices import Notice
-from wavesmith.options import check_options, only
+from wavesmith.options import as_flag, check_options, only
 from wavesmith.outputs import Guard
 from wavesmith.text import amount_of
 from wavesmith.workflows.indexes import open_index_model
@@ -67,7 +67,7 @@ def search(
         if index.description.holds == "voices":
             found = search_voices(index, model, sources, counter_sources, options, findings)
         elif for_voices := only(VoiceSearchOptions, options):
-            raise WavesmithError(f"--{min(for_voices).replace('_', '-')} applies only to an index of voices.")
+            raise WavesmithError(f"{as_flag(min(for_voices))} applies only to an index of voices.")
         else:
             examples = read_examples(index, sources, counter_sources, findings)
             top = options.get("top") or DEFAULT_TOP

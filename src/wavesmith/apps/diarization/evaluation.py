@@ -16,7 +16,7 @@ from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.inputs import list_items, recording_of
-from wavesmith.inference.loaded_model import ProblemEntry
+from wavesmith.inference.loaded_model import ProblemEntry, problem_entries
 from wavesmith.inference.own_output import UNEDITED, copy_warnings, unedited
 from wavesmith.inference.work import Findings
 from wavesmith.metrics.diarization import DiarizationErrors, diarization_errors, total_errors
@@ -143,7 +143,7 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
         right_counts=sum(entry["speakers"] == entry["speakers_found"] for entry in entries.values()),
         by_recording=entries,
         warnings=warnings + results.warnings,
-        problems=[ProblemEntry(id=name, kind=kind, cause=cause) for name, kind, cause, _ in results.problems],
+        problems=problem_entries(results.problems),
     )
 
 

@@ -89,7 +89,7 @@ def evaluate(namer: Namer, data: str | Path, options: ReadOptions) -> GalleryEva
         "threshold": namer.point.threshold,
         "asked_false_accept": namer.point.rate,
         "warnings": notices,
-        "problems": problem_entries(corpus),
+        "problems": problem_entries(corpus.problems),
     }
     return cast(GalleryEvaluation, with_kinds(evaluation))
 

@@ -27,10 +27,10 @@ from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
-from wavesmith.inference.loaded_model import ProblemEntry, options_for_test
+from wavesmith.inference.loaded_model import options_for_test, problem_entries
 from wavesmith.inference.options import EnrolOptions, IdentifyOptions, NamingOptions, SegmentOptions, VerifyOptions
 from wavesmith.inference.work import Findings
-from wavesmith.options import check_options, only
+from wavesmith.options import as_flag, check_options, only
 from wavesmith.tasks.speaker.model import SpeakerModel
 from wavesmith.tasks.speaker.scoring import unit_length
 from wavesmith.tasks.speaker.split import for_speakers
@@ -184,7 +184,7 @@ class Gallery:
         moving = Voices.empty()
         if GalleryFolder(data).exists():
             if refused := only(EnrolOptions, options).keys() - {"workers", "cluster"}:
-                raise WavesmithError(f"--{min(refused).replace('_', '-')} does not apply to moving a gallery.")
+                raise WavesmithError(f"{as_flag(min(refused))} does not apply to moving a gallery.")
             moving = GalleryFolder(data).read()[0]
             candidates = candidates_from(moving, findings)
             edits.require_everyone(moving, [*enrolled.names, *(r.speaker for r, _ in candidates)], findings.problems)
@@ -209,7 +209,7 @@ class Gallery:
             people=len(voices.names),
             clips=len(voices),
             warnings=findings.notices + warnings,
-            problems=[ProblemEntry(id=clip, kind=kind, cause=cause) for clip, kind, cause, _ in findings.problems],
+            problems=problem_entries(findings.problems),
         )
 
     def _edit(self, edit: Callable[..., Voices], *arguments: object) -> None:

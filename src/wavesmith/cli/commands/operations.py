@@ -11,7 +11,7 @@ from wavesmith.cli.grammar import GALLERY, INPUT, MODEL, Commands, add_command, 
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import NoOptions
 from wavesmith.operations.declared import AUDIO_OPERATIONS, DIARIZE, Operation
-from wavesmith.options import options_of
+from wavesmith.options import as_flag, options_of
 
 _STANDARD_INPUT = "-"
 _READ_BYTES = 1 << 18
@@ -58,9 +58,7 @@ def _listen(operation: Operation, model: str, inputs: list[str], options: dict[s
     if len(inputs) > 1:
         raise WavesmithError("Standard input must be the only INPUT.")
     if unused := options.keys() - {*options_of(operation.live or NoOptions), "rate", "device"}:
-        raise WavesmithError(
-            f"--{min(unused).replace('_', '-')} does not apply to a stream, whose results are printed."
-        )
+        raise WavesmithError(f"{as_flag(min(unused))} does not apply to a stream, whose results are printed.")
     if "rate" not in options:
         raise WavesmithError("Give --rate, in Hz: samples on standard input do not state their own.")
     loaded = api.load(model, task=operation.task, device=options.pop("device", "auto"))
