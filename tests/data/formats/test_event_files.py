@@ -38,6 +38,7 @@ FORMS = {
     "a_labels.csv": '0.5,1.25,wren\n1,2,"say ""é"""\n',
     "a.durations.txt": 'My labels\n0.5\t1.25\t0.750\twren\n1\t2\t1.000\tsay "é"\n',
     "a.spaces.txt": '0.5 1.25 0.75 wren\n1  2 1.0 say "é"\n',
+    "a.pasted.txt": '0.5 1.25 wren\n\u00a0\n1 2 say "é"\n',
     "a.ann": 'audio/a.wav\tpark\t0.5\t1.25\twren\tm\naudio/a.wav\tpark\t1\t2\tsay "é"\tm\n',
     "a.low.TextGrid": TEXTGRID + '"IntervalTier"\n"birds"\n0\n3\n1\n0.5\n1.25\n"wren"\n1\n2\n"say ""é"""\n',
     "a.BirdNET.results.csv": "Start (s),End (s),Scientific name,Common name,Confidence\n"

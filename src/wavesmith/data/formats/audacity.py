@@ -50,7 +50,7 @@ def _lines(path: Path) -> list[Line]:
     if lines is None:
         texts = enumerate(read_text(path).split("\n"), 1)
         lines = ((number, _words(text)) for number, text in texts if text.strip(" \t,;"))
-    return [(number, _respaced(cells)) for number, cells in lines if cells[0] != "\\"]
+    return [(number, _respaced(cells)) for number, cells in lines if cells and cells[0] != "\\"]
 
 
 def _respaced(cells: list[str]) -> list[str]:
