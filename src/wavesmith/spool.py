@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from wavesmith.errors import WavesmithError
 
-_MOST_BYTES_IN_MEMORY = 32 << 20
+_MOST_BYTES_IN_MEMORY = 4 << 20
 _PART_BYTES = 4 << 20
 
 
