@@ -3,6 +3,7 @@
 import argparse
 
 from reference.markdown import opening, table
+from wavesmith.cli.jobs import JOBS
 from wavesmith.cli.main import build_parser
 
 _INTRODUCTION = """\
@@ -15,10 +16,10 @@ _COLUMNS = ("Argument", "Meaning")
 def page() -> str:
     parser = build_parser()
     commands = next(action for action in parser._actions if isinstance(action, argparse._SubParsersAction)).choices
-    index = [(f"[`{name}`](#{name})", command.description or "") for name, command in commands.items()]
+    index = [(job, ", ".join(f"[`{name}`](#{name})" for name in names)) for job, names in JOBS.items()]
     parts = [
         opening("Command reference", _INTRODUCTION),
-        table(("Command", "What it does"), index),
+        table(("To", "Commands"), index),
         "These come before the command:\n",
         table(_COLUMNS, map(_row, _arguments(parser))),
     ]

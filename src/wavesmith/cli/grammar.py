@@ -30,7 +30,7 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """The handler gets the command's arguments by their names."""
     # An abbreviated flag that works today would break when a similar one is added.
-    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    parser = commands.add_parser(name, description=summary, allow_abbrev=False)
     parser.set_defaults(handler=handler)
     if model:
         parser.add_argument("model", metavar="MODEL", help=MODEL)

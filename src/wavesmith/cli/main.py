@@ -25,6 +25,7 @@ from wavesmith.cli.commands import (
     voices,
 )
 from wavesmith.cli.interrupts import interrupts_honoured
+from wavesmith.cli.jobs import overview
 from wavesmith.errors import Interrupted, WavesmithError
 from wavesmith.notices import flags_named
 
@@ -68,16 +69,18 @@ def _system_fault(error: OSError) -> str:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="wavesmith",
-        description="From a folder of recordings to a trained model and an honest evaluation.",
+        description="Train audio models on your own recordings, evaluate them, and run them over an archive.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, default=argparse.SUPPRESS, help="show the version")
     parser.add_argument(
         "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
     )
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below; each has a --help")
     for group in (training, data, operations, search, recurring, voices, basecall, labelling, models, serving):
         group.add_commands(commands)
+    parser.epilog = overview(commands.choices)
     return parser
 
 
