@@ -36,6 +36,9 @@ _CONFIG = Flag("TOML settings, or another tool's; repeatable", "FILE", repeats=T
 _INIT = Flag("start from this model; repeatable with --preset auto", "MODEL", repeats=True)
 _FREEZE = Setting("keep the --init encoder as it is", key="transfer.freeze", convert=lambda _: ["encoder"])
 _MORE = Setting("pretrain: another corpus; repeatable", "DATA", repeats=True, key="data.more", convert=as_list)
+_BACKGROUND = Setting(
+    "sound that is none of the labels; repeatable", "DATA", repeats=True, key="background.data", convert=as_list
+)
 _RATE = Setting("up to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate)
 _MLFLOW = Setting("also log there, or to RUN/mlflow.db", "URI", alone="local", key="tracking.mlflow")
 _LABEL_COLUMN = Setting("the manifest's column of labels, or of speakers", "NAME", key="data.label_column")
@@ -58,6 +61,7 @@ class TrainingOptions(TypedDict, total=False):
     init: Annotated[Paths, _INIT]
     freeze: Annotated[bool, _FREEZE]
     more: Annotated[Paths, _MORE]
+    background: Annotated[Paths, _BACKGROUND]
     sample_rate: Annotated[str | int | None, _RATE]
     seed: Annotated[int | None, Setting("default: 0", "N", key="training.seed")]
     device: Annotated[Literal["auto", "cpu", "cuda"], Flag("default: auto")]
