@@ -1,7 +1,6 @@
 from itertools import permutations
 
 import numpy as np
-import pytest
 
 from wavesmith.metrics.diarization import diarization_errors
 from wavesmith.timed import Annotation
@@ -47,8 +46,9 @@ def test_it_agrees_with_brute_force():
 
 
 def test_it_agrees_with_pyannote_metrics():
-    metrics = pytest.importorskip("pyannote.metrics.diarization")
-    core = pytest.importorskip("pyannote.core")
+    from pyannote import core
+    from pyannote.metrics import diarization as metrics
+
     for seed in range(60):
         reference, found, scored, collar = draw(seed)
         annotations = [core.Annotation(), core.Annotation()]
