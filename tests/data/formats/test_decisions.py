@@ -20,7 +20,7 @@ def decide(table):
     review = read_review(table)
     rows = review.results.rows
     review.decisions = {
-        0: Decision(rows[0]._replace(end=0.75), rows[0], "yes", Draw(2, 0, 4)),
+        0: Decision(rows[0]._replace(end=0.75), rows[0], "yes", Draw(2, 4)),
         1: Decision(rows[1]._replace(label="wren"), rows[1], "yes"),
         2: Decision(rows[2], rows[2], "no"),
         4: Decision(rows[0]._replace(start=9.0, end=9.5, score=None, cells={}), None, "yes"),
@@ -67,7 +67,7 @@ def test_decisions_are_an_ordinary_table_and_come_back(tmp_path):
             2: False,
             4: None,
         }
-        assert review.decisions[0].draw == Draw(2, 0, 4)
+        assert review.decisions[0].draw == Draw(2, 4)
         corrected = [(row.start, row.end, row.label) for row in review.corrected()]
         assert corrected == [(0, 0.75, "=robin"), (1, 1.5, "wren"), (3, 3.5, "=robin"), (9, 9.5, "=robin")]
 

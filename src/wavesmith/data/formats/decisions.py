@@ -20,7 +20,7 @@ ENDING = ".reviewed.csv"
 ADDED = "added"
 ORIGINAL_LABEL = "original_label"
 _ORIGINAL_TIMES = ("original_start", "original_end")
-_DRAW_COLUMNS = ("sample", "stratum", "stratum_size")
+_DRAW_COLUMNS = ("sample", "drawn_from")
 _OWN_COLUMNS = (VERDICT, ADDED, *_ORIGINAL_TIMES, ORIGINAL_LABEL, *_DRAW_COLUMNS)
 
 
@@ -29,9 +29,8 @@ class Draw(NamedTuple):
 
     place: int
     """In the order in which the sample is heard, from 1."""
-    stratum: int
-    stratum_size: int
-    """The table's rows in that stratum."""
+    drawn_from: int
+    """How many rows the table had."""
 
 
 class Decision(NamedTuple):
