@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from wavesmith.nn.encoders.registry import AnyAudioEncoder, AnyFrontEnd
 from wavesmith.nn.encoders.tdnn import TdnnSettings
+from wavesmith.nn.frontends.listening import InputSettings, Listening
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.layers import TdnnBlock, TimeConv
 from wavesmith.settings import AUTO, Auto, Section
 
 
 class FrameNetworkSettings(Section):
+    input: InputSettings = InputSettings()
     features: AnyFrontEnd = Field(MelSettings(), discriminator="kind")
     encoder: AnyAudioEncoder = Field(TdnnSettings(), discriminator="kind")
 
@@ -62,6 +64,16 @@ class AudioNetwork(nn.Module):
         self.features = settings.features.build()
         self.encoder = settings.encoder.build(self.features.size)
         self.stored_as = settings.encoder.stored_as
+        self._own_rate = settings.features.rate
+        self._is_levelled = settings.input.level
+        self.listen_at(self._own_rate)
+
+    def listen_at(self, rate: int) -> None:
+        """Take audio at this rate from now on, and resample it to the front end's own. Call it before `to(device)`."""
+        front_end = self.features.features if isinstance(self.features, Listening) else self.features
+        if rate != self._own_rate or self._is_levelled:
+            front_end = Listening(front_end, rate, self._own_rate, self._is_levelled).train(self.training)
+        self.features = front_end
 
     def transferable_parts(self) -> dict[str, nn.Module]:
         """What another model can give to this one, by the prefixes of their weights."""

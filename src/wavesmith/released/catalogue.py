@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+SPECTRUM = "spectrum"
+"""The name of the built-in encoder, which needs no download."""
+
 
 class ReleasedModel(NamedTuple):
     name: str

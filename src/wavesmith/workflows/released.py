@@ -1,14 +1,16 @@
 """`models`, and a NAME or hf:OWNER/REPO in place of a MODEL: fetched and imported once, then used offline."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
 from filelock import FileLock
 
 from wavesmith.data.cache_users import cache_root
+from wavesmith.models.card import read_card
 from wavesmith.models.store import CARD
-from wavesmith.released.catalogue import RELEASED
+from wavesmith.released.catalogue import RELEASED, SPECTRUM
 from wavesmith.released.hub import HubModel, hub_model
 
 
@@ -41,6 +43,8 @@ class ModelList(TypedDict):
 
 def locate(model: str | Path) -> Path:
     """The folder of whatever was given as a MODEL."""
+    if str(model) == SPECTRUM and not any((Path(model) / part / CARD).is_file() for part in ("", "model")):
+        return _spectrum_folder()
     on_hub = hub_model(model)
     if on_hub is None:
         return Path(model)
@@ -54,6 +58,18 @@ def locate(model: str | Path) -> Path:
         if not (folder / CARD).is_file():
             shutil.rmtree(folder, ignore_errors=True)  # what a killed import left
             import_from_hub(on_hub, folder, None)
+    return folder
+
+
+def _spectrum_folder() -> Path:
+    from wavesmith.tasks.common.built_in import spectrum_model
+
+    folder = cache_root() / "models" / SPECTRUM
+    folder.mkdir(parents=True, exist_ok=True)
+    model = spectrum_model()
+    with FileLock(folder.parent / f".{SPECTRUM}.lock"):
+        if not (folder / CARD).is_file() or read_card(folder / CARD).settings != model.card.settings:
+            replace(model, folder=folder).write()
     return folder
 
 

@@ -15,6 +15,7 @@ from wavesmith.models.card import Card, read_card
 from wavesmith.models.store import CARD, find_model
 from wavesmith.options import check_options
 from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, nest
+from wavesmith.tasks.common.built_in import is_spectrum
 from wavesmith.tasks.common.training_spec import TrainingSpec
 from wavesmith.tasks.registry import find_task
 from wavesmith.tasks.spec import TaskSpec
@@ -121,7 +122,8 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
         table = _laid_over(table, layer)
     if task.reads_audio:
         table, basis = _at_its_rate(table, [*files, *overrides], basis, init, request, training)
-    if changed := [key for key, value in flatten(network).items() if flatten(table).get(key) != value]:
+    changed = [key for key, value in flatten(network).items() if flatten(table).get(key) != value]
+    if changed and not (init and is_spectrum(init)):
         note(f"Changed from the --init model: {', '.join(changed)}")
     if "transfer" in table and "transfer" not in training.settings.model_fields:
         raise WavesmithError(
@@ -151,9 +153,12 @@ def _at_its_rate(
         is_whole = layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG
         base = layer if is_whole else base
         given = set() if is_whole else given | set(layer.get("features", ()))
+        if is_whole and init and is_spectrum(init):
+            given = set(layer.get("features", ()))
 
     chosen = dict(basis.chosen_features or {})
-    start = partial(check, training.settings, table | {"features": base.get("features", {})}, "train")
+    usable = init.settings["features"] if init else base.get("features", {})
+    start = partial(check, training.settings, table | {"features": usable}, "train")
 
     def choose_rate() -> int:
         chosen["sample_rate"] = chosen.get("sample_rate") or training.choose_rate(request.data, start())

@@ -9,6 +9,7 @@ from wavesmith.nn.encoders.onnx_encoder import OnnxSettings
 from wavesmith.nn.encoders.pase import PaseSettings
 from wavesmith.nn.encoders.resnet import ResNetSettings
 from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
+from wavesmith.nn.encoders.spectrum import SpectrumSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
 from wavesmith.nn.encoders.whisper import WhisperSettings
@@ -34,5 +35,6 @@ AnyAudioEncoder = (
     | Wav2Vec2Settings
     | AstSettings
     | OnnxSettings
+    | SpectrumSettings
     | CustomSettings
 )

@@ -19,13 +19,28 @@ from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.torch_runtime import TorchRuntime, weights_of
-from wavesmith.nn.devices import seed_torch
+from wavesmith.models.store import SavedModel
+from wavesmith.nn.devices import seed_torch, size_limited
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
-from wavesmith.settings import as_table
+from wavesmith.settings import as_table, fill_auto, updated
+from wavesmith.tasks.common.transfer import take_parts
 
 _SHARD_SECONDS = 1200
 """Of audio. A command that is killed loses no more work than this."""
 _TIMED_SECONDS = {"cpu": 12, "cuda": 400}
+
+
+def frozen_network(model: SavedModel, rate: int, level: bool = True) -> tuple[ClipNetwork, ClipNetworkSettings]:
+    """Any audio model without its head, in eval mode, for audio at `rate`. With `level`, loudness has no effect."""
+    if model.card.export or model.card.task in ("basecaller", "segmentation"):
+        raise WavesmithError(f"{model.folder}: is exported, or has no audio encoder, so it cannot be a candidate.")
+    settings = fill_auto(model.card.tables(ClipNetworkSettings, model.folder), {"adapter.size": 0})
+    settings = updated(settings, {"input.level": level})
+    with size_limited(model.folder):
+        network = ClipNetwork(settings)
+    take_parts(network, model)
+    network.listen_at(rate)
+    return network.eval(), settings
 
 
 class FrozenEncoder:
@@ -82,7 +97,8 @@ class FrozenEncoder:
         if self.identity is None:
             return None
         augment = [copy, as_table(self.augmenter.settings), self.augmenter.inputs] if copy else []
-        return FeatureCache(corpus.source, json.dumps([self.identity, self.window_seconds, *augment], sort_keys=True))
+        identity = [self.identity, corpus.rate, self.window_seconds, *augment]
+        return FeatureCache(corpus.source, json.dumps(identity, sort_keys=True))
 
     def compute(self, corpus: Corpus, copy: int = 0) -> np.ndarray:
         """Without the cache. The same clips and copy get the same augmentation."""
