@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from wavesmith.nn.encoders.registry import AnyAudioEncoder, AnyFrontEnd
 from wavesmith.nn.encoders.tdnn import TdnnSettings
+from wavesmith.nn.frontends.base import FrontEnd
 from wavesmith.nn.frontends.listening import InputSettings, Listening
 from wavesmith.nn.frontends.mel import MelSettings
 from wavesmith.nn.layers import TdnnBlock, TimeConv
@@ -61,7 +62,7 @@ class Adapter(nn.Module):
 class AudioNetwork(nn.Module):
     def __init__(self, settings: FrameNetworkSettings) -> None:
         super().__init__()
-        self.features = settings.features.build()
+        self.features: FrontEnd = settings.features.build()
         self.encoder = settings.encoder.build(self.features.size)
         self.stored_as = settings.encoder.stored_as
         self._own_rate = settings.features.rate

@@ -64,7 +64,7 @@ class SpectrumStatistics(Pooling):
         mean = masked_mean(levels, mask)
         deviation = (masked_mean((levels - mean).square(), mask) + 1e-6).sqrt()
         # However short a call is, it sets the peaks of its bands.
-        smoothed = sum(_delayed(rises, lag) for lag in range(_SMOOTHED_FRAMES)) / _SMOOTHED_FRAMES
+        smoothed = torch.stack([_delayed(rises, lag) for lag in range(_SMOOTHED_FRAMES)]).mean(0)
         peak = masked(smoothed, mask).amax(1, keepdim=True).relu()
         sounds = (rises - _MARGIN).relu()
         activity = (masked_mean(sounds.square(), mask) + 1e-6) ** 0.25
