@@ -22,7 +22,7 @@ the functions and the two errors are imported from `wavesmith`: the other types 
 from 0 to 1, times are seconds, and an interval is its two ends. The [glossary](glossary.md) explains the metrics."""
 _SOURCE = Path(wavesmith.__file__).parents[1]
 _API = "wavesmith.api"
-_CUSTOM_MODEL = ("wavesmith.tasks.custom.model", "CustomModel")  # `load` has no overload for a user's own task
+_CUSTOM_MODEL = ("wavesmith.tasks.regressor.own_model", "CustomModel")  # `load` has no overload for a user's own task
 _WIDTH = 110
 _USUAL_MEANINGS = {
     "task": "The model's task.",

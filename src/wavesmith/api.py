@@ -22,6 +22,7 @@ from wavesmith.operations.declared import (
     FEATURES,
     IDENTIFY,
     INDEX,
+    PREDICT,
     BasecallCommand,
     ClassifyCommand,
     DetectCommand,
@@ -31,6 +32,7 @@ from wavesmith.operations.declared import (
     IdentifyCommand,
     IndexCommand,
     Operation,
+    PredictCommand,
 )
 from wavesmith.options import check_options, only
 from wavesmith.tasks.registry import BUILT_IN
@@ -212,6 +214,15 @@ def classify(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[Cl
     >>> wavesmith.classify("run", "archive", out="labels.csv", window=1.0)
     """
     return operate(CLASSIFY, model, inputs, out, options)
+
+
+def predict(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[PredictCommand]) -> "Summary":
+    """Write a row for each recording to the CSV file `out`: a regressor's value, an anomaly score, or a label.
+
+    >>> wavesmith.train("regressor", "speeds.csv", label_column="rpm", out="run")
+    >>> wavesmith.predict("run", "new-clips", out="predicted.csv")["rows"]
+    """
+    return operate(PREDICT, model, inputs, out, options)
 
 
 def detect(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[DetectCommand]) -> "Summary":

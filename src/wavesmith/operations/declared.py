@@ -28,7 +28,7 @@ class Operation:
     name: str
     summary: str
     task: str
-    """That of the model which it needs."""
+    """That of the model which it needs. clip is any task that `predicts`."""
     out: Flag
     options: type
     """A TypedDict of all that the command and the function take."""
@@ -55,6 +55,10 @@ class EmbedCommand(ChannelOptions, CommandOptions):
 
 class ClassifyCommand(WindowOptions, ChannelOptions, TableOptions, total=False):
     probabilities: Annotated[bool, Flag("add a column for each class")]
+    keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
+
+
+class PredictCommand(ChannelOptions, TableOptions, total=False):
     keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
 
 
@@ -109,6 +113,15 @@ CLASSIFY = Operation(
     served=ClassifyOptions,
     live=WindowOptions,
 )
+PREDICT = Operation(
+    name="predict",
+    summary="Write a number, an anomaly score or a label for each recording.",
+    task="clip",
+    out=Flag("gets path and value; or path, score and anomalous; or path and label", "FILE.csv"),
+    options=PredictCommand,
+    plan="wavesmith.operations.predict:plan",
+    served=ChannelOptions,
+)
 DETECT = Operation(
     name="detect",
     summary="Write the events in each recording, with their times.",
@@ -160,4 +173,4 @@ INDEX = Operation(
     options=IndexCommand,
     plan="wavesmith.operations.index:plan",
 )
-AUDIO_OPERATIONS = (EMBED, CLASSIFY, DETECT, IDENTIFY, DIARIZE, FEATURES, INDEX)
+AUDIO_OPERATIONS = (EMBED, CLASSIFY, PREDICT, DETECT, IDENTIFY, DIARIZE, FEATURES, INDEX)

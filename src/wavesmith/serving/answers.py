@@ -118,7 +118,28 @@ class Features(Answer):
 
 
 class Outputs(Answer):
+    """The outputs of a task of your own."""
+
     outputs: list[float]
+
+    @classmethod
+    def fields_of(cls, result: Any, model: Any) -> dict[str, Any]:
+        return {"outputs": result.tolist()}
+
+
+class Estimate(Answer):
+    """The recording's predicted value, and the ends of its 90% prediction interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Anomaly(Answer):
+    """How unusual the recording is, and whether that passes the model's threshold."""
+
+    score: float
+    anomalous: bool
 
 
 BY_OPERATION: dict[str, type[Answer]] = {
@@ -128,4 +149,12 @@ BY_OPERATION: dict[str, type[Answer]] = {
     "identify": Match,
     "diarize": Diarization,
     "features": Features,
+    "predict": Outputs,
 }
+_PREDICTED_BY_TASK: dict[str, type[Answer]] = {"regressor": Estimate, "anomaly": Anomaly}
+
+
+def answer_to(operation: str, task: str) -> type[Answer]:
+    if operation == "predict":
+        return _PREDICTED_BY_TASK.get(task, Outputs)
+    return BY_OPERATION[operation]

@@ -42,7 +42,7 @@ class Operations:
         routes = {operation.name: self._route(operation) for operation in served}
         if self.model.task != "speaker":
             own = [routes[operation.name] for operation in served if operation.task == self.model.task]
-            return own or [self.predict]
+            return own or [routes["predict"]]
         own = [routes["identify"], self.enrol] if self.gallery else []
         return [*own, self.verify, routes["embed"], *([routes["diarize"]] if self.model._rate == SAMPLE_RATE else [])]
 
@@ -70,17 +70,12 @@ class Operations:
         added = self.gallery.enrol(self._read(file), name=name, channel=channel, one_voice=one_voice)
         return answers.Enrolment(**added | _warnings(added["warnings"]))
 
-    def predict(self, file: Audio) -> answers.Outputs:
-        """The outputs of a task of your own."""
-        (clip,) = self._read([file])
-        return answers.Outputs(outputs=self.model.predict(clip).tolist(), **_warnings(clip.warnings))
-
     def _route(self, operation: Operation) -> Route:
         """Its fields are the operation's own options, and it calls the model's method of the same name."""
         owner = self.gallery if operation.task == "gallery" else self.model
         fixed = {"gallery": self.gallery, "segmentation": self.segmentation} if operation.name == "diarize" else {}
         most_seconds = FEATURES_SECONDS if operation.name == "features" else math.inf
-        answer = answers.BY_OPERATION[operation.name]
+        answer = answers.answer_to(operation.name, self.model.task)
 
         def route(file: UploadFile, **options: Any) -> answers.Answer:
             (clip,) = self._read([file], most_seconds)

@@ -1,6 +1,7 @@
 "use strict";
 const part = selector => document.querySelector(selector);
 const percent = share => `${(100 * share).toFixed(1)}%`;
+const rounded = number => String(Number(number.toPrecision(5)));
 const times = ({ start, end }) => [`${start.toFixed(2)} s`, `${end.toFixed(2)} s`];
 const MOST_ROWS = 500;
 
@@ -20,7 +21,11 @@ const views = {
   enrol: answer => [`${answer.added} clips added`, [["people", answer.people], ["clips", answer.clips]]],
   embed: answer => [`A vector of ${answer.embedding.length} numbers`, []],
   features: answer => [`${answer.features.length} frames`, []],
-  predict: answer => [answer.outputs.map(output => output.toPrecision(4)).join(", "), []],
+  predict: answer => {
+    if ("anomalous" in answer) return [answer.anomalous ? "Anomalous" : "Normal", [["score", rounded(answer.score)]]];
+    if ("outputs" in answer) return [answer.outputs.map(rounded).join(", "), []];
+    return [rounded(answer.value), [["90% prediction interval", `${rounded(answer.low)} to ${rounded(answer.high)}`]]];
+  },
 };
 
 let held = [];

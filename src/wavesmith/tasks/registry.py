@@ -29,6 +29,7 @@ CLASSIFIER = TaskSpec(
         demo="wavesmith.tasks.common.demos:words",
     ),
     evaluate_options=("by", "by_subject", "predictions", "overwrite", *_LABELLED_AUDIO),
+    predicts=True,
 )
 DETECTOR = TaskSpec(
     "detector",
@@ -76,11 +77,11 @@ SEGMENTATION = TaskSpec(
     ),
 )
 _CUSTOM = Parts(
-    model="wavesmith.tasks.custom.model:CustomModel",
-    network="wavesmith.tasks.custom.network:build",
-    parity_check="wavesmith.tasks.custom.parity:parity_check",
-    training="wavesmith.tasks.custom.training:TRAINING",
-    presenter="wavesmith.tasks.custom.presenter:PRESENTER",
+    model="wavesmith.tasks.regressor.own_model:CustomModel",
+    network="wavesmith.tasks.regressor.network:build_custom",
+    parity_check="wavesmith.tasks.regressor.parity:parity_check",
+    training="wavesmith.tasks.regressor.own_training:TRAINING",
+    presenter="wavesmith.tasks.regressor.presenter:CUSTOM_PRESENTER",
 )
 
 TASKS = {task.name: task for task in (SPEAKER, CLASSIFIER, DETECTOR, PRETRAIN, BASECALLER)}
@@ -89,7 +90,7 @@ BUILT_IN = TASKS | {SEGMENTATION.name: SEGMENTATION}
 
 
 def custom_task(name: str) -> TaskSpec:
-    return TaskSpec(name, _CUSTOM, evaluate_options=_LABELLED_AUDIO)
+    return TaskSpec(name, _CUSTOM, evaluate_options=_LABELLED_AUDIO, predicts=True)
 
 
 def find_task(name: str, must_be_registered: bool = True) -> TaskSpec:

@@ -44,6 +44,8 @@ class TaskSpec:
     parts: Parts
     reads_audio: bool = True
     evaluate_options: tuple[str, ...] = ()
+    predicts: bool = False
+    """Whether its model gives one result for a whole recording, which `predict` writes."""
 
     def model(self, saved: "SavedModel", runtime: "Runtime") -> "LoadedModel":
         """What `load` returns. It needs no torch."""

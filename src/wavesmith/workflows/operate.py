@@ -15,6 +15,7 @@ from wavesmith.inference.work import Findings
 from wavesmith.notices import Notice
 from wavesmith.operations.declared import Operation
 from wavesmith.options import check_options, only
+from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import load
 
 
@@ -73,6 +74,14 @@ def open_for(operation: Operation, model: str | Path, options: Mapping[str, Any]
         from wavesmith.workflows.indexes import open_index_model
 
         return open_index_model(model, device)
+    if operation.task == "clip":
+        opened = load(model, None, device, is_lazy=True)
+        if not find_task(opened.task).predicts:
+            raise WavesmithError(
+                f"{model}: is a {opened.task} model, and predict needs a classifier, a regressor, an anomaly model "
+                "or a task of your own. `wavesmith --help` lists the command for each kind of model."
+            )
+        return opened
     return load(model, operation.task, device, is_lazy=True)
 
 

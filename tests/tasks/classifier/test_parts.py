@@ -16,9 +16,8 @@ from wavesmith.metrics.intervals import share_interval
 from wavesmith.nn.encoders.deepspeech2 import ConvStage, DeepSpeech2Settings, RecurrentLayer
 from wavesmith.nn.frontends.spectrogram import LogSpectrogram, SpectrogramSettings
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
-from wavesmith.tasks.classifier.samplers import Sampler
-from wavesmith.tasks.classifier.settings import BatchSettings
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
+from wavesmith.tasks.common.samplers import BatchSettings, Sampler
 
 
 @pytest.fixture(autouse=True)

@@ -19,10 +19,10 @@ from wavesmith.outputs import RunGuard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
-from wavesmith.tasks.classifier.multi_label_recipe import all_labels
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.classifier.targets import all_labels
 from wavesmith.tasks.classifier.verdict import may_blame_labels
 from wavesmith.tasks.common.labelled_clips import load_clips
 from wavesmith.tasks.common.training_spec import Fit, Job

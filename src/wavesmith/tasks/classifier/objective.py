@@ -1,15 +1,15 @@
-"""The network with the loss that trains it."""
+"""The network with the loss that trains it, for one label a clip and for several."""
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from wavesmith.tasks.classifier.network import ClassifierNetwork
 from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.common.clip_recipe import ClipObjective
+from wavesmith.tasks.common.clip_task import TargetObjective
 
 
-class ClassifierObjective(ClipObjective):
+class ClassifierObjective(TargetObjective):
     model: ClassifierNetwork
     class_weights: Tensor
 
@@ -18,14 +18,7 @@ class ClassifierObjective(ClipObjective):
         self.settings = settings.loss
         self.register_buffer("class_weights", class_weights, persistent=False)
 
-    def output_layers(self) -> list[nn.Module]:
-        return [*super().output_layers(), self.model.head]
-
-    def forward(
-        self, progress: float, crops: Tensor, labels: Tensor, lengths: Tensor | None = None, **sounds: Tensor
-    ) -> dict[str, Tensor]:
-        logits = self.model.head(self.embed_augmented(crops, lengths, sounds)).float()
-        labels = torch.cat([labels] * (len(logits) // len(labels)))
+    def losses(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
         if labels.ndim == 2:  # several labels a clip
             smoothed = labels * (1 - self.settings.smoothing) + self.settings.smoothing * labels.mean(0)
             return {"loss": F.binary_cross_entropy_with_logits(logits, smoothed)}

@@ -1,7 +1,7 @@
 """The classifier task's settings."""
 
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -13,6 +13,7 @@ from wavesmith.settings import AUTO, Auto, Dropout, Section
 from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
 from wavesmith.tasks.common.audio_settings import TransferSettings
 from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
+from wavesmith.tasks.common.samplers import BatchSettings
 
 
 class DataSettings(GroupedDataSettings):
@@ -23,30 +24,6 @@ class DataSettings(GroupedDataSettings):
         options = replace(super().read_options(part), label_columns=self.label_columns, keep_cells=True)
         optional = () if part == "train" else (*options.optional_columns, *self.label_columns)
         return replace(options, optional_columns=optional)
-
-
-class BatchSettings(Section):
-    sampler: Literal["balanced", "bucketing", "random"] = "balanced"
-    """balanced draws classes as `loss.balance` says. bucketing joins clips of like length, each once an epoch.
-    random draws every batch afresh."""
-    size: Annotated[int, Field(ge=2)] | Auto = AUTO
-    """The most clips in one process's batch."""
-    max_seconds: PositiveFloat = 320.0
-    """The most seconds of audio in one process's batch, padding included."""
-    crop_seconds: Annotated[float, Field(ge=0.1, le=120)] | Auto = AUTO
-    """A longer clip is cropped at random for training, and classified as the mean of windows this long."""
-    sortagrad: bool = False
-    """For bucketing: the first epoch runs from the shortest clips to the longest."""
-    shuffle: bool = True
-    """For bucketing: reorder the batches in each epoch."""
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        if self.sampler != "bucketing" and (self.sortagrad or not self.shuffle):
-            raise ValueError('sortagrad = true and shuffle = false need sampler = "bucketing"')
-        if self.crop_seconds != AUTO and self.max_seconds < 3 * self.crop_seconds:
-            raise ValueError("max_seconds must be at least three times crop_seconds")
-        return self
 
 
 class LossSettings(Section):

@@ -4,9 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import label_warnings, left_out, refuse_other_than_classes
 from wavesmith.engine.world import World
@@ -16,11 +13,11 @@ from wavesmith.settings import fill_auto
 from wavesmith.tasks.classifier.assessment import check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
-from wavesmith.tasks.classifier.multi_label_recipe import MultiLabelRecipe
-from wavesmith.tasks.classifier.recipe import ClassifierRecipe, DataNotes
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.classifier.targets import Classes, SeveralLabels
+from wavesmith.tasks.common.clip_task import DataNotes, TargetRecipe, clip_sizes
 from wavesmith.tasks.common.labelled_clips import load_clips
-from wavesmith.tasks.common.sizing import choose_width, with_budget
+from wavesmith.tasks.common.sizing import with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 
 _PRESETS = Path(__file__).parent / "presets"
@@ -57,30 +54,12 @@ def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     job, training, validation, notes, _ = load_data(job)
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, sizes(settings, training, job.world))
-    recipe = MultiLabelRecipe if settings.output.multi_label else ClassifierRecipe
-    return recipe(replace(job, settings=settings), training, validation, notes).setup()
+    kind = SeveralLabels if settings.output.multi_label else Classes
+    return TargetRecipe("classifier", kind(replace(job, settings=settings), training, validation), notes).setup()
 
 
 def sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
-    seconds = training.lengths / training.rate
-    is_probe = settings.output.head == "probe"
-    # Frozen features cost the same in any window, and a released encoder hears more in a long one.
-    usual = np.clip(np.quantile(seconds, 0.9), 1, 10) if is_probe else np.clip(np.median(seconds), 1, 4)
-    crop = round(float(min(usual, seconds.max(), settings.batch.max_seconds / 3)), 2)
-    # Two thirds of the width, in steps of 16: a few classes need less room than hundreds of voices.
-    width = max(64, 16 * round(choose_width(settings, training.seconds / 3600, world) / 24))
-    batch_seconds = 256 if world.device.type == "cuda" else 32 if is_probe else 64
-    return {
-        "encoder.channels": width,
-        "encoder.blocks": 4,
-        "encoder.pooled": 2 * width,
-        "encoder.output": "stack" if is_probe else "mix",
-        "adapter.size": 0,
-        "batch.crop_seconds": crop,
-        "batch.size": max(
-            8 if is_probe else 16, round(batch_seconds / max(crop, 1) * (SAMPLE_RATE / training.rate) ** 0.5)
-        ),
-    }
+    return clip_sizes(settings, settings.batch, settings.output.head == "probe", training, world)
 
 
 def _preset_for(init: Card) -> str:
@@ -96,7 +75,7 @@ TRAINING = TrainingSpec(
     presets=read_presets(_PRESETS),
     format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
-    monitor=ClassifierRecipe.monitor,
+    monitor=TargetRecipe.monitor,
     cross_validate=cross_validate,
     preset_for_init=_preset_for,
     search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "loss.dropout": "0.0:0.4"},

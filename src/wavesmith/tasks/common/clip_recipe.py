@@ -15,6 +15,7 @@ from wavesmith.augment.pipeline import COPIES, augment_waveforms, augmented_feat
 from wavesmith.augment.settings import AugmentSettings
 from wavesmith.data.corpus import Corpus
 from wavesmith.engine.recipe import Batch, BatchKey, Objective
+from wavesmith.engine.world import World
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.torch_runtime import TorchRuntime
@@ -114,6 +115,10 @@ class ClipRecipe(TaskRecipe[S]):
         return Batch(tensors | sounds, crops.seconds * (COPIES if self.settings.augment.copies else 1))
 
     def mean_outputs(self, network: Callable[..., Tensor], corpus: Corpus, window_seconds: float) -> np.ndarray:
-        """For each clip, with the work divided among the processes."""
-        pipeline = mean_pipeline(TorchRuntime(network, self.world.device), window_seconds, corpus.rate)
-        return np.nan_to_num(self.world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))
+        return mean_outputs(network, corpus, window_seconds, self.world)
+
+
+def mean_outputs(network: Callable[..., Tensor], corpus: Corpus, window_seconds: float, world: World) -> np.ndarray:
+    """For each clip, with the work divided among the processes."""
+    pipeline = mean_pipeline(TorchRuntime(network, world.device), window_seconds, corpus.rate)
+    return np.nan_to_num(world.divide(lambda rows: pipeline.run(clips_of(corpus, rows)), len(corpus)))

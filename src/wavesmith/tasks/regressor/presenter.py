@@ -6,12 +6,12 @@ from wavesmith.reports.page import Result
 from wavesmith.reports.presenter import Presenter
 
 
-def headline(metrics: dict[str, Any]) -> Result:
+def _loss(metrics: dict[str, Any]) -> Result:
     return Result("Loss", metrics["loss"], None, False, f"{metrics['recordings']:,} recordings")
 
 
-def text(metrics: dict[str, Any]) -> str:
+def _loss_text(metrics: dict[str, Any]) -> str:
     return f"Loss  {metrics['loss']:.4f}"
 
 
-PRESENTER = Presenter(headline=headline, text=text)
+CUSTOM_PRESENTER = Presenter(headline=_loss, text=_loss_text)

@@ -2,12 +2,58 @@
 
 import math
 from functools import lru_cache
+from typing import Annotated, Literal, Protocol, Self
 
 import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.engine.recipe import BatchKey
-from wavesmith.tasks.classifier.settings import BatchSettings
+from wavesmith.settings import AUTO, Auto, Section
+
+
+class BatchSettings(Section):
+    sampler: Literal["balanced", "bucketing", "random"] = "balanced"
+    """balanced draws classes as `loss.balance` says. bucketing joins clips of like length, each once an epoch.
+    random draws every batch afresh."""
+    size: Annotated[int, Field(ge=2)] | Auto = AUTO
+    """The most clips in one process's batch."""
+    max_seconds: PositiveFloat = 320.0
+    """The most seconds of audio in one process's batch, padding included."""
+    crop_seconds: Annotated[float, Field(ge=0.1, le=120)] | Auto = AUTO
+    """A longer clip is cropped at random for training, and classified as the mean of windows this long."""
+    sortagrad: bool = False
+    """For bucketing: the first epoch runs from the shortest clips to the longest."""
+    shuffle: bool = True
+    """For bucketing: reorder the batches in each epoch."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.sampler != "bucketing" and (self.sortagrad or not self.shuffle):
+            raise ValueError('sortagrad = true and shuffle = false need sampler = "bucketing"')
+        if self.crop_seconds != AUTO and self.max_seconds < 3 * self.crop_seconds:
+            raise ValueError("max_seconds must be at least three times crop_seconds")
+        return self
+
+
+class ClipSampler(Protocol):
+    lengths: np.ndarray
+    """Of each clip's crops, in samples."""
+    batches_per_epoch: int
+
+    def indices(self, key: BatchKey, random: np.random.Generator) -> np.ndarray: ...
+
+
+class EvenSampler:
+    """Any clip may be drawn at each place, and all crops have one length."""
+
+    def __init__(self, clips: int, size: int, length: int) -> None:
+        self.lengths = np.full(clips, length)
+        self.batches_per_epoch = math.ceil(clips / size)
+        self._size = size
+
+    def indices(self, key: BatchKey, random: np.random.Generator) -> np.ndarray:
+        return random.integers(len(self.lengths), size=self._size)
 
 
 class Sampler:

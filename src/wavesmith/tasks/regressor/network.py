@@ -16,5 +16,5 @@ class CustomNetwork(ClipNetwork):
         return self.head(self.embed(waveforms, lengths))
 
 
-def build(saved: SavedModel) -> CustomNetwork:
+def build_custom(saved: SavedModel) -> CustomNetwork:
     return CustomNetwork(saved.card.tables(ClipNetworkSettings, saved.folder), saved.card.task)

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from wavesmith import plugins
-from wavesmith.audio.clips import Audio, Clip
-from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.clips import Clip
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.groups import group_warnings
 from wavesmith.data.in_memory import Data
 from wavesmith.data.labels import with_labels
 from wavesmith.errors import WavesmithError
-from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import (
     Evaluation,
-    LoadedModel,
     options_for_test,
     with_trained_groups,
 )
 from wavesmith.inference.pipeline import mean_pipeline
+from wavesmith.inference.predicting import PredictingModel
 from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import AS_ARRAY
@@ -51,21 +50,20 @@ class CustomEvaluation(Evaluation):
     recordings: int
 
 
-class CustomModel(LoadedModel):
+class CustomModel(PredictingModel[np.ndarray]):
+    """Its result is the network's outputs, averaged over the recording's windows."""
+
     _required_numbers = ("window_seconds",)
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
         self._pipeline = mean_pipeline(runtime, saved.card.preprocessing["window_seconds"], self._rate)
         self._prediction = AudioWork(saved.card, self._pipeline, AS_ARRAY)
+        count = plugins.TASKS[self.task].outputs
+        self._columns = ["value"] if count == 1 else [f"value_{number + 1}" for number in range(count)]
 
-    def predict(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
-        """The network's outputs, averaged over the recording's windows."""
-        return self._prediction.of_one(audio, sample_rate)
-
-    def predict_all(self, *inputs: Data) -> Results[np.ndarray]:
-        """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return self._prediction.of_all(inputs)
+    def _cells(self, result: np.ndarray) -> list[object]:
+        return list(result.tolist())
 
     def evaluate(
         self,

@@ -1,0 +1,31 @@
+"""A model that gives one result for each recording, which `predict` writes as a row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from wavesmith.audio.clips import Audio
+from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.data.in_memory import Data
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.loaded_model import LoadedModel
+
+T = TypeVar("T")
+
+
+class PredictingModel(LoadedModel, ABC, Generic[T]):
+    _prediction: AudioWork[T]
+    _columns: Sequence[str]
+    """Those of `predict`'s table, after `path`."""
+
+    def predict(self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, channel: int | None = None) -> T:
+        """The result for one recording."""
+        return self._prediction.of_one(audio, sample_rate, channel)
+
+    def predict_all(self, *inputs: Data, channel: int | None = None) -> Results[T]:
+        """Results by id, for files, folders and manifests. Unusable recordings are reported and left out."""
+        return self._prediction.of_all(inputs, channel)
+
+    @abstractmethod
+    def _cells(self, result: T) -> list[object]:
+        """A result as the cells of `_columns`."""

@@ -1,1 +1,0 @@
-"""Tasks that users register: any target and loss for each recording."""
