@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import onnx
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError
@@ -13,10 +13,16 @@ from wavesmith.importers.onnx_graph import before_last_layer, shape_of, sole_inp
 from wavesmith.nn.encoders.registry import AnyFrontEnd
 from wavesmith.settings import Section, Table, check, merge, read_toml
 
-_PRESETS = ("wespeaker", "sherpa-onnx", "yamnet", "efficientat")
+_PRESETS = ("wespeaker", "sherpa-onnx", "yamnet", "efficientat", "perch", "birdnet")
 _YAMNET_STEP_FRAMES = 48
 _YAMNET_PATCH_SAMPLES = 15_600
 _EFFICIENTAT_PATCH_FRAMES = 100
+_PERCH_RATE = 32_000
+_PERCH_PATCH_SAMPLES = 160_000
+_PERCH_PEAK = 0.25
+_BIRDNET_2_RATE = 48_000
+_BIRDNET_3_RATE = 32_000
+_BIRDNET_SECONDS = 3
 _SHERPA_TAPERS = {"wespeaker": "hamming", "3d-speaker": "povey"}
 
 
@@ -33,6 +39,8 @@ class OnnxConfig(Section):
     """The frames, or samples, that it is given at a time. Unset is its fixed length if it has one, or the clip."""
     patch_step: PositiveInt | None = None
     """Unset is half a patch."""
+    patch_peak: NonNegativeFloat = 0.0
+    """The peak to which each patch of samples is scaled. 0 leaves it as it is."""
     licence: str | None = None
     name: str = "ONNX encoder"
 
@@ -78,6 +86,10 @@ def _preset(name: object, model: onnx.ModelProto, path: Path) -> Table:
         return {"name": "sherpa-onnx", "task": "speaker", "features": _sherpa_features(model, path) | bands}
     if name == "efficientat":
         return _efficientat(model, shape, path)
+    if name == "perch":
+        return _perch(model, shape, path)
+    if name == "birdnet":
+        return _birdnet(model, shape, path)
     if name != "yamnet":
         raise WavesmithError(f"There is no ONNX preset {name!r}. Choose from {', '.join(_PRESETS)}.")
     table = {"name": "YAMNet", "task": "features", "licence": "Apache-2.0", "output": before_last_layer(model, path)}
@@ -94,6 +106,32 @@ def _efficientat(model: onnx.ModelProto, shape: list[int | None], path: Path) ->
     output = model.graph.output[-1].name if len(model.graph.output) > 1 else before_last_layer(model, path)
     features = {"kind": "efficientat", "bands": shape[2] or 128}
     return table | {"features": features, "output": output, "patch": shape[3] or _EFFICIENTAT_PATCH_FRAMES}
+
+
+def _perch(model: onnx.ModelProto, shape: list[int | None], path: Path) -> Table:
+    if shape[1:] not in ([_PERCH_PATCH_SAMPLES], [None]):
+        raise WavesmithError(f"{path}: its input has the shape {shape}. Perch's is (batch, {_PERCH_PATCH_SAMPLES}).")
+    table = {"name": "Perch", "task": "features", "licence": "Apache-2.0", "output": _embedding(model, path)}
+    features = {"kind": "waveform", "sample_rate": _PERCH_RATE}
+    return table | {"features": features, "patch": _PERCH_PATCH_SAMPLES, "patch_peak": _PERCH_PEAK}
+
+
+def _birdnet(model: onnx.ModelProto, shape: list[int | None], path: Path) -> Table:
+    """Version 2 reads exactly 3 s at 48 kHz, and version 3 any length at 32 kHz."""
+    if shape[1:] == [_BIRDNET_SECONDS * _BIRDNET_2_RATE]:
+        rate = _BIRDNET_2_RATE
+    elif shape[1:] in ([_BIRDNET_SECONDS * _BIRDNET_3_RATE], [None]):
+        rate = _BIRDNET_3_RATE
+    else:
+        raise WavesmithError(f"{path}: its input has the shape {shape}. BirdNET's is (batch, 3 s of samples).")
+    # Version 3's publishers state two licences, so the stricter one is recorded.
+    table = {"name": "BirdNET", "task": "features", "licence": "CC-BY-NC-SA-4.0", "output": _embedding(model, path)}
+    return table | {"features": {"kind": "waveform", "sample_rate": rate}, "patch": _BIRDNET_SECONDS * rate}
+
+
+def _embedding(model: onnx.ModelProto, path: Path) -> str:
+    named = [value.name for value in model.graph.output if value.name.lower().startswith("embedding")]
+    return named[0] if named else before_last_layer(model, path)
 
 
 def _sherpa_features(model: onnx.ModelProto, path: Path) -> Table:

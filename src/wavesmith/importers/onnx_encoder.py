@@ -40,6 +40,8 @@ def convert(source: Source) -> SavedModel:
     patch = config.patch or shape[-1 if is_waveform or config.input_time_last else -2] or 0
     if config.patch_step and not patch:
         raise WavesmithError(f"{source.config}: patch_step needs patch.")
+    if config.patch_peak and not (patch and is_waveform):
+        raise WavesmithError(f'{source.config}: patch_peak needs patch, and features.kind = "waveform".')
     _check_rate(config, patch, path)
     encoder = cut(model, config.output or _the_output(model, path), path)
     lengths = [patch or seconds * config.features.rate // config.features.hop for seconds in _TRIAL_SECONDS]
@@ -49,10 +51,8 @@ def convert(source: Source) -> SavedModel:
     stride = config.patch_step or patch // 2 or round((lengths[1] - lengths[0]) / (long - short) if long > short else 1)
     transposes = (config.input_time_last, config.output_time_last)
     graph = row_by_row(encoder, len(shape), is_waveform, transposes, size).SerializeToString()
-    table = {
-        "features": as_table(config.features),
-        "encoder": {"kind": "onnx", "graph_bytes": len(graph), "size": size, "stride": stride, "patch": patch},
-    }
+    sizes = {"graph_bytes": len(graph), "size": size, "stride": stride, "patch": patch, "patch_peak": config.patch_peak}
+    table = {"features": as_table(config.features), "encoder": {"kind": "onnx", **sizes}}
     weights = {"encoder.graph": np.frombuffer(bytearray(graph), np.uint8)}
     if config.task == "speaker":
         return speaker_model(path, config.name, table, weights, size, {}, config.licence)
@@ -129,5 +129,8 @@ def _output_shape(encoder: onnx.ModelProto, rank: int, length: int, config: Onnx
 
 
 IMPORTER = Importer(
-    "an ONNX encoder (WeSpeaker, sherpa-onnx, YAMNet, EfficientAT, or any with --config)", (), recognises, convert
+    "an ONNX encoder (WeSpeaker, sherpa-onnx, YAMNet, EfficientAT, Perch, BirdNET, or any with --config)",
+    (),
+    recognises,
+    convert,
 )

@@ -7,6 +7,7 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.importers import (
     bonito,
     campplus,
+    ced,
     deepspeech,
     dorado,
     ecapa,
@@ -23,7 +24,7 @@ from wavesmith.importers.source import Source
 from wavesmith.importers.transformers_folder import TransformersFolder
 from wavesmith.models.store import SavedModel
 
-_OF_TRANSFORMERS = [whisper.IMPORTER, wav2vec2.IMPORTER, spectrogram_transformer.IMPORTER]
+_OF_TRANSFORMERS = [whisper.IMPORTER, wav2vec2.IMPORTER, spectrogram_transformer.IMPORTER, ced.IMPORTER]
 IMPORTERS = [
     *_OF_TRANSFORMERS,
     dorado.IMPORTER,

@@ -23,6 +23,7 @@ class ReleasedModel(NamedTuple):
 
 _SPEECH = "features of speech"
 _SPEECH_AND_SOUNDS = "features of speech and sounds"
+_SOUNDS = "features of everyday sounds"
 _MODELS = (
     ReleasedModel(
         name="whisper-tiny",
@@ -66,12 +67,16 @@ _MODELS = (
     ),
     ReleasedModel("hubert-base", "facebook/hubert-base-ls960", None, "pretrain", _SPEECH, "Apache-2.0", 377, 13.9),
     ReleasedModel("wavlm-base-plus", "microsoft/wavlm-base-plus", None, "pretrain", _SPEECH, "CC-BY-SA-3.0", 378, 13.9),
+    ReleasedModel("ced-tiny", "mispeech/ced-tiny", None, "pretrain", _SOUNDS, "Apache-2.0", 22, 0.3),
+    ReleasedModel("ced-mini", "mispeech/ced-mini", None, "pretrain", _SOUNDS, "Apache-2.0", 38, 0.5),
+    ReleasedModel("ced-small", "mispeech/ced-small", None, "pretrain", _SOUNDS, "Apache-2.0", 86, 1.1),
+    ReleasedModel("ced-base", "mispeech/ced-base", None, "pretrain", _SOUNDS, "Apache-2.0", 341, 4.3),
     ReleasedModel(
         name="ast",
         repository="MIT/ast-finetuned-audioset-10-10-0.4593",
         revision=None,
         task="pretrain",
-        use="features of everyday sounds",
+        use=_SOUNDS,
         licence="BSD-3-Clause",
         megabytes=345,
         gigaflops=20.5,

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from wavesmith.errors import WavesmithError
@@ -32,6 +32,8 @@ class OnnxSettings(AudioEncoderSettings):
     """The graph puts out one frame for this many that it reads."""
     patch: NonNegativeInt = 0
     """The frames, or samples, that the graph reads at a time. A shorter clip is repeated. 0 is the whole clip."""
+    patch_peak: NonNegativeFloat = 0.0
+    """Each patch of samples has its offset removed, and is scaled to this peak. 0 leaves it as it is."""
 
     @property
     def frame_size(self) -> int:
@@ -93,5 +95,10 @@ class OnnxEncoder(FrameEncoder):
         last = torch.as_tensor(features.shape[1] - patch).clamp(min=0)
         starts = torch.arange(0, last + 1, self.settings.stride, device=features.device)  # type: ignore[call-overload]
         patches = features[:, (starts[:, None] + torch.arange(patch, device=features.device)) % features.shape[1]]
-        outputs = _RunGraph.apply(patches.flatten(0, 1), self.graph, self).mean(1)
+        patches = patches.flatten(0, 1)
+        if self.settings.patch_peak:
+            patches = patches - patches.mean(1, keepdim=True)
+            patches = patches * self.settings.patch_peak / (patches.abs().amax(1, keepdim=True) + 1e-12)
+        outputs = _RunGraph.apply(patches, self.graph, self).mean(1)
+        outputs = outputs.masked_fill(outputs.isnan(), 0)  # Some graphs divide digital silence by its level.
         return outputs.reshape(features.shape[0], -1, self.settings.size), None

@@ -8,7 +8,7 @@ from wavesmith.nn.encoders.ge2e import Ge2eSettings
 from wavesmith.nn.encoders.onnx_encoder import OnnxSettings
 from wavesmith.nn.encoders.pase import PaseSettings
 from wavesmith.nn.encoders.resnet import ResNetSettings
-from wavesmith.nn.encoders.spectrogram_transformer import AstSettings
+from wavesmith.nn.encoders.spectrogram_transformer import AstSettings, CedSettings
 from wavesmith.nn.encoders.spectrum import SpectrumSettings
 from wavesmith.nn.encoders.tdnn import TdnnSettings
 from wavesmith.nn.encoders.wav2vec2 import Wav2Vec2Settings
@@ -34,6 +34,7 @@ AnyAudioEncoder = (
     | WhisperSettings
     | Wav2Vec2Settings
     | AstSettings
+    | CedSettings
     | OnnxSettings
     | SpectrumSettings
     | CustomSettings
