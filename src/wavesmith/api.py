@@ -1,7 +1,7 @@
 """The Python interface. It mirrors the commands. Each function imports its work when it is called."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -12,7 +12,7 @@ from wavesmith.apps.search.options import SearchOptions
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
-from wavesmith.inference.options import HOW_TO_RESUME, BasecallOptions, EnrolOptions
+from wavesmith.inference.options import HOW_TO_RESUME, BasecallOptions, EnrolOptions, RateOptions
 from wavesmith.operations.declared import (
     BASECALL,
     CLASSIFY,
@@ -152,15 +152,16 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 
 
 @host_state_kept()
-def evaluate(model: AnyPath, data: "Data", *, device: str = "auto", **options: Any) -> dict[str, Any]:
+def evaluate(model: AnyPath, data: "Data", *, device: str = "auto", rate: float | None = None, **options: Any) -> dict[str, Any]:
     """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report.
 
-    The options and the result are those of that model's `evaluate`.
+    The options and the result are those of that model's `evaluate`. `rate` is that of sensor files which state none.
     A speaker model on a folder with RTTM files gives `evaluate_diarization` instead.
     """
     from wavesmith.workflows import evaluate as workflow
 
-    return workflow.evaluate(model, _data(data), device, options)
+    with _sensors_at(rate):
+        return workflow.evaluate(model, _data(data), device, options)
 
 
 @host_state_kept()
@@ -284,6 +285,7 @@ def search(
     *examples: "Data",
     out: AnyPath | None = None,
     not_: "Data | None" = None,
+    rate: float | None = None,
     **options: Unpack[SearchOptions],
 ) -> "Hits":
     """The stretches of an indexed archive that are most like the examples, and unlike `not_`. `out` is a CSV file.
@@ -297,7 +299,8 @@ def search(
     unwanted = [] if not_ is None else [not_]
     if isinstance(not_, list | tuple) and all(isinstance(source, AnyPath) for source in not_):
         unwanted = list(not_)
-    return workflow.search(index, examples, unwanted, _path(out), options)
+    with _sensors_at(rate):
+        return workflow.search(index, examples, unwanted, _path(out), options)
 
 
 @host_state_kept()
@@ -332,10 +335,17 @@ def operate(
     visit: Callable[[str, Any], None] | None = None,
 ) -> "Summary":
     """`visit` is given each recording's id and result, once the output is written."""
-    with _resumable(), host_state_kept():
+    with _resumable(), host_state_kept(), _sensors_at(options.get("rate")):
         from wavesmith.workflows import operate as workflow
 
         return workflow.operate(operation, model, inputs, out, options, visit)
+
+
+def _sensors_at(rate: float | None) -> AbstractContextManager[None]:
+    from wavesmith.audio.sensor_rates import rate_stated
+
+    check_options(RateOptions, {"rate": rate})
+    return rate_stated(rate)
 
 
 @contextmanager
@@ -435,6 +445,7 @@ def export_model(
     format: str = "onnx",
     chemistry: str | None = None,
     sample_rate: int | None = None,
+    rate: float | None = None,
 ) -> "ExportResult":
     """Write a model to the folder `out`, if it does as well on `data`. Returns the comparison.
 
@@ -446,12 +457,13 @@ def export_model(
     from wavesmith.workflows import export as workflow
 
     reads = {"chemistry": chemistry, "sample_rate": sample_rate}
-    return workflow.export_model(Path(model), Path(out), int8, None if data is None else _data(data), format, reads)
+    with _sensors_at(rate):
+        return workflow.export_model(Path(model), Path(out), int8, None if data is None else _data(data), format, reads)
 
 
 @host_state_kept()
 def inspect(
-    data: "Data", *, task: str | None = None, label_column: str | None = None, group_column: str | None = None
+    data: "Data", *, task: str | None = None, label_column: str | None = None, group_column: str | None = None, rate: float | None = None
 ) -> dict[str, Any]:
     """Of a corpus, a `CorpusSummary`: speakers, hours, lengths, rates, problem files and duplicates.
 
@@ -461,7 +473,8 @@ def inspect(
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import inspect as workflow
 
-    return workflow.inspect(_data(data), ReadOptions(label_column=label_column, group_column=group_column), task)
+    with _sensors_at(rate):
+        return workflow.inspect(_data(data), ReadOptions(label_column=label_column, group_column=group_column), task)
 
 
 @host_state_kept()
@@ -472,13 +485,15 @@ def prepare(
     label_column: str | None = None,
     group_column: str | None = None,
     sample_rate: int | Literal["auto"] | None = None,
+    rate: float | None = None,
 ) -> "CorpusSummary":
     """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import corpora
 
     options = ReadOptions(label_column=label_column, group_column=group_column)
-    return corpora.prepare(_data(data), Path(out), options, sample_rate)
+    with _sensors_at(rate):
+        return corpora.prepare(_data(data), Path(out), options, sample_rate)
 
 
 def from_arrays(

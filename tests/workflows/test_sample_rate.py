@@ -115,7 +115,7 @@ def test_settings_that_were_given_stay_and_the_others_follow():
 @pytest.mark.parametrize(
     ("task", "flags", "message"),
     [
-        ("classifier", ["--sample-rate=44.1k"], "expected auto, or 4000 to 1000000"),
+        ("classifier", ["--sample-rate=44.1k"], "expected auto, or 50 to 1000000"),
         ("classifier", ["--sample-rate=48000", "--preset=auto"], "listen at 16 kHz"),
         (
             "classifier",

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.audio.decode import MAX_RATE, SAMPLE_RATE
+from wavesmith.audio.decode import LOWEST_SOUND_RATE, MAX_RATE, SAMPLE_RATE
 
 FRAME_SECONDS = 0.02
+SLOW_RATE = 1_000
+"""All that a lower rate holds lies in the first band, and is of no use to a model of sound."""
 _BAND_HZ = 500
 _LOWER_EDGES_HZ = np.arange(0, MAX_RATE // 2, _BAND_HZ)
 _RUMBLE_HZ = 200
@@ -52,6 +54,11 @@ class Sound(NamedTuple):
     """The energy that stands out from the background. All of it, if none does."""
 
     @classmethod
+    def slow(cls, label: str, rate: int) -> "Sound":
+        """At a rate under SLOW_RATE."""
+        return cls(label, rate, np.ones(1), np.ones(1))
+
+    @classmethod
     def of(cls, label: str, rate: int, marked: np.ndarray, between: np.ndarray) -> "Sound":
         """From the band powers of its own frames, and of those that no label covers."""
         energy = marked.mean(0)
@@ -79,15 +86,21 @@ class Bandwidth:
         return float(np.mean(shares, 0).max()) if shares else 0.0
 
     @property
+    def top_rate(self) -> int:
+        return max((sound.rate for sound in self.sounds), default=0)
+
+    @property
     def rate(self) -> int:
-        """The lowest that loses next to nothing, and no more than the files have. Never under 16 kHz."""
+        """The lowest that loses next to nothing, and no more than the files have. Sound gets 16 kHz or more."""
+        if 0 < self.top_rate < LOWEST_SOUND_RATE:
+            return self.top_rate
         enough = next((rate for rate in _RATES if self.share_above(_USABLE * rate / 2) <= _LOST_SHARE), MAX_RATE)
-        return max(min(enough, max((sound.rate for sound in self.sounds), default=0)), SAMPLE_RATE)
+        return max(min(enough, self.top_rate), SAMPLE_RATE)
 
     @property
     def shared_rate(self) -> int:
-        """16 kHz, unless the sounds cannot be heard at that."""
-        return SAMPLE_RATE if self.is_heard_at(SAMPLE_RATE) else self.rate
+        """16 kHz, unless the sounds cannot be heard at that, or are a slow sensor's."""
+        return SAMPLE_RATE if self.is_heard_at(SAMPLE_RATE) and self.top_rate >= SLOW_RATE else self.rate
 
     @property
     def lowest_hz(self) -> int:
@@ -98,15 +111,20 @@ class Bandwidth:
 
     def least_rate(self, model_rate: int) -> int:
         """A recording at a lower rate holds too little of what such a model hears of the sounds."""
-        return 2 * self._hertz_under(_TOO_LITTLE, model_rate)
+        return max(2 * self._hertz_under(_TOO_LITTLE, model_rate), lowest_rate_for(model_rate))
 
     def _hertz_under(self, share: float, heard_at: int) -> int:
         """Below this lies less than `share` of the salient sound, for half of the labels or more."""
         edges: dict[str, list[int]] = {}
         for sound in self.sounds:
-            below = np.cumsum(sound.salient[: heard_at // 2 // _BAND_HZ])
+            below = np.cumsum(sound.salient[: max(heard_at // 2 // _BAND_HZ, 1)])
             edges.setdefault(sound.label, []).append(_BAND_HZ * int(np.searchsorted(below, share * below[-1])))
         return median_high(map(median_low, edges.values())) if edges else 0
+
+
+def lowest_rate_for(model_rate: int) -> int:
+    """Whatever the sounds are. A model of vibration uses all of its band."""
+    return SLOW_RATE if model_rate >= LOWEST_SOUND_RATE else round(_USABLE * model_rate)
 
 
 def least_rate_by_rule(model_rate: int) -> int:

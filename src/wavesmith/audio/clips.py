@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 
-from wavesmith.audio.arrays import ARRAY, as_samples, from_array
+from wavesmith.audio.arrays import ARRAY, as_array, as_samples, from_array
 from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
+from wavesmith.audio.sensor_rates import stated_rate
+from wavesmith.audio.sensors import without_offset
 from wavesmith.errors import AudioError
 from wavesmith.notices import Notice
 
@@ -53,21 +55,28 @@ def damage_notices(name: str, warning: str) -> list[Notice]:
 
 
 def open_audio(
-    audio: "Audio | Clip", sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE, least_rate: int = 0
+    audio: "Audio | Clip", sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE, least_rate: int = 0, scale: float = 0.0
 ) -> Clip:
-    """`sample_rate` is that of bare samples; a file states its own. `rate` is the one that is wanted."""
+    """`sample_rate` is that of bare samples; a file states its own. `rate` is the one that is wanted.
+
+    A model of sensor data has a `scale`, and takes bare samples in the unit of its files.
+    """
     if isinstance(audio, Clip):
         return audio
+    # The default rate is nobody's statement about a sensor's file.
+    given_rate = stated_rate() if sample_rate == SAMPLE_RATE else sample_rate
+    as_file = partial(AudioFile, rate=rate, least_rate=least_rate, given_rate=given_rate, scale=scale)
     if isinstance(audio, str | os.PathLike):
-        return file_clip(os.fspath(audio), AudioFile(Path(audio), rate=rate, least_rate=least_rate))
+        return file_clip(os.fspath(audio), as_file(Path(audio)))
     if isinstance(audio, io.TextIOBase):
         raise AudioError("the file object", "broken", "is open as text. Open it with mode 'rb'")
     content = audio.read() if hasattr(audio, "read") else audio
     if isinstance(content, bytes | bytearray | memoryview):
-        file = AudioFile(bytes(content), rate=rate, least_rate=least_rate)
+        file = as_file(bytes(content))
         return file_clip(file.name, file)
+    samples = without_offset(as_samples(as_array(audio) * 1.0)) * scale if scale else as_samples(audio)
     return _array_clip(
-        as_samples(audio), partial(from_array, sample_rate=sample_rate, rate=rate, least_rate=least_rate), rate
+        samples, partial(from_array, sample_rate=sample_rate, rate=rate, least_rate=least_rate), rate
     )
 
 

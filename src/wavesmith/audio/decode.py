@@ -7,7 +7,7 @@ level, and a model sees the same numbers whichever way a recording reaches it.
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,12 +17,15 @@ import numpy as np
 from wavesmith.audio.chunks import RepairedFile, find_repair
 from wavesmith.audio.clock import Track
 from wavesmith.audio.resampling import resampled, side_by_side
+from wavesmith.audio.sensor_rates import stated_rate
+from wavesmith.audio.sensors import Signal, is_sensor_source, read_signal
 from wavesmith.errors import AudioError, WavesmithError
 
 SAMPLE_RATE = 16_000
 SAMPLE_TYPE = np.float16
-MIN_RATE = 1_000
-LOWEST_MODEL_RATE = 4_000
+MIN_RATE = 50
+LOWEST_SOUND_RATE = 4_000
+"""A model at a lower rate is one of vibration, and has a front end to suit."""
 MAX_RATE = 1_000_000
 MAX_CHANNELS = 32
 MIN_SECONDS = 0.1
@@ -44,6 +47,8 @@ _STREAMED_FORMATS = ("matroska", "mp3", "caf", "wv")
 # A variable bit rate can make the estimated length of these ten times too long.
 _ESTIMATED_LENGTH_FORMATS = ("mp3", "aac", "amr")
 _BLOCK_SAMPLES = 1 << 17
+_FRACTIONS_OF_A_HERTZ = 1000
+"""A sensor may run at 51.2 Hz, and FFmpeg takes whole rates, so it is given both rates multiplied by this."""
 _CANCELLED_POWER = 1e-3
 """A mix 30 dB below its channels holds little but their coding noise."""
 # Tags that are not UTF-8 stop older versions of PyAV unless told otherwise. Version 19 has no such argument.
@@ -75,6 +80,10 @@ class AudioFile:
     """Of the samples that it gives."""
     least_rate: int = 0
     """A file at a lower rate cannot hold what the model listens for, and is refused."""
+    given_rate: float = field(default_factory=stated_rate)
+    """That of a sensor's file, if the user stated it."""
+    scale: float = 0.0
+    """By which a sensor's samples are multiplied. With 0, each file has its own."""
     source_rate: int = 0
     source_channels: int = 0
     warning: str = ""
@@ -89,7 +98,7 @@ class AudioFile:
     def __iter__(self) -> Iterator[np.ndarray]:
         try:
             with ExitStack() as stack:
-                yield from self._blocks(stack)
+                yield from self._sensor_blocks() if is_sensor_source(self.source) else self._blocks(stack)
         except av.FFmpegError as error:
             raise AudioError(self.name, "broken", f"cannot be decoded as audio ({error.strerror})") from error
         except OSError as error:
@@ -113,6 +122,9 @@ class AudioFile:
     def header(self) -> Header:
         """Zeros where it does not say, or cannot be read."""
         try:
+            if is_sensor_source(self.source):
+                signal = self._signal()
+                return Header(len(signal.samples) / signal.rate, signal.samples.shape[1], round(signal.rate))
             with self.open() as container:
                 return _header(container)
         except (av.FFmpegError, AudioError, OSError, ValueError):
@@ -176,6 +188,32 @@ class AudioFile:
         self.warning = ". It ".join(dict.fromkeys(filter(None, warnings)))
         self.origin = tracks[0].origin if len(tracks) == 1 else None
 
+    def _signal(self) -> Signal:
+        return read_signal(self.source, self.name, self.given_rate, MAX_CHANNELS)
+
+    def _sensor_blocks(self) -> Iterator[np.ndarray]:
+        signal = self._signal()
+        self.source_rate = round(signal.rate)
+        self.source_channels = signal.samples.shape[1]
+        self.warning = signal.warning
+        check_limits(self.name, self.source_rate, self.source_channels, len(signal.samples) / signal.rate)
+        check_band(self.name, self.source_rate, self.least_rate)
+        samples = signal.scaled(self.scale)
+        if np.abs(samples).max() > np.finfo(SAMPLE_TYPE).max:
+            cause = "its values are far larger than those of the training data. Is it in another unit?"
+            raise AudioError(self.name, "broken", cause)
+        factor = 1 if signal.rate == self.source_rate else _FRACTIONS_OF_A_HERTZ
+
+        def frames(axis: np.ndarray) -> Iterator[av.AudioFrame]:
+            for start in range(0, len(axis), _BLOCK_SAMPLES):
+                block = axis[None, start : start + _BLOCK_SAMPLES].astype(np.float32)
+                frame = av.AudioFrame.from_ndarray(block, format="flt", layout="mono")
+                frame.sample_rate = round(signal.rate * factor)
+                yield frame
+
+        axes = [resampled(frames(axis), self.rate * factor, _BLOCK_SAMPLES) for axis in samples.T]
+        yield from _as_mono(side_by_side(axes, [1] * len(axes)), self.name, self.channel)
+
     def _counted_if_long(self, container: av.container.InputContainer, seconds: float) -> float:
         if seconds <= MAX_HOURS * 3600 or container.format.name not in _ESTIMATED_LENGTH_FORMATS:
             return seconds
@@ -233,8 +271,8 @@ def is_silent(samples: np.ndarray) -> bool:
 
 def check_rate(rate: object) -> int:
     """Of a rate at which a model is to listen."""
-    if not (isinstance(rate, int) and LOWEST_MODEL_RATE <= rate <= MAX_RATE):
-        raise WavesmithError(f"--sample-rate {rate}: expected auto, or {LOWEST_MODEL_RATE} to {MAX_RATE}, in Hz.")
+    if not (isinstance(rate, int) and MIN_RATE <= rate <= MAX_RATE):
+        raise WavesmithError(f"--sample-rate {rate}: expected auto, or {MIN_RATE} to {MAX_RATE}, in Hz.")
     return rate
 
 

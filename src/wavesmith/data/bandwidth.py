@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wavesmith.audio.arrays import from_array
-from wavesmith.audio.bandwidth import FRAME_SECONDS, Bandwidth, Sound, band_powers
+from wavesmith.audio.bandwidth import FRAME_SECONDS, SLOW_RATE, Bandwidth, Sound, band_powers
 from wavesmith.audio.decode import MAX_RATE, MIN_RATE, SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus, describe_problems
@@ -51,6 +51,8 @@ def packing_rate(data: Path, options: ReadOptions) -> int:
 
 
 def packing_rate_of_arrays(clips: Sequence[Any], sample_rate: float) -> int:
+    if MIN_RATE <= sample_rate < SLOW_RATE:
+        return round(sample_rate)
     sounds: list[Sound] = []
     if sample_rate > SAMPLE_RATE:
         rate = round(sample_rate)
@@ -151,6 +153,9 @@ def _in_turns(labelled: Sequence[Recording], tracks: Sequence[T]) -> list[T]:
 
 def _listen(blocks: Iterable[np.ndarray], rate: int, labelled: Sequence[Recording]) -> Iterator[Sound]:
     """To the first seconds that are labelled, and to what lies around them."""
+    if rate < SLOW_RATE:
+        yield from (Sound.slow(label, rate) for label in sorted({own.label for own in labelled}))
+        return
     size = round(FRAME_SECONDS * rate)
     spans = np.array([(first, end or np.inf) for first, end in (own.span(rate, rate) for own in labelled)])
     last = min(spans.max(), spans.min() + _MOST_SECONDS_SEARCHED * rate)

@@ -159,7 +159,7 @@ def scan_corpus(
             listing = source
         elif is_prepared(Path(source)):
             refuse_columns(Path(source), options)
-            listing, files = read_index(Path(source), options.sample_rate)
+            listing, files = read_index(Path(source), options.sample_rate, options.sensor_scale)
             listing = with_clean_names(listing, options)
         else:
             listing = list_recordings(source, options)
@@ -170,6 +170,7 @@ def scan_corpus(
             files = files and [files[row] for row in rows]
         store = (cache if files is None else AudioCache)(listing.source, options.sample_rate)
         if files is None:
+            listing = replace(listing, recordings=[r.as_read(options.sensor_scale) for r in listing.recordings])
             listing, files = _usable_part(listing, store, min_seconds)
         if options.legacy_split:
             files = [file._replace(source_digest="") for file in files]

@@ -14,7 +14,7 @@ from wavesmith.data.formats.tables import cell_text, column_name
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import write_bytes, write_rows
-from wavesmith.walk import walk_files
+from wavesmith.data.formats.sensor_files import is_sensor_file, walk_recordings
 
 Data = str | os.PathLike[str] | Iterable[Any]
 """A path; or a DataFrame, a dictionary of columns, or a list or Series of paths, rows or (path, label) pairs."""
@@ -79,13 +79,13 @@ def _rows_for(entry: Any) -> list[dict[str, str]]:
 
 
 def _audio_files(path: Path) -> list[Path]:
-    if path.suffix.lower() in MANIFEST_SUFFIXES:
+    if path.suffix.lower() in MANIFEST_SUFFIXES and not is_sensor_file(path):
         raise WavesmithError(f"{path}: a list holds recordings and folders. Give a manifest by itself.")
     if not path.is_dir():
         return [path]
     # What cannot be reached is listed too, so that it is reported like any missing file.
     names: list[str] = []
-    for _, name in walk_files(path, AUDIO_SUFFIXES, lambda name, cause: names.append(name)):
+    for _, name in walk_recordings(path, lambda name, cause: names.append(name)):
         names.append(name)
     return [path / name for name in names]
 

@@ -10,6 +10,7 @@ from wavesmith.data.formats.event_files import SUFFIXES, has_header_of_events, r
 from wavesmith.data.formats.events import ITS_OWN, EventFile
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.formats.roots import find_root, folders_near
+from wavesmith.data.formats.sensor_files import is_sensor_file
 from wavesmith.data.label_owners import Owners
 from wavesmith.data.recording import Listing, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
@@ -33,7 +34,10 @@ def in_folder(folder: Path, options: ReadOptions) -> tuple[Listing, dict[Path, E
     files = {}
     unread = []
     passed_over = []
+    sensor_files = {recording.path for recording in listing.recordings}
     for path in files_ending(folder, SUFFIXES):
+        if str(path) in sensor_files:
+            continue
         try:
             read = read_event_file(path, options)
         except WavesmithError as error:
@@ -53,7 +57,7 @@ def in_folder(folder: Path, options: ReadOptions) -> tuple[Listing, dict[Path, E
 
 def in_file(path: Path, options: ReadOptions) -> tuple[Listing, dict[Path, EventFile]]:
     """Its recordings are where its paths say, or else in or near its folder."""
-    read = None if path.suffix.lower() in AUDIO_SUFFIXES else read_event_file(path, options)
+    read = None if path.suffix.lower() in AUDIO_SUFFIXES or is_sensor_file(path) else read_event_file(path, options)
     if read is None:
         raise NoLabels(f"{path}: holds no timed labels. Give a folder of recordings, each with {KINDS}.")
     folder = path.parent.resolve()

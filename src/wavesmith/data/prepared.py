@@ -23,6 +23,8 @@ from wavesmith.output_folders import claim_folder, refuse_inside
 _INDEX = "wavesmith-corpus.json"
 _FILE_COLUMNS = CachedFile._fields[: CachedFile._fields.index("origin")]
 """A prepared corpus never seeks in its source."""
+_RECORDING_COLUMNS = Recording._fields[: Recording._fields.index("rate")]
+"""Nor does it read its source's sensor files again."""
 _SHARDS = "shards"
 _RATE_NOTE = ".sample-rate"
 
@@ -33,6 +35,11 @@ def is_prepared(path: Path) -> bool:
 
 def prepared_rate(folder: Path) -> int:
     return int(_read(folder)["sample_rate"])
+
+
+def prepared_scale(folder: Path) -> float | None:
+    scale: float | None = _read(folder)["sensor_scale"]
+    return scale
 
 
 def shard_store(source: Path, out: Path, rate: int) -> AudioCache:
@@ -59,34 +66,37 @@ def write_index(out: Path, listing: Listing, files: Sequence[CachedFile], rate: 
     index = {
         "format": FORMAT,
         "sample_rate": rate,
+        "sensor_scale": max((recording.scale for recording in listing.recordings), default=0) or None,
         "warnings": listing.warnings,
         "source": str(listing.source.resolve()),
         "from_folders": listing.from_folders,
         "label_order": listing.label_order,
         "problems": listing.problems,
-        "recordings": dict(zip(Recording._fields, zip(*listing.recordings, strict=True), strict=True)),
+        "recordings": {name: [getattr(r, name) for r in listing.recordings] for name in _RECORDING_COLUMNS},
         "files": {name: [getattr(file, name) for file in files] for name in _FILE_COLUMNS},
     }
     write_json(out / _INDEX, index, indent=None)
 
 
 def _read(folder: Path) -> dict[str, Any]:
-    return {"sample_rate": SAMPLE_RATE} | migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
+    return {"sample_rate": SAMPLE_RATE, "sensor_scale": None} | migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
 
 
-def read_index(folder: Path, rate: int) -> tuple[Listing, list[CachedFile]]:
+def read_index(folder: Path, rate: int, sensor_scale: float = 0.0) -> tuple[Listing, list[CachedFile]]:
     index = _read(folder)
     if index["sample_rate"] != rate:
         raise WavesmithError(
             f"{folder}: holds audio at {index['sample_rate']} Hz, and the model works at {rate} Hz. "
             "Give the same --sample-rate to prepare and to train; from_arrays takes it as `model_rate`."
         )
+    if sensor_scale and sensor_scale != (index["sensor_scale"] or 1):
+        raise WavesmithError(f"{folder}: was packed at another scale than the model's sensor data. Give the files.")
     try:
         columns = index["files"]
         places = {shard: str(folder.resolve() / _SHARDS / Path(shard).name) for shard in set(columns["shard"])}
         columns["shard"] = [places[shard] for shard in columns["shard"]]
         files = list(map(CachedFile, *(columns[name] for name in _FILE_COLUMNS)))
-        recordings = list(map(Recording, *(index["recordings"][name] for name in Recording._fields)))
+        recordings = list(map(Recording, *(index["recordings"][name] for name in _RECORDING_COLUMNS)))
         ends = dict.fromkeys(places.values(), 0)
         for file, _ in zip(files, recordings, strict=True):
             ends[file.shard] = max(ends[file.shard], file.offset + file.length)

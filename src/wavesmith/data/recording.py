@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wavesmith.audio.decode import SAMPLE_RATE, AudioFile
+from wavesmith.audio.sensor_rates import stated_rate
+from wavesmith.audio.sensors import has_sensor_suffix
 
 Part = Literal["train", "valid", "test"]
 LabelRule = Literal["auto", "ignore_case", "keep_case", "as_written"]
@@ -35,6 +37,10 @@ class Recording(NamedTuple):
     """train, valid or test, if the data comes divided. Any other name is a part that is used for none of those."""
     cells: tuple[tuple[str, str], ...] = ()
     """Its row of the manifest, by column, where that was asked for."""
+    rate: float = 0.0
+    """Of a sensor's file, if the user stated it."""
+    scale: float = 0.0
+    """By which a sensor's samples are multiplied: see AudioFile."""
 
     @property
     def is_segment(self) -> bool:
@@ -43,7 +49,15 @@ class Recording(NamedTuple):
     @property
     def track(self) -> str:
         """Names what is decoded for it: the file, or one channel of it."""
+        if self.rate or self.scale:
+            return _CHANNEL_MARK.join(map(str, (self.path, self.channel, self.rate, self.scale)))
         return self.path if self.channel is None else f"{self.path}{_CHANNEL_MARK}{self.channel}"
+
+    def as_read(self, scale: float = 0.0) -> "Recording":
+        """A sensor's file with the rate and the scale that another process needs to read it."""
+        if not has_sensor_suffix(self.path):
+            return self
+        return self._replace(rate=self.rate or stated_rate(), scale=scale)
 
     def span(self, source_rate: int, rate: int = SAMPLE_RATE) -> tuple[int, int | None]:
         """Its first sample and its end, in the track decoded at `rate`."""
@@ -56,8 +70,12 @@ def path_of(track: str) -> str:
 
 
 def open_track(track: str, rate: int = SAMPLE_RATE, least_rate: int = 0) -> AudioFile:
-    path, _, channel = track.partition(_CHANNEL_MARK)
-    return AudioFile(Path(path), int(channel) if channel.isdecimal() else None, rate, least_rate)
+    path, _, rest = track.partition(_CHANNEL_MARK)
+    channel, *sensor = rest.split(_CHANNEL_MARK)
+    file = AudioFile(Path(path), int(channel) if channel.isdecimal() else None, rate, least_rate)
+    if sensor:
+        file.given_rate, file.scale = map(float, sensor)
+    return file
 
 
 class Problem(NamedTuple):
@@ -94,6 +112,8 @@ class ReadOptions:
     """To which it is decoded."""
     least_rate: int = 0
     """Recordings at a lower rate are left out."""
+    sensor_scale: float = 0.0
+    """By which the samples of sensor files are multiplied. With 0, each file has its own."""
 
 
 @dataclass(frozen=True)

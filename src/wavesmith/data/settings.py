@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 
+from wavesmith.audio.decode import MAX_RATE, MIN_RATE
 from wavesmith.data.name_fields import FIELD, NO_FIELD
 from wavesmith.data.recording import LabelRule, Part, ReadOptions
 from wavesmith.settings import AUTO, Section
@@ -21,10 +22,15 @@ class FolderSettings(Section):
     legacy_split: bool = False
     """Set for a run that an earlier release began, which keeps its split: a `split` column is ignored, and only
     groups and identical audio stay together."""
+    rate: Annotated[float, Field(ge=MIN_RATE, le=MAX_RATE)] | None = None
+    """The sample rate of sensor files, in Hz, for those that do not state their own."""
+    scale: PositiveFloat | None = None
+    """By which the values in sensor files are multiplied. Unset chooses a power of ten that suits the data."""
 
     def read_options(self, part: Part) -> ReadOptions:
         is_plain = self.layout == "folders"
-        return ReadOptions(part, labels="as_written", plain_folders=is_plain, legacy_split=self.legacy_split)
+        options = ReadOptions(part, labels="as_written", plain_folders=is_plain, legacy_split=self.legacy_split)
+        return replace(options, sensor_scale=self.scale or 0.0)
 
 
 class LabelledDataSettings(FolderSettings):

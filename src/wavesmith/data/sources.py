@@ -6,6 +6,7 @@ from wavesmith.console import note
 from wavesmith.data.formats.folders import list_folder
 from wavesmith.data.formats.kaldi import list_kaldi
 from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES, list_manifest, refuse_columns
+from wavesmith.data.formats.sensor_files import is_sensor_file
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.names import with_clean_names
 from wavesmith.data.recording import Listing, ReadOptions, Recording, collector_paused
@@ -14,7 +15,7 @@ from wavesmith.errors import WavesmithError
 
 @collector_paused()
 def list_recordings(data: Data, options: ReadOptions | None = None) -> Listing:
-    """List a folder, a Kaldi data folder, a manifest, rows in memory or one audio file."""
+    """List a folder, a Kaldi data folder, a manifest, rows in memory or one recording's file."""
     options = options or ReadOptions()
     source = as_source(data)
     path = Path(source)
@@ -26,7 +27,7 @@ def list_recordings(data: Data, options: ReadOptions | None = None) -> Listing:
         listing = list_kaldi(path)
     elif path.is_dir():
         listing = list_folder(path, options)
-    elif path.suffix.lower() in MANIFEST_SUFFIXES:
+    elif path.suffix.lower() in MANIFEST_SUFFIXES and not is_sensor_file(path):
         listing = list_manifest(path, options)
     else:
         refuse_columns(path, options)

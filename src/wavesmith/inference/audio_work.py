@@ -57,11 +57,12 @@ class AudioWork(Generic[T]):
                 yield Outcome(self.codec.encode(result), clip.warnings)
 
     def clips(self, items: Iterable[Item]) -> Iterator[Clip]:
-        return read_clips(items, self.card.sample_rate, self.card.least_rate, self.takes_silence)
+        return read_clips(items, self.card.sample_rate, self.card.least_rate, self.takes_silence, self.card.sensor_scale)
 
     def of_one(self, audio: Audio, sample_rate: int, channel: int | None = None) -> T:
         """`sample_rate` is that of bare samples."""
-        clip = one_channel(open_audio(audio, sample_rate, self.card.sample_rate, self.card.least_rate), channel)
+        card = self.card
+        clip = one_channel(open_audio(audio, sample_rate, card.sample_rate, card.least_rate, card.sensor_scale), channel)
         clip.notices.extend(self.notices)
         return self.method.run([clip])[0]
 
@@ -87,4 +88,4 @@ class AudioWork(Generic[T]):
         self, inputs: Sequence[str | Path], findings: Findings, channel: int | None, keep_cells: bool = False
     ) -> Iterator[Item]:
         findings.notices += self.notices
-        return list_items(inputs, findings, self.card.sample_rate, channel, keep_cells)
+        return list_items(inputs, findings, self.card.sample_rate, channel, keep_cells, self.card.sensor_scale)

@@ -23,7 +23,9 @@ from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.lanes import has_spare_core, stoppable
 from wavesmith.inference.work import Findings, Item
 from wavesmith.notices import as_notice
-from wavesmith.walk import walk_files
+from wavesmith.data.formats.sensor_files import walk_recordings
+from wavesmith.audio.sensor_rates import stated_rate
+from wavesmith.audio.sensors import SENSOR_SUFFIXES, has_sensor_suffix
 
 _JOB_SECONDS = 120
 _MOST_ITEMS_A_JOB = 100
@@ -32,19 +34,24 @@ _LONG_FILE_COST = 8
 # A file's size stands for its length, since opening every file would double the time of a rerun.
 _LOSSLESS_BYTES_A_SECOND = 24_000
 _LOSSY_BYTES_A_SECOND = 3_000
-_LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".sph", ".wv", ".au")
+_LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".sph", ".wv", ".au", *SENSOR_SUFFIXES)
 
 
 def list_items(
-    inputs: Sequence[str | Path], findings: Findings, rate: int, channel: int | None = None, keep_cells: bool = False
+    inputs: Sequence[str | Path], findings: Findings, rate: int, channel: int | None = None, keep_cells: bool = False, scale: float = 0.0
 ) -> Iterator[Item]:
     """Nothing is decoded, and a folder is not held in memory. `channel` is read of every recording."""
     for source in inputs:
         if not Path(source).exists():
             raise WavesmithError(f"{source}: no such file or folder.")
+    is_rate_unused = bool(stated_rate())
     for source in inputs:
-        listed = _listed(source, findings, rate, keep_cells)
-        yield from items_of(((on_channel(each, packed, channel), packed) for each, packed in listed), findings)
+        listed = _listed(source, findings, rate, keep_cells, scale)
+        for item in items_of(((on_channel(each, packed, channel), packed) for each, packed in listed), findings):
+            is_rate_unused = is_rate_unused and not has_sensor_suffix(item.file)
+            yield item
+    if is_rate_unused and not findings.problems:
+        raise WavesmithError("--rate is for sensor files and for standard input. An audio file states its own rate.")
 
 
 def on_channel(recording: Recording, packed: CachedFile | None, channel: int | None) -> Recording:
@@ -62,17 +69,17 @@ def items_of(recordings: Iterable[tuple[Recording, CachedFile | None]], findings
         if stamp == "0":
             findings.problems.append(Problem(recording.id, "missing", "no such file"))
         else:
-            yield _item(recording, packed, stamp)
+            yield _item(recording.as_read(), packed, stamp)
 
 
 def recording_of(item: Item) -> Recording:
     return Recording(*item.content[0])
 
 
-def read_clips(items: Iterable[Item], rate: int, least_rate: int, takes_silence: bool) -> Iterator[Clip]:
+def read_clips(items: Iterable[Item], rate: int, least_rate: int, takes_silence: bool, scale: float = 0.0) -> Iterator[Clip]:
     """One for each item. A clip is decoded as it is read, and raises an AudioError then if it is of no use."""
-    for path, members in groupby(items, lambda item: item.group):
-        file = AudioFile(Path(path), rate=rate, least_rate=least_rate)
+    for (path, given_rate), members in groupby(items, lambda item: (item.group, recording_of(item).rate)):
+        file = AudioFile(Path(path), rate=rate, least_rate=least_rate, given_rate=given_rate, scale=scale)
         decoded = cache(partial(_decoded, file))
         for item in members:
             recording = recording_of(item)
@@ -99,14 +106,14 @@ def synthetic_clips() -> list[Clip]:
 
 
 def _listed(
-    source: str | Path, findings: Findings, rate: int, keep_cells: bool
+    source: str | Path, findings: Findings, rate: int, keep_cells: bool, scale: float
 ) -> Iterator[tuple[Recording, CachedFile | None]]:
     """Each recording, with the place of its samples if it is in a prepared corpus."""
     folder = Path(source)
     files: Sequence[CachedFile] = ()
     try:
         if is_prepared(folder):
-            listing, files = read_index(folder, rate)
+            listing, files = read_index(folder, rate, scale)
         elif folder.is_dir() and not (folder / "wav.scp").is_file():
             yield from ((recording, None) for recording in _in_folder(folder, findings.problems))
             return
@@ -122,8 +129,8 @@ def _listed(
 
 def _in_folder(folder: Path, problems: list[Problem]) -> Iterator[Recording]:
     is_empty = True
-    for path, name in walk_files(
-        folder.resolve(), AUDIO_SUFFIXES, lambda name, cause: problems.append(Problem(name, "missing", cause))
+    for path, name in walk_recordings(
+        folder.resolve(), lambda name, cause: problems.append(Problem(name, "missing", cause))
     ):
         is_empty = False
         yield Recording(name, path)
@@ -140,6 +147,8 @@ def _item(recording: Recording, packed: CachedFile | None, stamp: str) -> Item:
         is_lossless = recording.path.lower().endswith(_LOSSLESS)
         seconds = int(stamp.partition(":")[0]) / (_LOSSLESS_BYTES_A_SECOND if is_lossless else _LOSSY_BYTES_A_SECOND)
     place = f"{recording.path} {recording.start} {recording.end} {recording.in_samples} {recording.channel}"
+    if recording.rate:
+        place += f" {recording.rate}"
     cost = max(seconds / _JOB_SECONDS, 1 / _MOST_ITEMS_A_JOB)
     return Item(recording.id, f"{stamp} {place}", recording.path, cost, (recording, packed), recording.path)
 

@@ -33,6 +33,8 @@ class Listener(Generic[T]):
         check_limits(_STREAM, sample_rate, 1, 0)
         check_band(_STREAM, sample_rate, card.least_rate)
         self._sample_rate = sample_rate
+        self._scale = card.sensor_scale
+        self._offset: np.ndarray | None = None
         self._resampler = av.AudioResampler("flt", rate=card.sample_rate)
         self._blocks: SimpleQueue[np.ndarray | Exception | None] = SimpleQueue()
         self._answers: SimpleQueue[list[T] | Exception] = SimpleQueue()
@@ -51,6 +53,10 @@ class Listener(Generic[T]):
         block = as_array(samples)
         if not block.size:
             return []
+        if self._scale:  # A sensor's first sample stands for its offset, since a stream's mean is not yet known.
+            if self._offset is None:
+                self._offset = block[:1].astype(float)
+            block = (block - self._offset) * self._scale
         if block.dtype.kind == "i" and block.itemsize > 2:  # One quiet block cannot show what their full scale is.
             raise AudioError(_STREAM, "broken", f"holds {block.dtype}. Give int16, or floats from -1 to 1")
         if not np.isfinite(as_samples(block)).all():

@@ -90,6 +90,7 @@ def options_for_test(card: Card, label_column: str | None = None, group_column: 
         part="test",
         sample_rate=card.sample_rate,
         least_rate=card.least_rate,
+        sensor_scale=card.sensor_scale,
         label_column=label_column or usual[0],
         group_column=group_column or usual[1],
         label_columns=label_columns,

@@ -26,6 +26,13 @@ class ChannelOptions(TypedDict, total=False):
     channel: Annotated[int | None, Flag("read only this channel, counted from 0; default: their mix", "N", least=0)]
 
 
+RATE_MEANING = "the sample rate of sensor files (.npy, CSV) that do not state their own"
+
+
+class RateOptions(TypedDict, total=False):
+    rate: Annotated[float | None, Flag(RATE_MEANING, "HZ", least=50, most=1_000_000)]
+
+
 class ClassifyOptions(TypedDict, total=False):
     unsure_below: Annotated[
         float | None, Flag('give the label "unsure" under this, such as 0.8', "CONFIDENCE", least=0, most=1)

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from wavesmith.audio.clips import Audio
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.sensor_rates import rate_stated
 from wavesmith.data.in_memory import Data
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.loaded_model import LoadedModel
@@ -22,9 +23,13 @@ class PredictingModel(LoadedModel, ABC, Generic[T]):
         """The result for one recording."""
         return self._prediction.of_one(audio, sample_rate, channel)
 
-    def predict_all(self, *inputs: Data, channel: int | None = None) -> Results[T]:
-        """Results by id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return self._prediction.of_all(inputs, channel)
+    def predict_all(self, *inputs: Data, channel: int | None = None, rate: float | None = None) -> Results[T]:
+        """Results by id, for files, folders and manifests. Unusable recordings are reported and left out.
+
+        `rate` is that of sensor files which do not state their own.
+        """
+        with rate_stated(rate):
+            return self._prediction.of_all(inputs, channel)
 
     @abstractmethod
     def _cells(self, result: T) -> list[object]:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from wavesmith.audio.bandwidth import least_rate_by_rule
+from wavesmith.audio.bandwidth import least_rate_by_rule, lowest_rate_for
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_json
@@ -46,7 +46,12 @@ class Card(BaseModel):
     def least_rate(self) -> int:
         """Audio at a lower rate cannot hold what the model listens for."""
         unmeasured = 0 if self.imported else least_rate_by_rule(self.sample_rate)
-        return int(self.preprocessing.get("least_rate", unmeasured))
+        return int(self.preprocessing.get("least_rate", unmeasured)) or lowest_rate_for(self.sample_rate)
+
+    @property
+    def sensor_scale(self) -> float:
+        """By which a sensor's samples are multiplied. 0 if the model was not trained on any."""
+        return float(self.settings.get("data", {}).get("scale") or 0)
 
     def tables(self, kind: type[S], source: object) -> S:
         """Only the settings that `kind` names, so that a model opens whatever has become of those of training."""

@@ -15,6 +15,7 @@ from wavesmith.inference.options import (
     IdentifyOptions,
     NamingOptions,
     NoOptions,
+    RateOptions,
     RunOptions,
     SpeakerCountOptions,
     TurnOptions,
@@ -45,11 +46,15 @@ class CommandOptions(RunOptions, total=False):
     device: Annotated[Literal["auto", "cpu", "cuda"], Flag("default: auto")]
 
 
-class TableOptions(CommandOptions, total=False):
+class AudioCommand(RateOptions, CommandOptions):
+    pass
+
+
+class TableOptions(AudioCommand, total=False):
     verbatim: Annotated[bool, Flag("put no apostrophe before text that looks like a formula")]
 
 
-class EmbedCommand(ChannelOptions, CommandOptions):
+class EmbedCommand(ChannelOptions, AudioCommand):
     pass
 
 
@@ -75,7 +80,7 @@ class DiarizeCommand(DiarizeOptions, TableOptions):
     pass
 
 
-class FeaturesCommand(ChannelOptions, CommandOptions):
+class FeaturesCommand(ChannelOptions, AudioCommand):
     pass
 
 
@@ -83,7 +88,7 @@ class BasecallCommand(BasecallOptions, CommandOptions):
     pass
 
 
-class IndexCommand(TurnOptions, ChannelOptions, CommandOptions, total=False):
+class IndexCommand(TurnOptions, ChannelOptions, AudioCommand, total=False):
     sample_rate: Annotated[
         int | None, Flag("for `spectrum`; default: one that suits the recordings", "HZ", least=4_000, most=1_000_000)
     ]

@@ -10,7 +10,7 @@ from fastapi import File, Form, UploadFile
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import SAMPLE_RATE
-from wavesmith.inference.options import VoiceOptions
+from wavesmith.inference.options import RateOptions, VoiceOptions
 from wavesmith.notices import as_notice
 from wavesmith.operations.declared import AUDIO_OPERATIONS, Operation
 from wavesmith.options import Option, options_of
@@ -77,26 +77,26 @@ class Operations:
         most_seconds = FEATURES_SECONDS if operation.name == "features" else math.inf
         answer = answers.answer_to(operation.name, self.model.task)
 
-        def route(file: UploadFile, **options: Any) -> answers.Answer:
-            (clip,) = self._read([file], most_seconds)
+        def route(file: UploadFile, rate: float | None, **options: Any) -> answers.Answer:
+            (clip,) = self._read([file], most_seconds, rate)
             result = getattr(owner, operation.name)(clip, **fixed, **options)
             return answer(**answer.fields_of(result, self.model) | _warnings(clip.warnings))
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         fields = [inspect.Parameter("file", keyword, annotation=Audio)]
-        for option in options_of(operation.served).values():
+        for option in (options_of(operation.served) | options_of(RateOptions)).values():
             fields.append(inspect.Parameter(option.name, keyword, default=None, annotation=_form_field(option)))
         route.__name__ = operation.name
         route.__doc__ = answer.__doc__
         vars(route)["__signature__"] = inspect.Signature(fields, return_annotation=answer)
         return route
 
-    def _read(self, files: list[UploadFile], most_seconds: float = math.inf) -> list[Clip]:
+    def _read(self, files: list[UploadFile], most_seconds: float = math.inf, rate: float | None = None) -> list[Clip]:
         """The limit is on all of them together."""
         left = min(self.most_seconds, most_seconds)
         clips = []
         for file in files:
-            clips.append(read_upload(file, self.model._saved.card, left))
+            clips.append(read_upload(file, self.model._saved.card, left, rate))
             left -= sum(map(len, clips[-1].blocks)) / clips[-1].rate
         return clips
 

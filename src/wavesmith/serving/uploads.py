@@ -13,10 +13,14 @@ from wavesmith.models.card import Card
 _LONGEST_NAME = 200
 
 
-def read_upload(file: UploadFile, card: Card, most_seconds: float) -> Clip:
-    """Its one block holds all its samples. Decoding stops at the limit, whatever the header says."""
+def read_upload(file: UploadFile, card: Card, most_seconds: float, rate: float | None = None) -> Clip:
+    """Its one block holds all its samples. Decoding stops at the limit, whatever the header says.
+
+    `rate` is that of a sensor's file.
+    """
     name = (file.filename or "file")[:_LONGEST_NAME].encode(errors="replace").decode()
-    clip = file_clip(name, AudioFile(file.file.read(), rate=card.sample_rate, least_rate=card.least_rate))
+    source = AudioFile(file.file.read(), None, card.sample_rate, card.least_rate, rate or 0.0, card.sensor_scale)
+    clip = file_clip(name, source)
     blocks = []
     length = 0
     try:

@@ -14,6 +14,7 @@ from wavesmith.data.labels import refuse_other_than_classes
 from wavesmith.data.names import CaseInDoubt
 from wavesmith.data.prepared import is_prepared, prepared_rate, shard_store, write_index
 from wavesmith.data.recording import Listing, ReadOptions, Recording
+from wavesmith.data.sensor_scale import chosen_scale
 from wavesmith.data.sources import list_recordings
 from wavesmith.data.summary import CorpusSummary, summarise
 from wavesmith.errors import WavesmithError
@@ -42,6 +43,7 @@ def prepare(data: Path, out: Path, options: ReadOptions, sample_rate: int | str 
         rate = suitable_rate(data, options) if sample_rate == AUTO else check_rate(sample_rate)
     store = shard_store(data, out, rate)
     packing = replace(options, sample_rate=rate, keep_cells=True, labels="as_written")
+    packing = replace(packing, sensor_scale=chosen_scale(data, options) or 0.0)
     corpus = _with_energy_warnings(load_corpus(data, packing, cache=lambda *_: store))
     listing = Listing(
         corpus.source,

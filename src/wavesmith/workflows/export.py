@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+from wavesmith.audio.sensor_rates import rate_stated
 from wavesmith.console import note, warn
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.errors import WavesmithError
@@ -62,7 +63,9 @@ def _as_onnx(saved: SavedModel, out: Path, int8: bool, data: Path | None) -> dic
     with writing_folder(out, "export", [data]) as folder:
         if saved.card.export and saved.card.export["int8"]:
             raise WavesmithError(f"{saved.folder}: is already int8. Export the model that it came from.")
-        with find_task(saved.card.task).parity_check(saved, data or _default_data(saved, int8)) as parity:
+        rate = None if data else saved.card.settings.get("data", {}).get("rate")
+        data = data or _default_data(saved, int8)
+        with rate_stated(rate), find_task(saved.card.task).parity_check(saved, data) as parity:
             return export(saved, open_runtime(saved, "cpu"), parity, folder, int8)
 
 

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
 from wavesmith.data.in_memory import Data, as_source
+from wavesmith.audio.sensor_rates import rate_stated
+from wavesmith.data.sensor_scale import chosen_scale
+from wavesmith.data.settings import FolderSettings
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError
 from wavesmith.models.card import Card, read_card
 from wavesmith.models.store import CARD, find_model
 from wavesmith.options import check_options
-from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, nest
+from wavesmith.settings import AUTO, Table, check, flatten, in_british, merge, nest, updated
 from wavesmith.tasks.common.built_in import is_spectrum
 from wavesmith.tasks.common.training_spec import TrainingSpec
 from wavesmith.tasks.registry import find_task
@@ -121,7 +124,8 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     for layer in (*files, nest(basis.legacy_settings), *overrides):
         table = _laid_over(table, layer)
     if task.reads_audio:
-        table, basis = _at_its_rate(table, [*files, *overrides], basis, init, request, training)
+        with rate_stated(_sensor_rate(table)):
+            table, basis = _at_its_rate(table, [*files, *overrides], basis, init, request, training)
     changed = [key for key, value in flatten(network).items() if flatten(table).get(key) != value]
     if changed and not (init and is_spectrum(init)):
         note(f"Changed from the --init model: {', '.join(changed)}")
@@ -130,10 +134,31 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
             f"--freeze and transfer.freeze do not apply to {task.name}. optimiser.groups can freeze parts."
         )
     settings = check(training.settings, table, ", ".join(map(str, request.configs)) or "train")
+    settings = _with_sensor_scale(settings, request.data, init)
     _warn_of_unused(
         settings, [layer for layer in (*files, *overrides) if not layer.keys() >= _TABLES_OF_A_WHOLE_CONFIG]
     )
     return ResolvedRequest(request, settings, basis, selects)
+
+
+def _sensor_rate(table: Table) -> float | None:
+    """A wrong value is reported when the settings are checked."""
+    rate = flatten(table).get("data.rate")
+    return rate if isinstance(rate, int | float) else None
+
+
+def _with_sensor_scale(settings: EngineSettings, source: Path, init: Card | None) -> EngineSettings:
+    """An --init model of sensor data keeps its scale, so that levels mean to it what they did."""
+    data = getattr(settings, "data", None)
+    if not isinstance(data, FolderSettings) or data.scale:
+        return settings
+    with rate_stated(data.rate):
+        scale = chosen_scale(source, data.read_options("train"))
+    if data.rate and not scale:
+        warn("--rate has no effect: no sensor file could be read at it. --sample-rate sets the model's rate.")
+    if scale is None:
+        return settings
+    return updated(settings, {"data.scale": (init and init.sensor_scale) or scale})
 
 
 def _at_its_rate(

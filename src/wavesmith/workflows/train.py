@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from wavesmith import plugins
+from wavesmith.audio.sensor_rates import rate_stated
+from wavesmith.settings import as_table
 from wavesmith.console import silenced
 from wavesmith.engine.launch import launch_processes
 from wavesmith.engine.observer import Observer
@@ -67,7 +69,8 @@ def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Ob
     job: Job[Any] = Job(
         resolved.settings, request.data, request.valid, None, request.out, world, request.stream, task=request.task
     )
-    if resolved.selects:
-        return select(replace(job, candidates=models), resolved.basis, request.restart, request.folds)
-    job = replace(job, init=next(iter(models.values()), None))
-    return train_job(job, resolved.basis, request.restart, request.folds, observers)
+    with rate_stated(as_table(resolved.settings).get("data", {}).get("rate")):
+        if resolved.selects:
+            return select(replace(job, candidates=models), resolved.basis, request.restart, request.folds)
+        job = replace(job, init=next(iter(models.values()), None))
+        return train_job(job, resolved.basis, request.restart, request.folds, observers)

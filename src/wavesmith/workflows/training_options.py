@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
+from wavesmith.inference.options import RATE_MEANING
 from wavesmith.options import Flag, options_of
 
 Paths = str | Path | Sequence[str | Path] | None
@@ -39,7 +40,7 @@ _MORE = Setting("pretrain: another corpus; repeatable", "DATA", repeats=True, ke
 _BACKGROUND = Setting(
     "sound that is none of the labels; repeatable", "DATA", repeats=True, key="background.data", convert=as_list
 )
-_RATE = Setting("up to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate)
+_RATE = Setting("the model's: 50 to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate)
 _MLFLOW = Setting("also log there, or to RUN/mlflow.db", "URI", alone="local", key="tracking.mlflow")
 _LABEL_COLUMN = Setting("the manifest's column of labels, or of speakers", "NAME", key="data.label_column")
 _GROUP_COLUMN = Setting("its column of groups, such as subjects", "NAME", key="data.group_column")
@@ -63,6 +64,7 @@ class TrainingOptions(TypedDict, total=False):
     more: Annotated[Paths, _MORE]
     background: Annotated[Paths, _BACKGROUND]
     sample_rate: Annotated[str | int | None, _RATE]
+    rate: Annotated[float | None, Setting(RATE_MEANING, "HZ", key="data.rate")]
     seed: Annotated[int | None, Setting("default: 0", "N", key="training.seed")]
     device: Annotated[Literal["auto", "cpu", "cuda"], Flag("default: auto")]
     processes: Annotated[int, Flag("on this machine; one for each GPU", "N")]

@@ -12,7 +12,7 @@ from statistics import median_high
 
 import numpy as np
 
-from wavesmith.audio.decode import LOWEST_MODEL_RATE, MAX_RATE, SAMPLE_RATE, AudioFile
+from wavesmith.audio.decode import LOWEST_SOUND_RATE, MAX_RATE, SAMPLE_RATE, AudioFile
 from wavesmith.data.prepared import is_prepared, prepared_rate
 from wavesmith.inference.inputs import list_items
 from wavesmith.inference.work import Findings
@@ -75,7 +75,7 @@ def suitable_rate(inputs: Sequence[str | Path]) -> int:
     usual = median_high(rates or [_DESIGN_RATE])
     if usual > ULTRASONIC_RATE:
         return usual
-    return max(min(usual, _DESIGN_RATE), LOWEST_MODEL_RATE)
+    return max(min(usual, _DESIGN_RATE), LOWEST_SOUND_RATE)
 
 
 @cache

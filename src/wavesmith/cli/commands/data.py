@@ -4,8 +4,9 @@ from typing import Any
 
 from wavesmith import api
 from wavesmith.cli.descriptions import description_text
-from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, add_sample_rate, given, show
+from wavesmith.cli.grammar import DATA, Commands, add_columns, add_command, add_options, add_sample_rate, given, show
 from wavesmith.errors import some_of
+from wavesmith.inference.options import RateOptions
 from wavesmith.text import aligned, amount_of_bytes, text_table
 
 
@@ -17,6 +18,7 @@ def add_commands(commands: Commands) -> None:
         "--task", help="read DATA for a classifier, speaker or detector; default: as its labels suggest"
     )
     add_columns(parser)
+    add_options(parser, RateOptions)
 
     summary = "Pack a corpus into shards, for use as DATA. The same command resumes."
     parser = add_command(commands, "prepare", prepare, summary, json=True)
@@ -24,6 +26,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", metavar="DATA", required=True, help="a new folder")
     add_sample_rate(parser, "16000, or auto if that cannot hold the sounds")
     add_columns(parser)
+    add_options(parser, RateOptions)
 
     parser = add_command(
         commands, "cache", cache, "Show the decoded audio that training keeps, or prune it.", json=True
@@ -33,8 +36,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--arrays", action="store_true", help="also prune what from_arrays packed")
 
 
-def inspect(data: str, as_json: bool, **columns: str | None) -> None:
-    result = api.inspect(data, **columns)
+def inspect(data: str, as_json: bool, **options: Any) -> None:
+    result = api.inspect(data, **options)
     show(result, _summary_text if result["kind"] == "corpus" else description_text, as_json)
 
 

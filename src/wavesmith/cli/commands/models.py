@@ -17,13 +17,14 @@ from wavesmith.cli.grammar import (
     metrics_text,
     show,
 )
-from wavesmith.inference.options import NamingOptions, TurnOptions
+from wavesmith.inference.options import NamingOptions, RateOptions, TurnOptions
 from wavesmith.text import aligned, share_with_interval, text_table
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "evaluate", evaluate, "Measure a model on test data.", model=True, json=True)
     parser.add_argument("data", metavar="DATA", help=f"{DATA}; or nanopore reads or chunks")
+    add_options(parser, RateOptions)
     add_columns(parser)
     add_breakdown(parser)
     parser.add_argument("--predictions", metavar="FILE.csv", help="classifier: write a row for each clip")
@@ -83,6 +84,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--sample-rate", type=int, metavar="HZ", help=unrecorded)
     parser.add_argument("--int8", action="store_true", help="eight bits, in the layers that bear it")
     parser.add_argument("--data", metavar="DATA", help="for the check and for calibration; default: the run's own")
+    add_options(parser, RateOptions)
 
 
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:

@@ -24,13 +24,11 @@ def add_commands(commands: Commands) -> None:
             parser.add_argument("source", metavar="GALLERY", help=GALLERY)
         else:
             parser.add_argument("source", metavar="MODEL", help=MODEL)
-        stream = "; or - for 16-bit mono samples on standard input" if operation.live else ""
+        stream = "; or - for 16-bit mono samples on standard input, at --rate" if operation.live else ""
         parser.add_argument("inputs", metavar="INPUT", nargs="+", help=INPUT + stream)
         parser.add_argument(
             "--out", metavar=operation.out.metavar, required=not operation.live, help=operation.out.meaning
         )
-        if operation.live:
-            parser.add_argument("--rate", type=int, metavar="HZ", help="of the samples on standard input")
         add_options(parser, operation.options)
 
 
@@ -39,8 +37,6 @@ def _run(operation: Operation, source: str, inputs: list[str], as_json: bool, **
     if operation.live and _STANDARD_INPUT in inputs:
         _listen(operation, source, inputs, options)
         return
-    if "rate" in options:
-        raise WavesmithError("--rate is for samples on standard input. A file states its own rate.")
     if "out" not in options:
         raise WavesmithError("Give --out, the file to write.")
     visit = _print_shares if operation is DIARIZE and not as_json else None
@@ -61,8 +57,10 @@ def _listen(operation: Operation, model: str, inputs: list[str], options: dict[s
         raise WavesmithError(f"{as_flag(min(unused))} does not apply to a stream, whose results are printed.")
     if "rate" not in options:
         raise WavesmithError("Give --rate, in Hz: samples on standard input do not state their own.")
+    if not options["rate"].is_integer():
+        raise WavesmithError(f"--rate {options['rate']}: a stream needs a whole number of Hz.")
     loaded = api.load(model, task=operation.task, device=options.pop("device", "auto"))
-    listener = loaded.listen(sample_rate=options.pop("rate"), **options)
+    listener = loaded.listen(sample_rate=int(options.pop("rate")), **options)
     for block in _blocks_of_standard_input():
         _print_lines(listener.feed(block))
     _print_lines(listener.close())

@@ -12,7 +12,7 @@ from wavesmith.data.formats.parts import part_named, part_of, unused_part_warnin
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.notices import Notice
-from wavesmith.walk import walk_files
+from wavesmith.data.formats.sensor_files import walk_recordings
 
 _METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 
@@ -20,7 +20,7 @@ _METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 def list_folder(root: Path, options: ReadOptions) -> Listing:
     """A speaker task reads the label as the speaker."""
     problems: list[Problem] = []
-    found = walk_files(root.resolve(), AUDIO_SUFFIXES, lambda name, why: problems.append(Problem(name, "missing", why)))
+    found = walk_recordings(root.resolve(), lambda name, why: problems.append(Problem(name, "missing", why)))
     files = [(path, name.split("/")) for path, name in found]
     tops = {names[0] for _, names in files if len(names) > 1}
     parts, warnings = _part_folders(set() if options.plain_folders else tops, root)

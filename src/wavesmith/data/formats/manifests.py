@@ -9,6 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from wavesmith.audio.decode import AUDIO_SUFFIXES
+from wavesmith.audio.sensor_rates import rate_in_title, stated_rate
+from wavesmith.audio.sensors import has_sensor_suffix
 from wavesmith.data.accents import as_spelled_on_disk
 from wavesmith.data.formats.channels import first_channel, is_numbered, parse_channel, with_channel_ids
 from wavesmith.data.formats.columns import (
@@ -38,6 +40,7 @@ MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx
 _ROWS_THAT_DECIDE = 200
 _YES = {"1", "1.0", "yes", "y", "true", "x"}
 _NO = {"0", "0.0", "no", "n", "false", ""}
+_RATE_COLUMN = re.compile(r"(?:sampl(?:e|ing)_?(?:rate|frequency)|fs|sr|rate(?=[_(\[]+k?hz))(?:[_(\[]+k?hz[)\]]?)?")
 _IS_PLAIN = re.compile(r"[^/.:][^/:]*(?:/[^/.][^/]*)*").fullmatch
 
 
@@ -108,6 +111,8 @@ def _read_table(manifest: Path, options: ReadOptions) -> Listing:
         recording = _recording(row, columns, manifest, line)
         if columns.labels:
             recording = recording._replace(label=_ticked_labels(row, columns.labels, f"{manifest}, line {line}"))
+        if has_sensor_suffix(recording.path):
+            recording = recording._replace(rate=_sensor_rate(row, f"{manifest}, line {line}"))
         if columns.split != ABSENT and not options.legacy_split:
             recording = recording._replace(part=part_of(row[columns.split]))
         if options.keep_cells:
@@ -178,7 +183,7 @@ def _rows(manifest: Path) -> Iterable[Row]:
 
 
 def _is_audio(cell: str) -> bool:
-    return Path(cell).suffix.lower() in AUDIO_SUFFIXES
+    return Path(cell).suffix.lower() in {*AUDIO_SUFFIXES, ".npy", ".csv"}
 
 
 def _json_rows(manifest: Path) -> Iterable[Row]:
@@ -271,6 +276,19 @@ def _ticked_labels(row: Cells, columns: dict[str, str], where: str) -> str:
         if row[column].lower() not in _YES | _NO:
             raise WavesmithError(f"{where}: {column} holds {row[column]!r}. Write 1 or 0, yes or no.")
     return LABEL_SEPARATOR.join(label for label, column in columns.items() if row[column].lower() in _YES)
+
+
+def _sensor_rate(row: Cells, where: str) -> float:
+    """0 if the row states none."""
+    name = next((name for name in row if _RATE_COLUMN.fullmatch(name) and row[name]), None)
+    if name is None:
+        return 0.0
+    rate = rate_in_title([f"sample rate {'khz' * ('khz' in name)} {row[name]}"])
+    if not rate or row[name].startswith("-"):
+        raise WavesmithError(f"{where}: {name} holds {row[name]!r}. Write a sample rate in Hz, such as 400.")
+    if stated_rate() not in (0, rate):
+        raise WavesmithError(f"{where}: states {rate:g} Hz, and --rate is {stated_rate():g}. Leave --rate out.")
+    return rate
 
 
 def _span(row: Cells, columns: Columns, where: str) -> tuple[float, float | None]:

@@ -6,10 +6,11 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from wavesmith.audio.decode import LOWEST_MODEL_RATE, MAX_RATE, SAMPLE_RATE
+from wavesmith.audio.decode import LOWEST_SOUND_RATE, MAX_RATE, MIN_RATE, SAMPLE_RATE
 from wavesmith.settings import AUTO, Auto, Section, Table
 
 InputKind = Literal["spectrum", "waveform", "current"]
+_SAMPLES_AT_1_KHZ = 128
 
 
 class FrontEnd(nn.Module):
@@ -44,7 +45,7 @@ class FrontEndSettings(Section):
 class AnyRateSettings(FrontEndSettings):
     """Of a front end that is not bound to 16 kHz."""
 
-    sample_rate: Annotated[int, Field(ge=LOWEST_MODEL_RATE, le=MAX_RATE)] | Auto = SAMPLE_RATE
+    sample_rate: Annotated[int, Field(ge=MIN_RATE, le=MAX_RATE)] | Auto = SAMPLE_RATE
     """The model's sample rate, in Hz. auto chooses it from where the data's energy lies. The other keys of [features]
     follow it, unless you set them."""
     window: int
@@ -56,5 +57,8 @@ class AnyRateSettings(FrontEndSettings):
 
     def at_rate(self, rate: int) -> Table:
         """The keys that follow the rate. High sounds change faster, so frames get shorter as well as wider."""
+        if rate < LOWEST_SOUND_RATE:  # A machine's tones are steady and close together, and need long windows.
+            window = max(8 * round(_SAMPLES_AT_1_KHZ * (rate / 1000) ** 0.5 / 8), 64)
+            return {"window": window, "hop": window // 4}
         growth = (rate / self.rate) ** 0.5
         return {"window": 2 * round(self.window * growth / 2), "hop": round(self.hop * growth)}

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.decode import LOWEST_SOUND_RATE, SAMPLE_RATE
 from wavesmith.nn.frontends.base import AnyRateSettings, FrontEnd
 from wavesmith.nn.frontends.stft import frame_count, power_spectrogram, without_padding
 from wavesmith.nn.padding import frame_mask, masked_mean
@@ -32,8 +32,9 @@ class MelSettings(AnyRateSettings):
     """The lower edge of the first band."""
     high_hz: float = 8000.0
     """The upper edge of the last band."""
-    scale: Literal["slaney", "htk", "speechbrain"] = "slaney"
-    """The mel filters: slaney's have equal area, htk's equal height, and speechbrain's are htk's made symmetric."""
+    scale: Literal["slaney", "htk", "speechbrain", "linear"] = "slaney"
+    """The mel filters: slaney's have equal area, htk's equal height, and speechbrain's are htk's made symmetric.
+    linear spaces the bands evenly, for vibration."""
     decibels: bool = True
     """Whether power is compressed. If not, `floor`, `root` and `range_db` do not apply."""
     floor: PositiveFloat = 1e-10
@@ -61,6 +62,11 @@ class MelSettings(AnyRateSettings):
         return self
 
     def at_rate(self, rate: int) -> Table:
+        if rate < LOWEST_SOUND_RATE:
+            frames = super().at_rate(rate)
+            # A clip may be shorter than half a window, and then cannot be reflected.
+            whole_band = {"low_hz": 0.0, "high_hz": rate / 2, "scale": "linear", "edges": "zeros"}
+            return frames | whole_band | {"bands": frames["window"] // 2 - 1}
         ratio = rate / self.rate
         bands = min(round(self.bands * min(ratio**0.5, 2)), 512)
         return super().at_rate(rate) | {"bands": bands, "high_hz": self.high_hz * rate / self.rate}
@@ -133,7 +139,9 @@ def unit_level(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
 def mel_filters(bands: int, size: int, scale: str, low_hz: float = 0, high_hz: float = SAMPLE_RATE / 2) -> np.ndarray:
     """Triangular filters for an FFT of this size, (bins, bands)."""
     hertz = np.linspace(0, SAMPLE_RATE / 2, 160_001)
-    if scale != "slaney":
+    if scale == "linear":
+        mels = hertz
+    elif scale != "slaney":
         mels = np.log1p(hertz / 700)
     else:  # linear to 1 kHz, then 27 mels for each factor of 6.4
         mels = np.minimum(hertz, 1000) * 0.015 + 27 * np.log(np.maximum(hertz, 1000) / 1000) / np.log(6.4)

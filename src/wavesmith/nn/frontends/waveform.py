@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 from torch import Tensor
 
-from wavesmith.audio.decode import LOWEST_MODEL_RATE, MAX_RATE, SAMPLE_RATE
+from wavesmith.audio.decode import MIN_RATE, MAX_RATE, SAMPLE_RATE
 from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings, InputKind
 
 
@@ -13,7 +13,7 @@ class WaveformSettings(FrontEndSettings):
     output_kind: ClassVar[InputKind] = "waveform"
     kind: Literal["waveform"] = "waveform"
     """The samples themselves."""
-    sample_rate: int = Field(SAMPLE_RATE, ge=LOWEST_MODEL_RATE, le=MAX_RATE)
+    sample_rate: int = Field(SAMPLE_RATE, ge=MIN_RATE, le=MAX_RATE)
     """In Hz. Only an imported ONNX encoder may have another than 16,000."""
 
     @property
