@@ -152,7 +152,9 @@ def load(model: AnyPath, *, task: str | None = None, device: str = "auto") -> An
 
 
 @host_state_kept()
-def evaluate(model: AnyPath, data: "Data", *, device: str = "auto", rate: float | None = None, **options: Any) -> dict[str, Any]:
+def evaluate(
+    model: AnyPath, data: "Data", *, device: str = "auto", rate: float | None = None, **options: Any
+) -> dict[str, Any]:
     """`load(model).evaluate(data, **options)`. If the model is a run's, the metrics also go into its report.
 
     The options and the result are those of that model's `evaluate`. `rate` is that of sensor files which state none.
@@ -463,7 +465,12 @@ def export_model(
 
 @host_state_kept()
 def inspect(
-    data: "Data", *, task: str | None = None, label_column: str | None = None, group_column: str | None = None, rate: float | None = None
+    data: "Data",
+    *,
+    task: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    rate: float | None = None,
 ) -> dict[str, Any]:
     """Of a corpus, a `CorpusSummary`: speakers, hours, lengths, rates, problem files and duplicates.
 

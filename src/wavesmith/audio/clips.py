@@ -55,7 +55,11 @@ def damage_notices(name: str, warning: str) -> list[Notice]:
 
 
 def open_audio(
-    audio: "Audio | Clip", sample_rate: int = SAMPLE_RATE, rate: int = SAMPLE_RATE, least_rate: int = 0, scale: float = 0.0
+    audio: "Audio | Clip",
+    sample_rate: int = SAMPLE_RATE,
+    rate: int = SAMPLE_RATE,
+    least_rate: int = 0,
+    scale: float = 0.0,
 ) -> Clip:
     """`sample_rate` is that of bare samples; a file states its own. `rate` is the one that is wanted.
 
@@ -75,9 +79,7 @@ def open_audio(
         file = as_file(bytes(content))
         return file_clip(file.name, file)
     samples = without_offset(as_samples(as_array(audio) * 1.0)) * scale if scale else as_samples(audio)
-    return _array_clip(
-        samples, partial(from_array, sample_rate=sample_rate, rate=rate, least_rate=least_rate), rate
-    )
+    return _array_clip(samples, partial(from_array, sample_rate=sample_rate, rate=rate, least_rate=least_rate), rate)
 
 
 def file_clip(name: str, file: AudioFile) -> Clip:

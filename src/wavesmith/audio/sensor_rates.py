@@ -1,4 +1,4 @@
-"""The sample rate of a sensor's file. It is stated by the user, by a title or by a column of times, and never guessed."""
+"""The sample rate of a sensor's file, which the user, a title or a column of times must state."""
 
 import re
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ def is_time(column: Column) -> bool:
     words = words_of(column.name)
     is_named = not _TIME_WORDS.isdisjoint(words) or (len(words) == 1 and words[0] in _TIME_UNITS)
     # A logger may call its temperature T, or its signal x(t).
-    return column.is_clock or (is_named and np.mean(np.diff(column.values) >= 0) > 0.9)
+    return column.is_clock or (is_named and bool(np.mean(np.diff(column.values) >= 0) > 0.9))
 
 
 def settled_rate(given: float, title: list[str], times: list[Column]) -> float:

@@ -165,7 +165,9 @@ def _values(cells: list[str], kind: str, line_numbers: list[int]) -> np.ndarray:
     if len(bad := np.flatnonzero(~np.isfinite(values))):
         cell = cells[bad[0]].strip()
         found = f"{cell[:40]!r}" if cell else "an empty cell"
-        raise ValueError(f"line {line_numbers[bad[0]] + 1} has {found} in place of a number. Fill it, or split the file")
+        raise ValueError(
+            f"line {line_numbers[bad[0]] + 1} has {found} in place of a number. Fill it, or split the file"
+        )
     return np.unwrap(values, period=_DAY_SECONDS) if kind == "c" else values
 
 

@@ -123,7 +123,7 @@ def _array_columns(content: bytes, most_axes: int) -> list[Column]:
         columns = [Column("", array)]
     if not columns or any(own.values.ndim != 1 or own.values.dtype.kind not in "fiu" for own in columns):
         raise ValueError(
-            f"holds {array.dtype} of shape {array.shape}. Expected one recording, of numbers, with up to {most_axes} axes"
+            f"holds {array.dtype} of shape {array.shape}. Expected one recording with up to {most_axes} axes"
         )
     if len(columns[0].values) < FEWEST_ROWS:
         raise ValueError(f"holds fewer than {FEWEST_ROWS} samples")

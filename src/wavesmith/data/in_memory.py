@@ -6,15 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.cache_users import cache_root
 from wavesmith.data.formats.columns import PATH_NAMES, ROOT
 from wavesmith.data.formats.manifests import MANIFEST_SUFFIXES
+from wavesmith.data.formats.sensor_files import is_sensor_file, walk_recordings
 from wavesmith.data.formats.tables import cell_text, column_name
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import write_bytes, write_rows
-from wavesmith.data.formats.sensor_files import is_sensor_file, walk_recordings
 
 Data = str | os.PathLike[str] | Iterable[Any]
 """A path; or a DataFrame, a dictionary of columns, or a list or Series of paths, rows or (path, label) pairs."""

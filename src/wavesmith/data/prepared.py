@@ -79,7 +79,9 @@ def write_index(out: Path, listing: Listing, files: Sequence[CachedFile], rate: 
 
 
 def _read(folder: Path) -> dict[str, Any]:
-    return {"sample_rate": SAMPLE_RATE, "sensor_scale": None} | migrated(read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX)
+    return {"sample_rate": SAMPLE_RATE, "sensor_scale": None} | migrated(
+        read_json(folder / _INDEX), CORPUS_MIGRATIONS, folder / _INDEX
+    )
 
 
 def read_index(folder: Path, rate: int, sensor_scale: float = 0.0) -> tuple[Listing, list[CachedFile]]:

@@ -57,12 +57,16 @@ class AudioWork(Generic[T]):
                 yield Outcome(self.codec.encode(result), clip.warnings)
 
     def clips(self, items: Iterable[Item]) -> Iterator[Clip]:
-        return read_clips(items, self.card.sample_rate, self.card.least_rate, self.takes_silence, self.card.sensor_scale)
+        return read_clips(
+            items, self.card.sample_rate, self.card.least_rate, self.takes_silence, self.card.sensor_scale
+        )
 
     def of_one(self, audio: Audio, sample_rate: int, channel: int | None = None) -> T:
         """`sample_rate` is that of bare samples."""
         card = self.card
-        clip = one_channel(open_audio(audio, sample_rate, card.sample_rate, card.least_rate, card.sensor_scale), channel)
+        clip = one_channel(
+            open_audio(audio, sample_rate, card.sample_rate, card.least_rate, card.sensor_scale), channel
+        )
         clip.notices.extend(self.notices)
         return self.method.run([clip])[0]
 

@@ -10,12 +10,15 @@ import numpy as np
 
 from wavesmith.audio.ahead import decoded_ahead
 from wavesmith.audio.clips import Blocks, Clip, file_clip
-from wavesmith.audio.decode import AUDIO_SUFFIXES, MIN_SECONDS, SAMPLE_TYPE, AudioFile, is_silent
+from wavesmith.audio.decode import MIN_SECONDS, SAMPLE_TYPE, AudioFile, is_silent
+from wavesmith.audio.sensor_rates import stated_rate
+from wavesmith.audio.sensors import SENSOR_SUFFIXES, has_sensor_suffix
 from wavesmith.audio.synthetic import Voice
 from wavesmith.audio.tape import Tape
 from wavesmith.console import tracked
 from wavesmith.data.cache import AudioCache, CachedFile, stamp_of
 from wavesmith.data.corpus import Corpus, segment_slice, too_short
+from wavesmith.data.formats.sensor_files import walk_recordings
 from wavesmith.data.prepared import is_prepared, read_index
 from wavesmith.data.recording import Problem, ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
@@ -23,9 +26,6 @@ from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.lanes import has_spare_core, stoppable
 from wavesmith.inference.work import Findings, Item
 from wavesmith.notices import as_notice
-from wavesmith.data.formats.sensor_files import walk_recordings
-from wavesmith.audio.sensor_rates import stated_rate
-from wavesmith.audio.sensors import SENSOR_SUFFIXES, has_sensor_suffix
 
 _JOB_SECONDS = 120
 _MOST_ITEMS_A_JOB = 100
@@ -38,7 +38,12 @@ _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".sph", ".wv", ".au", *SE
 
 
 def list_items(
-    inputs: Sequence[str | Path], findings: Findings, rate: int, channel: int | None = None, keep_cells: bool = False, scale: float = 0.0
+    inputs: Sequence[str | Path],
+    findings: Findings,
+    rate: int,
+    channel: int | None = None,
+    keep_cells: bool = False,
+    scale: float = 0.0,
 ) -> Iterator[Item]:
     """Nothing is decoded, and a folder is not held in memory. `channel` is read of every recording."""
     for source in inputs:
@@ -76,7 +81,9 @@ def recording_of(item: Item) -> Recording:
     return Recording(*item.content[0])
 
 
-def read_clips(items: Iterable[Item], rate: int, least_rate: int, takes_silence: bool, scale: float = 0.0) -> Iterator[Clip]:
+def read_clips(
+    items: Iterable[Item], rate: int, least_rate: int, takes_silence: bool, scale: float = 0.0
+) -> Iterator[Clip]:
     """One for each item. A clip is decoded as it is read, and raises an AudioError then if it is of no use."""
     for (path, given_rate), members in groupby(items, lambda item: (item.group, recording_of(item).rate)):
         file = AudioFile(Path(path), rate=rate, least_rate=least_rate, given_rate=given_rate, scale=scale)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.sensor_rates import rate_stated
 from wavesmith.console import note, warn
 from wavesmith.data.in_memory import Data, as_source
-from wavesmith.audio.sensor_rates import rate_stated
 from wavesmith.data.sensor_scale import chosen_scale
 from wavesmith.data.settings import FolderSettings
 from wavesmith.engine.settings import EngineSettings

@@ -7,7 +7,6 @@ from typing import Any
 
 from wavesmith import plugins
 from wavesmith.audio.sensor_rates import rate_stated
-from wavesmith.settings import as_table
 from wavesmith.console import silenced
 from wavesmith.engine.launch import launch_processes
 from wavesmith.engine.observer import Observer
@@ -18,6 +17,7 @@ from wavesmith.host import is_first_process
 from wavesmith.models.store import read_model
 from wavesmith.nn.devices import denormals_flushed, memory_explained, torch_random_state_kept
 from wavesmith.output_folders import refuse_inside
+from wavesmith.settings import as_table
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 from wavesmith.workflows.runs import train_job

@@ -40,7 +40,9 @@ _MORE = Setting("pretrain: another corpus; repeatable", "DATA", repeats=True, ke
 _BACKGROUND = Setting(
     "sound that is none of the labels; repeatable", "DATA", repeats=True, key="background.data", convert=as_list
 )
-_RATE = Setting("the model's: 50 to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate)
+_RATE = Setting(
+    "the model's: 50 to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate
+)
 _MLFLOW = Setting("also log there, or to RUN/mlflow.db", "URI", alone="local", key="tracking.mlflow")
 _LABEL_COLUMN = Setting("the manifest's column of labels, or of speakers", "NAME", key="data.label_column")
 _GROUP_COLUMN = Setting("its column of groups, such as subjects", "NAME", key="data.group_column")

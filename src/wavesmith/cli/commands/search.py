@@ -6,6 +6,7 @@ from typing import Any
 from wavesmith import api
 from wavesmith.apps.search.options import SearchOptions
 from wavesmith.cli.grammar import Commands, add_command, add_options, given
+from wavesmith.inference.options import RateOptions
 
 
 def add_commands(commands: Commands) -> None:
@@ -18,6 +19,7 @@ def add_commands(commands: Commands) -> None:
         "--not", dest="not_", metavar="EXAMPLE", nargs="+", action="extend", default=[], help="what is not wanted"
     )
     add_options(parser, SearchOptions)
+    add_options(parser, RateOptions)
 
 
 def search(index: str, examples: list[str], as_json: bool, **flags: Any) -> None:

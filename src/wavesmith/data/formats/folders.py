@@ -6,13 +6,12 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from wavesmith.audio.decode import AUDIO_SUFFIXES
 from wavesmith.data.formats.manifests import list_manifest, refuse_columns
 from wavesmith.data.formats.parts import part_named, part_of, unused_part_warnings
+from wavesmith.data.formats.sensor_files import walk_recordings
 from wavesmith.data.recording import Listing, Problem, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.notices import Notice
-from wavesmith.data.formats.sensor_files import walk_recordings
 
 _METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 from torch import Tensor
 
-from wavesmith.audio.decode import MIN_RATE, MAX_RATE, SAMPLE_RATE
+from wavesmith.audio.decode import MAX_RATE, MIN_RATE, SAMPLE_RATE
 from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings, InputKind
 
 

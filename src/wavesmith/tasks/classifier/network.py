@@ -59,7 +59,8 @@ class MemberNetwork(ClipNetwork):
         is_probe = settings.output.head == "probe"
         is_multi_label = settings.output.multi_label
         self.head = ProbeHead(self.size, classes) if is_probe else nn.Linear(self.size, classes, bias=is_multi_label)
-        self.spectrum = SpectrumModel(classes) if settings.output.spectrum_model and not is_multi_label else None
+        has_spectrum = settings.output.spectrum_model and not is_multi_label
+        self.spectrum = SpectrumModel(classes, settings.features.rate) if has_spectrum else None
         self.register_buffer("blend", torch.ones(1 if self.spectrum is None else 2))
 
     def member_logits(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:

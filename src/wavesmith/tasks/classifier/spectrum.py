@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wavesmith.audio.decode import LOWEST_SOUND_RATE
 from wavesmith.metrics.linear_head import logistic_head
 from wavesmith.nn.frontends.mel import LogMel, MelSettings
 from wavesmith.nn.padding import frame_mask
@@ -18,10 +19,11 @@ class SpectrumModel(nn.Module):
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, rate: int) -> None:
         super().__init__()
-        self.features = LogMel(_MEL)
-        self.register_buffer("weight", torch.zeros(2 * _MEL.bands, classes))
+        mel = _MEL if rate >= LOWEST_SOUND_RATE else _MEL.model_copy(update=_MEL.at_rate(rate) | {"sample_rate": rate})
+        self.features = LogMel(mel)
+        self.register_buffer("weight", torch.zeros(2 * mel.bands, classes))
         self.register_buffer("bias", torch.zeros(classes))
 
     def describe(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
