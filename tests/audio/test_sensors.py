@@ -47,7 +47,9 @@ FORMS = {
     "rate in title": text(["# Sample rate: 200 Hz", "# x y z"], nothing, " "),
     "rate in cells": text(["Sampling Frequency (kHz),0.2,", "x,y,z"], nothing),
     "dates": text(["Timestamp,x,y,z"], lambda i: [f"31/12/2025 23:59:{58 + i / 200:06.3f}"]),
-    "midnight": text(["x0,x,y,z"], lambda i: [f"23:59:{59 + i / 200:06.3f}" if i < 200 else f"0:00:{i / 200 - 1:06.3f}"]),
+    "midnight": text(
+        ["x0,x,y,z"], lambda i: [f"23:59:{59 + i / 200:06.3f}" if i < 200 else f"0:00:{i / 200 - 1:06.3f}"]
+    ),
     "unix": text(["timestamp,x,y,z"], lambda i: [str(1_700_000_000_000 + 5 * i + (i % 3 == 1))]),
     "pandas": text([",timeUs,Temp,status,x,y,z"], lambda i: [str(i), str(5000 * i), str(20 + i % 2), "OK"]),
     "cut off": text(["time,x,y,z"], seconds, foot=["2.000,0.1"]),
