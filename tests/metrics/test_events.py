@@ -1,4 +1,6 @@
 import itertools
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -55,8 +57,9 @@ def test_figures_agree_with_those_recorded_from_sed_eval(tolerance):
 
 
 @pytest.mark.parametrize("tolerance", RECORDED)
-def test_figures_agree_with_sed_eval(tolerance):
-    pytest.importorskip("sed_eval", reason="needs sed_eval, which is in benchmarks/requirements.txt")
+def test_figures_agree_with_sed_eval(tolerance, monkeypatch):
+    # Its dcase_util imports pkg_resources, which setuptools no longer has and the metrics do not use.
+    monkeypatch.setitem(sys.modules, "pkg_resources", ModuleType("pkg_resources"))
     scenes = list(map(scene, range(4, 30)))
     assert our_figures(scenes, tolerance) == pytest.approx(sed_eval_figures(scenes, tolerance))
 
@@ -73,6 +76,19 @@ def test_nothing_found_and_nothing_true_are_scored():
     truth = scene(0).truth
     assert our_figures([Scene(truth, truth[:0], 36.0, 0)], Tolerance(0.2)) == [0, 0, 0, 0]
     assert our_figures([Scene(truth[:0], truth, 36.0, 0)], Tolerance(0.2)) == [0, 0, 0, 30]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_false_alarms_are_told_apart_as_a_table_of_all_overlaps_does(seed):
+    truth = scene(seed, count=12).truth
+    found = scene(seed + 10, count=30).found
+    meets = (found["start"][:, None] < truth["end"]) & (truth["start"] < found["end"][:, None])
+    agrees = meets & (found["label"][:, None] == truth["label"])
+    ours = event_metrics([Scene(truth, found, 3600.0, 0)], NAMES, Tolerance(0.2))
+    assert ours["hits_on_nothing"] == ours["hits_on_nothing_per_hour"] == (~meets.any(1)).sum() > 0
+    assert ours["mislabelled_hits"] == (meets.any(1) & ~agrees.any(1)).sum()
+    assert ours["mistimed_hits"] + ours["mislabelled_hits"] + ours["hits_on_nothing"] == ours["false_alarms_per_hour"]
+    assert (ours["overlap_precision"], ours["overlap_recall"]) == (agrees.any(1).mean(), agrees.any(0).mean())
 
 
 def test_an_event_belongs_to_the_region_that_holds_its_middle():

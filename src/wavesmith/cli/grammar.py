@@ -71,7 +71,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 
 
 def add_breakdown(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--by", metavar="COLUMN", action="append", help="classifier: figures for each of its values")
+    parser.add_argument("--by", metavar="COLUMN", action="append", help="figures for each of its values")
     parser.add_argument(
         "--by-subject", action="store_const", const=True, help="classifier: figures with each group's clips pooled"
     )

@@ -47,11 +47,22 @@ class Annotations:
     """None if no UEM file bounds the annotation."""
     doubtful: dict[str, list[Annotation]]
     label_files: dict[str, Path]
+    rejected: dict[str, list[Annotation]] = field(default_factory=dict)
+    """Stretches that are not their label or, if they have none, not any."""
+    partial: frozenset[str] = frozenset()
+    """The recordings in which whatever is not labelled is unknown."""
+    tight: frozenset[str] = frozenset()
+    """The recordings that are one event from end to end."""
+
+    def as_partial(self) -> "Annotations":
+        """Beside tight clips, the other recordings are background, and stay so."""
+        return self if self.tight else replace(self, partial=frozenset(self.marks))
 
     def judged(self, name: str) -> list[Annotation]:
-        """The stretches of a recording in which whatever is not labelled is no event."""
+        """The stretches of a recording that are used. Unless it is partial, what is not labelled there is no event."""
         regions = self.regions[name] if self.regions else [_WHOLE]
-        return without(regions, without(self.doubtful[name], self.marks[name])) if self.doubtful[name] else regions
+        decided = self.marks[name] + self.rejected.get(name, [])
+        return without(regions, without(self.doubtful[name], decided)) if self.doubtful[name] else regions
 
 
 @dataclass
@@ -62,6 +73,7 @@ class _Labels:
     file: Path
     marks: list[Annotation] = field(default_factory=list)
     doubtful: list[Annotation] = field(default_factory=list)
+    rejected: list[Annotation] = field(default_factory=list)
 
     @property
     def events(self) -> set[tuple[float, float, str]]:
@@ -108,6 +120,8 @@ def read_annotations(data: Path, options: ReadOptions, regions: Path | None = No
         spans,
         {labels.recording.id: labels.doubtful for labels in chosen},
         {labels.recording.id: labels.file for labels in chosen},
+        {labels.recording.id: labels.rejected for labels in chosen if labels.rejected},
+        frozenset(labels.recording.id for labels in chosen if files[labels.file].is_reviewed),
     )
 
 
@@ -141,9 +155,10 @@ def _assigned(read: EventFile, path: Path, owners: Owners, problems: list[Proble
             places = " and ".join(sorted(folders[owner.path]))
             raise WavesmithError(f"{path}: names {owner.id} in both {places}, and only one such recording was found.")
         owner = owner._replace(speaker=described.speaker, part=described.part or owner.part, channel=described.channel)
-        by_name[name] = found.setdefault(owner.track, _Labels(owner, path))
+        by_name[name] = found.setdefault(owner.track, _Labels(owner._replace(cells=described.cells), path))
         by_name[name].marks += read.marks.get(name, [])
         by_name[name].doubtful += read.doubtful.get(name, [])
+        by_name[name].rejected += read.rejected.get(name, [])
     for first, last, mark in read.crossings:
         if first in by_name:
             seconds = AudioFile(Path(by_name[first].recording.path)).header().seconds

@@ -164,6 +164,8 @@ def _listen(blocks: Iterable[np.ndarray], rate: int, labelled: Sequence[Recordin
     passed = 0
     heard = 0
     for block in blocks:
+        if not passed and len(block) < size:  # A clip of a bat's call is shorter than one frame.
+            block = np.pad(block, (size - len(block) + 1) // 2)
         starts = passed + size * np.arange(len(block) // size)[:, None]
         cover = (spans[:, 0] < starts + size) & (starts < spans[:, 1])
         if cover.any():

@@ -28,6 +28,8 @@ class Scene(NamedTuple):
     found: np.ndarray
     seconds: float
     group: int
+    unjudged: int = 0
+    """Found events that are left out of `found`, since nobody has said what is there."""
 
 
 def as_events(rows: Sequence[tuple[float, float, int, float]] | np.ndarray) -> np.ndarray:
@@ -37,6 +39,13 @@ def as_events(rows: Sequence[tuple[float, float, int, float]] | np.ndarray) -> n
 def within(events: np.ndarray, regions: np.ndarray) -> np.ndarray:
     """Those whose middle lies in one of the regions, (count, 2), which are in order and apart."""
     return events[np.searchsorted(regions.ravel(), (events["start"] + events["end"]) / 2, "right") % 2 == 1]
+
+
+def shifted(events: np.ndarray, seconds: float) -> np.ndarray:
+    moved = events.copy()
+    moved["start"] += seconds
+    moved["end"] += seconds
+    return moved
 
 
 def match(truth: np.ndarray, found: np.ndarray, tolerance: Tolerance) -> np.ndarray:
@@ -59,6 +68,19 @@ def match(truth: np.ndarray, found: np.ndarray, tolerance: Tolerance) -> np.ndar
     return maximum_bipartite_matching(pairs, perm_type="column")
 
 
+def overlaps(events: np.ndarray, others: np.ndarray, same_label: bool = True) -> np.ndarray:
+    """For each event, whether it shares any time with one of the others."""
+    if same_label:
+        is_met = np.zeros(len(events), bool)
+        for label in np.unique(events["label"]):
+            is_own = events["label"] == label
+            is_met[is_own] = overlaps(events[is_own], others[others["label"] == label], False)
+        return is_met
+    begun = np.searchsorted(np.sort(others["start"]), events["end"] - _ROUNDING)
+    ended = np.searchsorted(np.sort(others["end"]), events["start"] + _ROUNDING, "right")
+    return begun > ended
+
+
 def event_counts(scene: Scene, classes: int, tolerance: Tolerance) -> np.ndarray:
     """(3, classes): the events that were paired, that are true, and that were found."""
     paired = scene.truth[match(scene.truth, scene.found, tolerance) >= 0]
@@ -72,13 +94,17 @@ def event_metrics(scenes: Sequence[Scene], names: list[str], tolerance: Toleranc
     by_event = np.array([event_counts(scene, len(names), tolerance) for scene in scenes])
     by_segment = np.array([_segment_counts(scene, len(names), tolerance.segment_seconds) for scene in scenes])
     counts = by_event.sum(0)
+    by_overlap = np.sum([_overlap_counts(scene, len(names), tolerance) for scene in scenes], 0)
     return {
-        **_scores(counts.sum(1), by_segment.sum((0, 2)), hours),
+        **_scores(counts.sum(1), by_segment.sum((0, 2)), by_overlap.sum(1), hours),
+        "unjudged_hits": sum(scene.unjudged for scene in scenes),
         "event_f1_interval": _f1_interval(by_event.sum(2), groups),
+        "recall_interval": _recall_interval(by_event.sum(2), groups),
         "segment_f1_interval": _f1_interval(by_segment.sum(2), groups),
         "macro_event_f1": float(_f1(counts)[counts[1] > 0].mean()) if counts[1].any() else 0.0,
         "classes": {
-            name: _scores(counts[:, index], by_segment[:, :, index].sum(0), hours) for index, name in enumerate(names)
+            name: _scores(counts[:, index], by_segment[:, :, index].sum(0), by_overlap[:, index], hours)
+            for index, name in enumerate(names)
         },
         "tolerance": tolerance._asdict(),
         "hours": hours,
@@ -87,16 +113,33 @@ def event_metrics(scenes: Sequence[Scene], names: list[str], tolerance: Toleranc
     }
 
 
-def _scores(by_event: np.ndarray, by_segment: np.ndarray, hours: float) -> dict[str, Any]:
+def _scores(by_event: np.ndarray, by_segment: np.ndarray, by_overlap: np.ndarray, hours: float) -> dict[str, Any]:
     paired, true, found = by_event.tolist()
+    met, mistimed, on_nothing = by_overlap.tolist()
     return {
         "event_f1": float(_f1(by_event)),
         "segment_f1": float(_f1(by_segment)),
         "precision": paired / max(found, 1),
         "recall": paired / max(true, 1),
         "false_alarms_per_hour": (found - paired) / hours,
+        "overlap_precision": (paired + mistimed) / max(found, 1),
+        "overlap_recall": met / max(true, 1),
+        "mistimed_hits": mistimed,
+        "mislabelled_hits": found - paired - mistimed - on_nothing,
+        "hits_on_nothing": on_nothing,
+        "hits_on_nothing_per_hour": on_nothing / hours,
         "events": true,
     }
+
+
+def _overlap_counts(scene: Scene, classes: int, tolerance: Tolerance) -> np.ndarray:
+    """(3, classes): true events that were paired or overlapped, mistimed hits, and hits on nothing."""
+    partners = match(scene.truth, scene.found, tolerance)
+    met = scene.truth[(partners >= 0) | overlaps(scene.truth, scene.found)]
+    unpaired = np.delete(scene.found, partners[partners >= 0])
+    mistimed = unpaired[overlaps(unpaired, scene.truth)]
+    on_nothing = unpaired[~overlaps(unpaired, scene.truth, same_label=False)]
+    return np.array([np.bincount(events["label"], minlength=classes) for events in (met, mistimed, on_nothing)])
 
 
 def _f1(counts: np.ndarray) -> np.ndarray:
@@ -109,6 +152,13 @@ def _f1_interval(counts: np.ndarray, groups: np.ndarray) -> list[float]:
     return resampled_interval(
         float(_f1(totals)), resamples, max(totals[1] + totals[2] - totals[0], 1), len(set(groups))
     )
+
+
+def _recall_interval(counts: np.ndarray, groups: np.ndarray) -> list[float]:
+    paired, true, _ = counts.sum(0)
+    drawn = resampled_counts(groups) @ counts
+    resamples = drawn[:, 0] / np.maximum(drawn[:, 1], 1)
+    return resampled_interval(float(paired / max(true, 1)), resamples, max(true, 1), len(set(groups)))
 
 
 def _segment_counts(scene: Scene, classes: int, seconds: float) -> np.ndarray:

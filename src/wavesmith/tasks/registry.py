@@ -41,7 +41,10 @@ DETECTOR = TaskSpec(
         presenter="wavesmith.tasks.detector.presenter:PRESENTER",
         demo="wavesmith.tasks.detector.demo:calls",
     ),
-    evaluate_options=("collar", "onsets_only", "segment_seconds", "threshold", "regions", *_LABELLED_AUDIO),
+    evaluate_options=(
+        *("collar", "onsets_only", "segment_seconds", "threshold", "regions", "partly_labelled", "background", "by"),
+        *_LABELLED_AUDIO,
+    ),
 )
 PRETRAIN = TaskSpec(
     "pretrain",

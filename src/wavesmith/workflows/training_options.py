@@ -48,6 +48,7 @@ _LABEL_COLUMN = Setting("the manifest's column of labels, or of speakers", "NAME
 _GROUP_COLUMN = Setting("its column of groups, such as subjects", "NAME", key="data.group_column")
 _PATTERN = Setting("finds the group in a file's name or id", "REGEX", key="data.group_pattern")
 _IGNORE_NAMES = Setting("take no groups from a field of the names", key="data.name_field", convert=lambda _: "none")
+_PARTLY = Setting("detector: unmarked audio may hold events too", key="data.partly_labelled")
 _MULTI_LABEL = Setting("classifier: a clip may have several, as a;b", key="output.multi_label")
 _LABELS = Setting("classifier: a yes-or-no column for each", "A,B,...", key="data.label_columns", convert=_columns)
 _BY = Setting("classifier: figures for each of its values", "COLUMN", repeats=True, key="report.by", convert=as_list)
@@ -77,6 +78,7 @@ class TrainingOptions(TypedDict, total=False):
     group_column: Annotated[str | None, _GROUP_COLUMN]
     group_pattern: Annotated[str | None, _PATTERN]
     ignore_names: Annotated[bool, _IGNORE_NAMES]
+    partly_labelled: Annotated[bool, _PARTLY]
     multi_label: Annotated[bool, _MULTI_LABEL]
     label_columns: Annotated[Names, _LABELS]
     by: Annotated[Names, _BY]

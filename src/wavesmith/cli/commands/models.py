@@ -47,6 +47,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--ignore-names", action="store_const", const=True, help="pretrain: take no groups from names")
     events = parser.add_argument_group("a detector, which also takes --collar and --threshold")
     events.add_argument("--onsets-only", action="store_const", const=True, help="do not judge the events' ends")
+    events.add_argument("--partly-labelled", action="store_const", const=True, help="do not judge unmarked audio")
     events.add_argument("--segment-seconds", type=float, metavar="SECONDS", help="for segment F1; default: 1")
     events.add_argument(
         "--regions", metavar="FILE.uem", help="those that were annotated; default: any in DATA, or the run's"

@@ -17,6 +17,7 @@ from wavesmith.data.formats.parts import part_of
 from wavesmith.data.formats.published import in_usual_columns
 from wavesmith.data.formats.source_paths import SOURCE_PATH, UNSURE, located, source_path_of, span_in_id
 from wavesmith.data.formats.tables import Table, column_name
+from wavesmith.data.formats.verdicts import VERDICT, parse_verdict
 from wavesmith.data.names import MISSING, name_key
 from wavesmith.data.recording import LABEL_SEPARATOR, ReadOptions, Recording
 from wavesmith.errors import WavesmithError, some_of
@@ -32,7 +33,9 @@ _POSITIVE = "POS"
 _UNKNOWN = "UNK"
 _VERDICTS = {_POSITIVE, _UNKNOWN, "NEG"}
 """In DCASE's few-shot tables, which have a column for each class."""
-_NEVER_LABELS = {ROOT, "confidence", "score", "probability", "channel", *PATH_NAMES}
+_NEVER_LABELS = {ROOT, VERDICT, "confidence", "score", "probability", "channel", *PATH_NAMES}
+_CONTEXT_SECONDS = 30
+"""Each side of a reviewed row, this much of its recording is used. The rest may be hours of an archive."""
 
 
 def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFile | None:
@@ -52,8 +55,9 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
     if columns.in_samples:
         raise WavesmithError(f"{path}: its times count samples. Give the events' times in seconds.")
     classes = _verdict_columns(written, cells, columns, options)
-    label = ABSENT if classes else _label_column(cells, columns, path, options)
-    read = EventFile(is_ours=is_ours)
+    is_reviewed = VERDICT in written and VERDICT not in (columns.label, *classes)
+    label = ABSENT if classes else _label_column(cells, columns, path, options, is_reviewed)
+    read = EventFile(is_ours=is_ours, is_reviewed=is_reviewed)
     heard: dict[str, list[Annotation]] = {}
     cleared = 0
     for number, row in rows:
@@ -74,9 +78,12 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
                 raise WavesmithError(f"{where}: {slips[0]!r} is not POS, NEG or UNK.")
             text = LABEL_SEPARATOR.join(classes[column] for column in classes if row[column].upper() == _POSITIVE)
             is_doubtful = not text and any(row[column].upper() == _UNKNOWN for column in classes)
-        if is_doubtful:
+        verdict = parse_verdict(row[VERDICT], where) if is_reviewed else "yes"
+        if is_doubtful or verdict not in ("yes", "no"):
             read.doubtful.setdefault(name, []).append(checked(start, end, "", where))
-        elif text or not (classes or (is_ours and label != ABSENT)):
+        elif verdict == "no":
+            read.rejected.setdefault(name, []).append(checked(start, end, text, where))
+        elif text or is_reviewed or not (classes or (is_ours and label != ABSENT)):
             read.marks[name].append(checked(start, end, text, where))
         else:
             cleared += is_ours
@@ -85,7 +92,20 @@ def read_event_table(table: Table, path: Path, options: ReadOptions) -> EventFil
         read.doubtful.setdefault(name, []).extend(without([Annotation(0, math.inf)], set(spans)))
     if cleared:
         read.warnings.append(Notice("labels", f"{path}: {cleared:,} row(s) have no label, and count as no event."))
+    if is_reviewed:
+        _keep_near_verdicts(read, path)
     return read
+
+
+def _keep_near_verdicts(read: EventFile, path: Path) -> None:
+    for name in list(read.marks):
+        decided = read.marks[name] + read.rejected.get(name, [])
+        near = [Annotation(row.start - _CONTEXT_SECONDS, row.end + _CONTEXT_SECONDS) for row in decided]
+        read.doubtful.setdefault(name, []).extend(without([Annotation(0, math.inf)], near))
+        if not decided:
+            del read.marks[name]
+    if not read.marks:
+        raise WavesmithError(f"{path}: no row has the {VERDICT} yes or no yet. Review some rows first.")
 
 
 def _verdict_columns(
@@ -99,7 +119,7 @@ def _verdict_columns(
     return {columns.label: found[columns.label]} if options.label_column and columns.label in found else {}
 
 
-def _label_column(rows: list[Cells], columns: Columns, path: Path, options: ReadOptions) -> str:
+def _label_column(rows: list[Cells], columns: Columns, path: Path, options: ReadOptions, is_reviewed: bool) -> str:
     names = list(rows[0])
     if columns.label != ABSENT:
         return columns.label
@@ -107,6 +127,8 @@ def _label_column(rows: list[Cells], columns: Columns, path: Path, options: Read
         return columns.speaker
     if usual := usual_label_columns(names, rows):
         return chosen_column(names, usual, "column", path, options)
+    if is_reviewed and SOURCE_PATH in names:  # The hits of a search have no label, and the other columns are ours.
+        return ABSENT
     used = {columns.speaker, columns.split, columns.id, columns.start.name, columns.end.name, columns.duration.name}
     if spare := [name for name in names if name not in used | _NEVER_LABELS and may_hold_labels(name, rows)]:
         raise WavesmithError(f"{path}: which column holds the labels? Give --label-column: {some_of(spare, 30)}.")
@@ -130,6 +152,9 @@ def _describe(row: Cells, columns: Columns, read: EventFile, table: Path, where:
     known = read.described.get(name, recording._replace(part=part))
     if part != known.part:
         raise WavesmithError(f"{where}: its recording is in two parts, {known.part} and {part}. Keep it in one.")
+    if options.keep_cells:  # A column describes the recording only if all its rows agree.
+        earlier = known.cells if name in read.described else row.items()
+        known = known._replace(cells=tuple((column, cell) for column, cell in earlier if row.get(column) == cell))
     read.described[name] = known._replace(speaker=group or known.speaker)
     read.marks.setdefault(name, [])
     return name

@@ -29,8 +29,12 @@ class EventFile:
     marks: dict[str, list[Annotation]] = field(default_factory=dict)
     doubtful: dict[str, list[Annotation]] = field(default_factory=dict)
     """Stretches that are neither events nor free of them."""
+    rejected: dict[str, list[Annotation]] = field(default_factory=dict)
+    """Stretches that a reviewer said are not their label or, if they have none, not any."""
+    is_reviewed: bool = False
+    """Whether it is a table of verdicts, which says nothing of whatever it does not list."""
     described: dict[str, Recording] = field(default_factory=dict)
-    """What a table says of the recording itself: its path, group, part and channel."""
+    """What a table says of the recording itself: its path, group, part and channel, and perhaps cells."""
     crossings: list[tuple[str, str, Annotation]] = field(default_factory=list)
     """Events that start in one recording and end in the next, in the seconds of the first."""
     media: str = ""

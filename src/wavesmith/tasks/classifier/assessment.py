@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from wavesmith.data.corpus import Corpus
-from wavesmith.data.formats.tables import column_name
 from wavesmith.data.labels import label_matrix, number_labels
 from wavesmith.data.recording import LABEL_SEPARATOR
 from wavesmith.data.splits import group_ids
-from wavesmith.errors import WavesmithError, some_of
+from wavesmith.data.subgroups import subgroup_rows
+from wavesmith.errors import WavesmithError
 from wavesmith.metrics.classification import classification_metrics
 from wavesmith.metrics.intervals import resampled_counts
 from wavesmith.metrics.multi_label import multi_label_metrics
 from wavesmith.metrics.ranking import class_curves, class_metrics
 
 _MOST_CLASSES_IN_DETAIL = 100
-_MOST_SUBGROUPS = 200
 _BULKY = ("confusion", "labels", "calibration_error")
 
 
@@ -134,22 +133,6 @@ def check_breakdown(corpus: Corpus, by: Sequence[str], by_subject: bool) -> None
         subgroup_rows(corpus, column)
     if by_subject and not any(recording.speaker for recording in corpus.recordings):
         raise WavesmithError(f"--by-subject: the clips of {corpus.source} have no groups. Give --group-column.")
-
-
-def subgroup_rows(corpus: Corpus, column: str) -> dict[str, list[int]]:
-    """Values that differ only in letter case are one subgroup."""
-    sheets = [{"group": recording.speaker} | dict(recording.cells) for recording in corpus.recordings]
-    name = column_name(column)
-    if not any(name in sheet for sheet in sheets):
-        raise WavesmithError(f"--by {column}: {corpus.source} has no such column. It has {some_of(sheets[0], 30)}.")
-    spellings: dict[str, str] = {}
-    rows = defaultdict(list)
-    for row, sheet in enumerate(sheets):
-        value = sheet.get(name) or "(empty)"
-        rows[spellings.setdefault(value.casefold(), value)].append(row)
-    if len(rows) > _MOST_SUBGROUPS:
-        raise WavesmithError(f"--by {column}: has {len(rows):,} values, and the limit is {_MOST_SUBGROUPS}.")
-    return dict(sorted(rows.items()))
 
 
 def _lean(metrics: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class ModelFacts:
 
 
 class TaskRecipe(ABC, Generic[S]):
-    monitor: ClassVar[Monitor]
+    monitor: Monitor
     objective: Objective
     batches_per_epoch: int
     first_fit: FirstFit | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from wavesmith.audio.decode import MIN_SECONDS
 from wavesmith.data.bandwidth import Marks, as_heard, suitable_rate
 from wavesmith.data.cache import AudioCache
 from wavesmith.data.corpus import Corpus, load_corpus
@@ -46,11 +47,19 @@ class Job(Generic[S]):
     task: str = ""
     """The task's name."""
 
-    def load(self, source: str | Path | Listing, options: ReadOptions, marks: Marks | None = None) -> Corpus:
+    def load(
+        self,
+        source: str | Path | Listing,
+        options: ReadOptions,
+        marks: Marks | None = None,
+        min_seconds: float = MIN_SECONDS,
+    ) -> Corpus:
         """At the rate of the run's front end, which must be able to hear the training data or its `marks`."""
         settings: Any = self.settings
         options = replace(options, sample_rate=settings.features.rate)
-        corpus = load_corpus(source, options, cache=StreamedAudio if self.stream else AudioCache)
+        corpus = load_corpus(
+            source, options, min_seconds=min_seconds, cache=StreamedAudio if self.stream else AudioCache
+        )
         return as_heard(corpus, marks) if settings.data.check_band and options.part != "valid" else corpus
 
     def validation_source(self, training: Corpus) -> Path | None:

@@ -1,23 +1,32 @@
 """Recordings with their events and annotated regions, and holding some of them out."""
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
+from wavesmith.audio.backgrounds import KINDS, generate
 from wavesmith.audio.clips import Clip
+from wavesmith.console import tracked
 from wavesmith.data.annotations import Annotations
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.names import name_key
 from wavesmith.data.splits import group_ids, held_with_every_label
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.metrics.events import as_events, within
+from wavesmith.metrics.events import EVENT, as_events, within
+from wavesmith.tasks.detector.mixing import Example, sounding_span
+from wavesmith.timed import Annotation
 
+ANY_LABEL = -1
 _END_SLACK_SECONDS = 0.5
 _FEWEST_GROUPS = 3
 _PIECES = 16
+_TIGHT_SHARE = 0.9
+_AROUND_A_CLIP = 8
+"""In a mixture, there is this many times a clip's length on each side of it, within these limits."""
+_AROUND_SECONDS = (0.1, 2.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,21 @@ class EventCorpus:
     regions: list[np.ndarray]
     """For each recording, (count, 2) seconds, in order and apart."""
     warnings: list[str]
+    partial: frozenset[str] = frozenset()
+    """The ids of the recordings in which unmarked means unknown."""
+    rejected: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By id, the stretches that are surely not their label, which may be ANY_LABEL."""
+    tight: frozenset[str] = frozenset()
+    """The ids of the recordings that are one event, with nothing around it."""
+    mixtures: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By id, samples that are heard in place of a recording's own."""
+
+    @classmethod
+    def with_events(cls, corpus: Corpus, names: list[str], events: Sequence[np.ndarray]) -> "EventCorpus":
+        """From each recording's events, however they were got. All of its time counts as annotated."""
+        corpus = replace(corpus, recordings=[r._replace(label=r.id) for r in corpus.recordings])
+        regions = [np.array([[0, length / corpus.rate]]) for length in corpus.lengths]
+        return cls(corpus, names, list(events), regions, [])
 
     @classmethod
     def of(cls, corpus: Corpus, read: Annotations, known: list[str], ignore: Collection[str]) -> "EventCorpus":
@@ -42,6 +66,8 @@ class EventCorpus:
         events = []
         regions = []
         for recording, own, length in zip(corpus.recordings, marks, corpus.lengths / corpus.rate, strict=True):
+            if recording.id in read.tight:  # A file's header gives its length only roughly.
+                own[:] = [replace(mark, end=length) for mark in own]
             if (last := max((mark.end for mark in own), default=0)) > length + _END_SLACK_SECONDS:
                 raise WavesmithError(
                     f"{corpus.source}: an event of {recording.id} ends at {last:g} s, and the recording at "
@@ -57,7 +83,9 @@ class EventCorpus:
             warnings.append(
                 f"{corpus.source}: {outside:,} events lie outside the annotated regions, and were left out."
             )
-        whole = cls(corpus, ordered, events, regions, warnings)
+        rejected = {name: _rejected(spans, ordered) for name, spans in read.rejected.items()}
+        whole = cls(corpus, ordered, events, regions, warnings, read.partial, rejected)
+        whole = whole._with_tight([row for row, r in enumerate(corpus.recordings) if r.id in read.tight and marks[row]])
         if not whole.seconds:
             raise WavesmithError(f"{corpus.source}: no annotated region lies within its recording.")
         return whole._keeping(regions)
@@ -74,17 +102,61 @@ class EventCorpus:
     def fingerprint(self) -> str:
         """Of the audio, the events and the regions."""
         tables = [[array.tolist() for array in arrays] for arrays in (self.events, self.regions)]
+        if self.rejected:
+            tables.append([self.rejected_in(row).tolist() for row in range(len(self.corpus))])
         return digest(ascii((self.names, tables, self.corpus.content_keys())).encode())
 
     def amounts(self) -> dict[str, float]:
         hours = round(self.seconds / 3600, 2)
         return {"recordings": len(self.corpus), "annotated hours": hours, "events": len(self.all_events)}
 
+    def rejected_in(self, row: int) -> np.ndarray:
+        return within(self.rejected.get(self.corpus.recordings[row].id, np.empty(0, EVENT)), self.regions[row])
+
+    def samples(self, row: int) -> np.ndarray:
+        name = self.corpus.recordings[row].id
+        return self.mixtures[name] if name in self.mixtures else self.corpus.samples(row)
+
+    def clips(self) -> Iterator[Clip]:
+        for row in tracked(range(len(self.corpus)), "Recordings", len(self.corpus)):
+            yield Clip(self.corpus.recordings[row].id, [self.samples(row)], True, self.corpus.rate)
+
+    def with_clips_noticed(self) -> "EventCorpus":
+        """Label files may describe tight clips too: a class's events then each fill a recording."""
+        rows_of: dict[int, list[int]] = {label: [] for label in range(len(self.names))}
+        for row, (events, length) in enumerate(zip(self.events, self.corpus.lengths / self.corpus.rate, strict=True)):
+            if len(events) == 1 and events["end"][0] - events["start"][0] >= _TIGHT_SHARE * length:
+                rows_of[events["label"][0]].append(row)
+        counts = np.bincount(self.all_events["label"], minlength=len(self.names))
+        rows = [row for label, own in rows_of.items() if len(own) >= _TIGHT_SHARE * counts[label] for row in own]
+        return self._with_tight([row for row in rows if self.corpus.recordings[row].id not in self.tight])
+
+    def in_mixtures(self) -> "EventCorpus":
+        """For scoring: each tight clip is heard once in synthetic sound, so that its edges must be found."""
+        rate = self.corpus.rate
+        events = list(self.events)
+        regions = list(self.regions)
+        mixtures = {}
+        for row, recording in enumerate(self.corpus.recordings):
+            if recording.id in self.tight:
+                start, end, label, _ = events[row][0]
+                clip = self.corpus.samples(row)
+                example = Example.of(clip[round(start * rate) : round(end * rate)], clip)
+                around = round(np.clip(_AROUND_A_CLIP * (end - start), *_AROUND_SECONDS) * rate)
+                length = len(example.samples) + 2 * around
+                random = np.random.default_rng([row, length])
+                mixture = example.bed(length, generate(list(KINDS)[row % len(KINDS)], length, rate, random), random)
+                mixture[around:-around] += example.samples
+                mixtures[recording.id] = mixture
+                events[row] = as_events([(around / rate, (length - around) / rate, label, 1)])
+                regions[row] = np.array([[0, length / rate]])
+        return replace(self, events=events, regions=regions, tight=frozenset(), mixtures=mixtures)
+
     def stretches(self, margin: float) -> Iterator[tuple[int, float, Clip]]:
         """The audio in and around the regions: each stretch's row, its start in seconds, and its samples."""
         rate = self.corpus.rate
         for row, regions in enumerate(self.regions):
-            samples = self.corpus.samples(row)
+            samples = self.samples(row)
             for first, end in (merged(regions + np.array([-margin, margin])) * rate).clip(0, len(samples)).astype(int):
                 yield row, first / rate, Clip(self.corpus.recordings[row].id, [samples[first:end]], True, rate)
 
@@ -131,7 +203,27 @@ class EventCorpus:
     def _keeping(self, regions: list[np.ndarray]) -> "EventCorpus":
         rows = [row for row, own in enumerate(regions) if len(own)]
         events = [within(self.events[row], regions[row]) for row in rows]
-        return replace(self, corpus=self.corpus.select(rows), events=events, regions=[regions[row] for row in rows])
+        corpus = self.corpus.select(rows)
+        ids = {recording.id for recording in corpus.recordings}
+        kept = replace(self, corpus=corpus, events=events, regions=[regions[row] for row in rows])
+        return replace(kept, partial=self.partial & ids, tight=self.tight & ids)
+
+    def _with_tight(self, rows: list[int]) -> "EventCorpus":
+        """Each of their events loses any near silence at its ends."""
+        events = list(self.events)
+        for row in rows:
+            first, end = np.array(sounding_span(self.corpus.samples(row))) / self.corpus.rate
+            events[row] = as_events([(first, end, events[row]["label"][0], 1)])
+        tight = self.tight | {self.corpus.recordings[row].id for row in rows}
+        return replace(self, events=events, tight=tight, partial=self.partial - tight)
+
+
+def _rejected(spans: list[Annotation], names: list[str]) -> np.ndarray:
+    """A label that no event has says nothing of the others."""
+    numbers = {"": ANY_LABEL} | {name_key(name): label for label, name in enumerate(names)}
+    numbers |= {name: label for label, name in enumerate(names)}
+    rows = ((span, numbers.get(span.name, numbers.get(name_key(span.name)))) for span in spans)
+    return as_events([(span.start, span.end, label, 1) for span, label in rows if label is not None])
 
 
 def _can_be_held_out(groups: np.ndarray, counts: list[np.ndarray]) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesmith.inference.runtime import Runtime
-from wavesmith.metrics.events import Tolerance, match, within
+from wavesmith.metrics.events import Tolerance, match, shifted, within
 from wavesmith.tasks.detector.data import EventCorpus
 from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeline
 
@@ -31,6 +31,16 @@ class Habits(NamedTuple):
     pause: float
     """The pause between two that nine in ten exceed."""
 
+    @property
+    def smoothing(self) -> float:
+        """The widest moving mean worth trying."""
+        return min(self.pause, _MOST_SMOOTHING_SECONDS)
+
+    @property
+    def rule(self) -> Rule:
+        """The one to use until validation shows a better."""
+        return Rule(0.5, self.smoothing / 2, self.pause / 4, self.short / 2)
+
 
 def habits_of(training: EventCorpus) -> list[Habits]:
     found = []
@@ -54,7 +64,7 @@ def found_events(data: EventCorpus, heard: Sequence[Stretch], rules: Sequence[Ru
     """For each recording."""
     found = [[events[:0]] for events in data.events]
     for row, start, probabilities in heard:
-        found[row].append(_shifted(decode([probabilities], rules, step), start))
+        found[row].append(shifted(decode([probabilities], rules, step), start))
     return [np.concatenate(parts) for parts in found]
 
 
@@ -71,7 +81,7 @@ def fit_rules(
         own = data.regions[row].clip(start, start + len(probabilities) * step)
         shift = passed * step - start
         parts.append(np.pad(probabilities, ((0, min(silence, len(probabilities))), (0, 0))))
-        truths.append(_shifted(within(data.events[row], own), shift))
+        truths.append(shifted(within(data.events[row], own), shift))
         spans.append(own + shift)
         passed += len(parts[-1])
     tape = np.concatenate(parts)
@@ -94,14 +104,13 @@ def _fit_rule(
         paired = int((match(truth, found, tolerance) >= 0).sum())
         return 2 * paired / max(len(truth) + len(found), 1), len(truth) + len(found) - 2 * paired
 
-    smoothing = min(habit.pause, _MOST_SMOOTHING_SECONDS)
     choices = {
         "threshold": sorted(_THRESHOLDS, key=lambda threshold: abs(threshold - 0.5)),
         "shortest_seconds": [share * habit.short for share in (0.25, 0.5, 0.75, 0.9)],
         "gap_seconds": [share * habit.pause for share in (0, 0.25, 0.5, 0.9)],
-        "smoothing_seconds": [share * smoothing for share in (0, 0.25, 0.5, 1)],
+        "smoothing_seconds": [share * habit.smoothing for share in (0, 0.25, 0.5, 1)],
     }
-    best = Rule(0.5, smoothing / 2, habit.pause / 4, habit.short / 2)
+    best = habit.rule
     if not len(truth):
         return best
     f1, errors = judge(best)
@@ -117,10 +126,3 @@ def _fit_rule(
         if best == before:
             break
     return best
-
-
-def _shifted(events: np.ndarray, seconds: float) -> np.ndarray:
-    moved = events.copy()
-    moved["start"] += seconds
-    moved["end"] += seconds
-    return moved

@@ -1,22 +1,23 @@
 """A trained detector: finding events, and evaluating."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, NotRequired, Unpack
 
 import numpy as np
 
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note, warn
-from wavesmith.data.annotations import Annotations, read_annotations
+from wavesmith.data.annotations import Annotations
 from wavesmith.data.groups import missing_group_warnings
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import Listing, Problem, ReadOptions
 from wavesmith.data.scratch import scratch_corpus
+from wavesmith.data.subgroups import subgroup_rows
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.inputs import clips_of
@@ -40,7 +41,8 @@ from wavesmith.options import check_options
 from wavesmith.outputs import is_as_written
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing, Rule, decode, live_hop, settled_events, step_pipeline
-from wavesmith.tasks.detector.scoring import found_exactly, score
+from wavesmith.tasks.detector.reading import least_seconds, read_events
+from wavesmith.tasks.detector.scoring import found_exactly, score, scoring_warnings, subgroup_figures
 from wavesmith.timed import Annotation
 
 _BY_CHANNEL = ("event_f1", "event_f1_interval", "segment_f1", "false_alarms_per_hour")
@@ -61,10 +63,29 @@ class DetectorEvaluation(Evaluation):
     """The share of true events that were found."""
     false_alarms_per_hour: float
     """Found events that match no true one, for each annotated hour."""
+    hits_on_nothing: int
+    """False alarms that overlap no true event."""
+    hits_on_nothing_per_hour: float
+    mistimed_hits: int
+    """False alarms that overlap a true event of their class."""
+    mislabelled_hits: int
+    """False alarms that overlap only true events of other classes."""
+    overlap_precision: float
+    """The share of found events that overlap a true one of their class."""
+    overlap_recall: float
+    """The share of true events that a found one of their class overlaps."""
+    recall_interval: list[float]
+    partly_labelled: bool
+    unjudged_hits: int
+    """Events found in the unmarked audio of partly labelled recordings. No figure counts them."""
+    subgroups: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    """For each column of `by`, the figures for each of its values."""
+    background: NotRequired[dict[str, float]]
+    """The `hours`, `false_alarms` and `false_alarms_per_hour` of the `background` recordings."""
     events: int
     """The number of true events."""
     classes: dict[str, dict[str, float]]
-    """For each class: `event_f1`, `segment_f1`, `precision`, `recall`, `false_alarms_per_hour` and `events`."""
+    """For each class, the figures that have no interval here, with `event_f1`, `segment_f1` and `recall`."""
     tolerance: dict[str, float]
     """The `collar`, `onsets_only` and `segment_seconds` that were used."""
     hours: float
@@ -118,6 +139,9 @@ class DetectorModel(LoadedModel):
         segment_seconds: float | None = None,
         threshold: float | None = None,
         regions: str | Path | None = None,
+        partly_labelled: bool = False,
+        background: Data | None = None,
+        by: str | Sequence[str] = (),
         label_column: str | None = None,
         group_column: str | None = None,
         robustness: bool = False,
@@ -126,7 +150,10 @@ class DetectorModel(LoadedModel):
     ) -> DetectorEvaluation:
         """Event and segment F1 with 95% intervals, and false alarms an hour, in all and for each class.
 
-        The first three options default to the run's [scoring]. `regions` is a UEM file.
+        The first three options default to the run's [scoring]. `regions` is a UEM file. `background` is sound with no
+        event in it. `by` names columns of a table of events, or `folder` or `group`.
+
+        >>> model.evaluate("test-annotated", background="noise", by="folder")["hits_on_nothing"]
         """
         card = self._saved.card
         asked = {"collar": collar, "onsets_only": onsets_only, "segment_seconds": segment_seconds}
@@ -135,12 +162,20 @@ class DetectorModel(LoadedModel):
             raise WavesmithError("--collar must be above 0, and --segment-seconds at least 0.001.")
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
         pipeline = self._pipeline({"threshold": threshold})
-        options = options_for_test(card, label_column, group_column)
-        with annotated_corpus(card, Path(as_source(data)), options, Path(regions) if regions else None) as test:
+        options = replace(options_for_test(card, label_column, group_column), keep_cells=bool(by))
+        bounds = Path(regions) if regions else None
+        with annotated_corpus(card, Path(as_source(data)), options, bounds, partly_labelled) as test:
             corpus = test.corpus
-            warnings = test.warnings + unknown_warnings(test, self.labels)
-            found = pipeline.run(clips_of(corpus))
+            if channels and test.mixtures:
+                raise WavesmithError(f"--robustness needs recordings with timed labels, and {corpus.source} has clips.")
+            parts = {column: subgroup_rows(corpus, column) for column in ([by] if isinstance(by, str) else by)}
+            warnings = test.warnings + unknown_warnings(test, self.labels) + scoring_warnings(test)
+            alarms = {} if background is None else {"background": self._false_alarms(background, pipeline)}
+            found = pipeline.run(test.clips())
             metrics, self._details = score(test, found, tolerance)
+            metrics |= alarms
+            if parts:
+                metrics["subgroups"] = {name: subgroup_figures(test, found, tolerance, parts[name]) for name in parts}
             if channels:
                 metrics["robustness"] = channels.measure(
                     corpus, lambda clips: score(test, pipeline.run(clips), tolerance)[0], metrics, _BY_CHANNEL
@@ -148,6 +183,12 @@ class DetectorModel(LoadedModel):
         warnings += copy_warnings(found_exactly(test, found))
         warnings += missing_group_warnings(corpus, "test", card.seen_speakers.get("training", []))
         return self._evaluation(corpus, metrics, warnings)
+
+    def _false_alarms(self, background: Data, pipeline: Pipeline[np.ndarray]) -> dict[str, float]:
+        with scratch_corpus(as_source(background), ReadOptions(sample_rate=self._rate, labels="as_written")) as corpus:
+            count = sum(map(len, pipeline.run(clips_of(corpus))))
+            hours = corpus.seconds / 3600
+        return {"hours": hours, "false_alarms": count, "false_alarms_per_hour": count / hours}
 
     def _detection(self, options: DetectOptions) -> AudioWork[list[Annotation]]:
         pipeline = self._pipeline(options).then(self._named)
@@ -183,23 +224,27 @@ def rules_of(saved: SavedModel) -> list[Rule]:
 
 
 @contextmanager
-def annotated_corpus(card: Card, data: Path, options: ReadOptions, regions: Path | None) -> Iterator[EventCorpus]:
+def annotated_corpus(
+    card: Card, data: Path, options: ReadOptions, regions: Path | None, partly_labelled: bool = False
+) -> Iterator[EventCorpus]:
     """Read as the model's training data was. No copy of the audio stays."""
     trained = card.settings["data"]
-    read = read_annotations(data, options, regions)
-    if read.regions is None and trained.get("regions"):
+    read = read_events(data, options, regions)
+    if read.regions is None and not read.tight and trained.get("regions"):
         read = _within_trained_regions(data, options, Path(trained["regions"])) or read
     listing = _without_own_output(read) if options.part == "test" else read.listing
-    with scratch_corpus(listing, options) as corpus:
-        yield EventCorpus.of(
-            with_trained_groups(card, corpus, options.group_column), read, card.labels, trained["ignore"]
-        )
+    if partly_labelled:
+        read = read.as_partial()
+    with scratch_corpus(listing, options, min_seconds=least_seconds(read)) as corpus:
+        grouped = with_trained_groups(card, corpus, options.group_column)
+        yield EventCorpus.of(grouped, read, card.labels, trained["ignore"]).in_mixtures()
 
 
 def _without_own_output(read: Annotations) -> Listing:
     listing = read.listing
-    own = {file for file in set(read.label_files.values()) if is_as_written(file)}
-    kept = [recording for recording in listing.recordings if read.label_files[recording.id] not in own]
+    unreviewed = {file for name, file in read.label_files.items() if name not in read.partial}
+    own = {file for file in unreviewed if is_as_written(file)}
+    kept = [recording for recording in listing.recordings if read.label_files.get(recording.id) not in own]
     if own and not kept:
         raise unedited(min(own))
     lost = [
@@ -213,7 +258,7 @@ def _within_trained_regions(data: Path, options: ReadOptions, regions: Path) -> 
     if not regions.is_file():
         warn(f"{regions}, the run's data.regions, is not there, so {data} counts as annotated from end to end.")
         return None
-    read = read_annotations(data, options, regions)
+    read = read_events(data, options, regions)
     if not read.regions:
         return None
     note(f"Scoring within the regions of {regions}, the run's data.regions.")

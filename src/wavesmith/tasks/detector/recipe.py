@@ -8,6 +8,7 @@ from scipy.special import xlogy
 from torch import Tensor, nn
 
 from wavesmith.augment.augmenter import Augmenter
+from wavesmith.augment.backgrounds import Backgrounds
 from wavesmith.augment.pipeline import augment_waveforms, augmented_features
 from wavesmith.console import warn
 from wavesmith.data.groups import missing_group_warnings
@@ -28,12 +29,23 @@ from wavesmith.tasks.detector.crops import CropSampler, step_targets
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing
 from wavesmith.tasks.detector.fitting import Stretch, fit_rules, found_events, habits_of, hear
+from wavesmith.tasks.detector.lookalikes import unmarked_warnings
 from wavesmith.tasks.detector.network import DetectorNetwork
-from wavesmith.tasks.detector.scoring import score
+from wavesmith.tasks.detector.scoring import score, scoring_warnings
 from wavesmith.tasks.detector.settings import DetectorSettings
 
 _CROPS_A_LONG_WINDOW = 6
 _LEAST_PROBABILITY = 1e-6
+_UNSURE_WEIGHT = 0.5
+_NEARBY_STEPS = 5
+BEST_F1 = Monitor("event_f1", higher_is_better=True)
+
+
+class _Latest(Monitor):
+    """For a validation that cannot rank models. The last has had the most training."""
+
+    def improves(self, metrics: Metrics, best: Metrics | None) -> bool:
+        return True
 
 
 class DetectorObjective(Objective):
@@ -48,35 +60,56 @@ class DetectorObjective(Objective):
         return [*self.model.encoder.output_layers(), self.model.head]
 
     def forward(
-        self, progress: float, crops: Tensor, targets: Tensor, known: Tensor, **sounds: Tensor
+        self,
+        progress: float,
+        crops: Tensor,
+        targets: Tensor,
+        known: Tensor,
+        unsure: Tensor | None = None,
+        **sounds: Tensor,
     ) -> dict[str, Tensor]:
         with torch.autocast(crops.device.type, enabled=False):
             waveforms = augment_waveforms(crops.float(), self.augment, **sounds)
             features, _ = augmented_features(self.model.features, waveforms, None, self.augment)
         logits = self.model.from_features(features, None).float()
         steps = min(logits.shape[1], targets.shape[1])
-        losses = F.binary_cross_entropy_with_logits(logits[:, :steps], targets[:, :steps], reduction="none").sum(2)
-        return {"loss": (losses * known[:, :steps]).sum() / known[:, :steps].sum().clamp(min=1)}
+        losses = F.binary_cross_entropy_with_logits(logits[:, :steps], targets[:, :steps], reduction="none")
+        if unsure is not None:
+            losses = losses * torch.lerp(torch.ones_like(losses), unsure_weights(logits[:, :steps]), unsure[:, :steps])
+        return {"loss": (losses.sum(2) * known[:, :steps]).sum() / known[:, :steps].sum().clamp(min=1)}
+
+
+def unsure_weights(logits: Tensor) -> Tensor:
+    """How far unmarked steps count as free of events: hardly at all, where the model hears one like those marked."""
+    nearby = F.max_pool1d(logits.detach().transpose(1, 2), _NEARBY_STEPS, 1, _NEARBY_STEPS // 2).transpose(1, 2)
+    return _UNSURE_WEIGHT * torch.sigmoid(-nearby) ** 2
 
 
 class DetectorRecipe(TaskRecipe[DetectorSettings]):
-    monitor = Monitor("event_f1", higher_is_better=True)
     objective: DetectorObjective
 
-    def __init__(self, job: Job[DetectorSettings], training: EventCorpus, validation: EventCorpus) -> None:
+    def __init__(self, job: Job[DetectorSettings], training: EventCorpus, held_out: EventCorpus | None) -> None:
+        """With nothing held out, a validation only shows whether the training events are found again."""
         super().__init__("detector", job)
         settings = job.settings
         self.training = training
-        self.validation = validation
+        self.is_held_out = held_out is not None
+        self.validation = validation = (held_out or training).in_mixtures()
+        has_enough = 2 * len(validation.all_events) >= settings.data.hold_out_from
+        self.validation_chooses = self.is_held_out and has_enough and not validation.partial
+        self.monitor = BEST_F1 if self.validation_chooses else _Latest(*BEST_F1)
         self.least_rate = training.corpus.least_rate
         self.framing = _framing(settings)
         self.tolerance = Tolerance(**settings.scoring.model_dump())
         self.habits = habits_of(training)
-        self.sampler = CropSampler(training, settings.batch, settings.step_seconds)
+        length = round(float(settings.batch.crop_seconds) * training.corpus.rate)
+        self.backgrounds = Backgrounds(settings.background, training.corpus, length)
+        self.sampler = CropSampler(training, settings.batch, settings.step_seconds, self.backgrounds)
         self.augmenter = Augmenter(settings.augment, training.corpus)
         self.batch_seconds = self.sampler.count * float(settings.batch.crop_seconds)
         self.batches_per_epoch = math.ceil(training.seconds / self.batch_seconds)
         self.warnings = self._warnings(is_split=job.validation_source(training.corpus) is None)
+        self.warnings += unmarked_warnings(training)
         warn(*self.warnings)
         self.provenance = self.provenance.adding("training", training.corpus).adding("validation", validation.corpus)
         self.objective = DetectorObjective(settings, len(training.names)).to(self.world.device)
@@ -88,7 +121,8 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
 
     def setup(self) -> TrainingSetup:
         sides = {"Training": self.training, "Validation": self.validation}
-        inputs = self.augmenter.inputs | {f"{role.lower()} data": side.fingerprint for role, side in sides.items()}
+        inputs = self.augmenter.inputs | self.backgrounds.inputs
+        inputs |= {f"{role.lower()} data": side.fingerprint for role, side in sides.items()}
         data = RunData.of([self.training.corpus], [self.validation.corpus], inputs)
         summary = {role: side.amounts() for role, side in sides.items()}
         return TrainingSetup(self, self.settings, data._replace(summary=summary))
@@ -102,11 +136,14 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
         data = self.validation
         seconds = self.framing.step_seconds
         heard = hear(data, TorchRuntime(self.objective.model, self.world.device), self.framing)
-        rules = fit_rules(data, heard, self.habits, seconds, self.tolerance)
+        rules = [habit.rule for habit in self.habits]
+        if self.validation_chooses:
+            rules = fit_rules(data, heard, self.habits, seconds, self.tolerance)
         metrics, details = score(data, found_events(data, heard, rules, seconds), self.tolerance)
         return {
             "loss": self._loss(heard),
             **metrics,
+            "held_out": self.is_held_out,
             "calibration": {"rules": [rule._asdict() for rule in rules]},
             "warnings": [*self.training.corpus.lost_sound, *self.training.warnings, *self.warnings],
             "left_out": list(dict.fromkeys(left_out(self.training.corpus) + left_out(data.corpus))),
@@ -130,7 +167,13 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
     def _warnings(self, is_split: bool) -> list[str]:
         training = self.training
         validation = self.validation
-        warnings = unknown_warnings(validation, training.names)
+        if not self.is_held_out:
+            text = (
+                f"With only {len(training.all_events)} events, all are trained on, and nothing measures the model. "
+                "Check what it finds in other recordings with wavesmith review."
+            )
+            return [Notice(LEAK, text)]
+        warnings = unknown_warnings(validation, training.names) + scoring_warnings(validation)
         warnings += unchecked_warnings(training.names, validation.all_events["label"])
         seen = self.provenance.adding("training", training.corpus)
         if is_split and shares_recording(recording_keys(validation.corpus), recording_keys(training.corpus)).any():

@@ -1,14 +1,18 @@
 """The figures of a validation or an evaluation, and the excerpts that the report shows of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from wavesmith.data.splits import group_ids
-from wavesmith.metrics.events import Scene, Tolerance, event_counts, event_metrics, match, within
+from wavesmith.metrics.events import Scene, Tolerance, event_counts, event_metrics, match, overlaps, within
 from wavesmith.metrics.intervals import resampled_counts
-from wavesmith.tasks.detector.data import EventCorpus
+from wavesmith.notices import Notice
+from wavesmith.tasks.detector.data import ANY_LABEL, EventCorpus
+
+FEWEST_EVENTS = 10
+"""With fewer, counts are shown in place of shares."""
 
 _SEVERAL_EVENTS = 3
 _SAME_TIME = 0.0006
@@ -23,17 +27,50 @@ def score(
     data: EventCorpus, found: Sequence[np.ndarray], tolerance: Tolerance
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Figures and details. `found` holds each recording's events, of which those in its regions count."""
-    scenes = [
-        Scene(truth, within(own, regions), float(np.diff(regions).sum()), group)
-        for truth, own, regions, group in zip(data.events, found, data.regions, group_ids(data.corpus), strict=True)
-    ]
+    scenes = scenes_of(data, found)
     counts = [event_counts(scene, len(data.names), tolerance).sum(1).tolist() for scene in scenes]
     details = {
         "excerpts": _excerpts(data, scenes, tolerance),
         "data": f"{data.fingerprint} {tolerance}",
         "outcomes": {"groups": [int(scene.group) for scene in scenes], "counts": counts},
     }
-    return event_metrics(scenes, data.names, tolerance), details
+    return event_metrics(scenes, data.names, tolerance) | {"partly_labelled": bool(data.partial)}, details
+
+
+def subgroup_figures(
+    data: EventCorpus, found: Sequence[np.ndarray], tolerance: Tolerance, rows: Mapping[str, list[int]]
+) -> dict[str, dict[str, Any]]:
+    scenes = scenes_of(data, found)
+    return {value: event_metrics([scenes[row] for row in own], data.names, tolerance) for value, own in rows.items()}
+
+
+def scenes_of(data: EventCorpus, found: Sequence[np.ndarray]) -> list[Scene]:
+    """In a partly labelled recording, a found event is judged only where something is marked or rejected."""
+    scenes = []
+    for row, (truth, regions, group) in enumerate(zip(data.events, data.regions, group_ids(data.corpus), strict=True)):
+        own = within(found[row], regions)
+        is_judged = np.ones(len(own), bool)
+        if data.corpus.recordings[row].id in data.partial:
+            rejected = data.rejected_in(row)
+            certain = np.concatenate([truth, rejected[rejected["label"] == ANY_LABEL]])
+            is_judged = overlaps(own, certain, same_label=False) | overlaps(own, rejected)
+        scenes.append(Scene(truth, own[is_judged], float(np.diff(regions).sum()), group, int((~is_judged).sum())))
+    return scenes
+
+
+def scoring_warnings(data: EventCorpus) -> list[str]:
+    """Of what limits any figure from this data."""
+    source = data.corpus.source
+    warnings: list[str] = []
+    if 0 < (count := len(data.all_events)) < FEWEST_EVENTS:
+        warnings.append(Notice("few_events", f"{source}: only {count} event(s) are scored, too few for a figure."))
+    if data.partial:
+        text = "is partly labelled, so events found in unmarked audio are not judged, and precision is likely too high."
+        warnings.append(Notice("partly_labelled", f"{source}: {text}"))
+    if data.mixtures:
+        text = "its clips are scored in synthetic mixtures. Real recordings may go worse."
+        warnings.append(Notice("mixtures", f"{source}: {text}"))
+    return warnings
 
 
 def found_exactly(data: EventCorpus, found: Sequence[np.ndarray]) -> list[str]:
@@ -60,6 +97,8 @@ def _excerpts(data: EventCorpus, scenes: Sequence[Scene], tolerance: Tolerance) 
     """Some events that were found, some that were missed, and the surest false alarms. Each is of another place."""
     kinds: dict[str, list[tuple[int, np.void]]] = {"found": [], "missed": [], "false alarm": []}
     for row, scene in enumerate(scenes):
+        if data.corpus.recordings[row].id in data.mixtures:  # The report would not find it on disk.
+            continue
         partners = match(scene.truth, scene.found, tolerance)
         alarms = np.sort(np.delete(scene.found, partners[partners >= 0]), order="confidence")[::-1]
         for own, events in zip(

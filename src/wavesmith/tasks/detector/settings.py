@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from wavesmith.augment.backgrounds import BackgroundSettings
 from wavesmith.data.settings import GroupedDataSettings
 from wavesmith.settings import AUTO, Auto, Section, Share
 from wavesmith.tasks.common.audio_settings import AudioTaskSettings
@@ -15,17 +16,25 @@ class DataSettings(GroupedDataSettings):
     """A UEM file of the regions that were annotated. Unset takes those in DATA's folder, if there are any."""
     ignore: tuple[str, ...] = ()
     """Labels that are no events, such as one for silence."""
+    partly_labelled: bool = False
+    """Whether unmarked audio may hold events too. A reviewed table is always read so."""
+    hold_out_from: int = Field(0, ge=0)
+    """With fewer events than this, all are trained on and none is held out. A validation with under half as many
+    chooses neither the model nor its thresholds."""
 
 
 class BatchSettings(Section):
     size: Annotated[int, Field(ge=2)] | Auto = AUTO
     """Crops in one process's batch."""
-    crop_seconds: Annotated[float, Field(ge=0.2, le=120)] | Auto = AUTO
+    crop_seconds: Annotated[float, Field(ge=0.02, le=120)] | Auto = AUTO
     """The length of a crop."""
     events: Share = 0.5
     """The share of crops that are placed on an event, so that rare ones are met. The others fall anywhere."""
     balance: Share = 0.5
     """For the crops that are placed on an event: 0 draws every event equally often, and 1 every class."""
+    mixed: Share | Auto = 0.0
+    """The share of crops into which copies of the training events are mixed. auto is more for fewer events, and most
+    for tight clips."""
 
 
 class ScoringSettings(Section):
@@ -43,6 +52,7 @@ class DetectorSettings(DetectorNetworkSettings, AudioTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     scoring: ScoringSettings = ScoringSettings()
+    background: BackgroundSettings = BackgroundSettings()
 
     @model_validator(mode="after")
     def _times_stay(self) -> Self:
