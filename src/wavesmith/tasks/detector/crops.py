@@ -22,6 +22,7 @@ _CLIP_GAIN_DB = (-25.0, 0.0)
 """Clips are often chosen for being loud, or made so."""
 _FILLED_SHARE = 0.4
 _MOST_MIXED = 4
+_REDRAWS = 3
 _KEPT_SAMPLES = 2**25
 _EDGE_STEPS = 4
 """Each side of a marked event, these steps are surely free of its class."""
@@ -129,7 +130,7 @@ class CropSampler:
 
     def _scene(self, random: np.random.Generator) -> tuple[np.ndarray, Truth]:
         """Examples in sound that is made to suit the first of them."""
-        number = int(random.choice(len(self._events), p=self._by_event))
+        number = self._choose_example(random)
         other = self._generated(random) if len(self.backgrounds.numbers) else None
         crop = self._example(number).bed(self.length, other, random)
         truth = self._mix_into(crop, self._whole, random, number)
@@ -142,7 +143,7 @@ class CropSampler:
         rate = self.data.corpus.rate
         events = truth.events
         bed = crop.copy()
-        numbers = random.choice(len(self._events), random.integers(_MOST_MIXED) + 1, p=self._by_event).tolist()
+        numbers = [self._choose_example(random) for _ in range(random.integers(_MOST_MIXED) + 1)]
         filled = 0
         for turn, number in enumerate(numbers if first is None else [first, *numbers[1:]]):
             if filled > _FILLED_SHARE * self.length:
@@ -159,6 +160,14 @@ class CropSampler:
             events = np.concatenate([events, event])
             filled += len(heard)
         return truth._replace(events=events)
+
+    def _choose_example(self, random: np.random.Generator) -> int:
+        """One that is lost in its own noise would teach that noise, so another of its class is preferred."""
+        number = int(random.choice(len(self._events), p=self._by_event))
+        for _ in range(_REDRAWS):
+            if not self._example(number).stands_out:
+                number = int(random.choice(np.flatnonzero(self._events["label"] == self._events["label"][number])))
+        return number
 
     def _read_example(self, number: int) -> Example:
         """Of a long event, the first two crops' length is enough."""

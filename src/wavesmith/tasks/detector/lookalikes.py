@@ -16,10 +16,11 @@ _LONGEST_TEMPLATE = 64
 _TEMPLATES = 8
 _MOST_CLASSES = 30
 _FEWEST_EVENTS = 3
+_TYPICAL = 0.75
 _LEAST_CORRELATION = 0.6
 _STEADY_DB = 4
 """Steady noise seldom rises further than this above its median."""
-_NOTABLE_SHARE = 0.15
+_NOTABLE_SHARE = 0.25
 
 
 def unmarked_warnings(data: EventCorpus) -> list[str]:
@@ -38,7 +39,7 @@ def unmarked_warnings(data: EventCorpus) -> list[str]:
 def lookalikes(data: EventCorpus) -> tuple[int, list[tuple[str, float]]]:
     """The number of marked events in the audio that was searched, and each lookalike's recording and start.
 
-    A lookalike matches a class's events as well as half of those match each other. The closest come first.
+    A lookalike matches a class's events as well as the best quarter of those match each other. The closest come first.
     """
     rate = data.corpus.rate
     lengths = data.all_events["end"] - data.all_events["start"]
@@ -121,6 +122,6 @@ def _like(picture: np.ndarray, events: np.ndarray) -> list[tuple[float, float, i
         correlations[max(middle - reach, 0) : middle + reach, column] = 0
     best = correlations.max(1)
     nearby = scipy.ndimage.maximum_filter1d(best, reach + 1)
-    least = max(float(np.median(nearby[middles])), _LEAST_CORRELATION)
+    least = max(float(np.quantile(nearby[middles], _TYPICAL)), _LEAST_CORRELATION)
     peaks = np.flatnonzero((best == nearby) & (best >= least))
     return [(peak - length / 2, peak + length / 2, 0, best[peak]) for peak in peaks.tolist()]

@@ -1,6 +1,7 @@
 """Mixing examples of events into other sound, at levels that are measured in each example's own band."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
@@ -8,13 +9,19 @@ import scipy  # Its submodules load when they are first used, which a command wi
 Random = np.random.Generator
 
 _FRAME_SAMPLES = (32, 512)
-_MOST_FRAMES = 64
+_MOST_FRAMES = 32
 _QUIET_QUANTILE = 0.2
+_MEAN_OVER_QUIET = 2.6
+"""For steady noise, the mean power over that quantile."""
+_FRAMES_AN_EXAMPLE = 6
 _LEAST_CONTRAST = 4
-"""An example is taken to have at least this many times the power of its own noise, in its band."""
+_SUBTRACTED = 2.5
+"""Times the mean power of the noise, which often exceeds its mean."""
+_FAINTEST = 1e-4
+_CLEANED_SHARE = 0.8
 _FADE_SHARE = 0.04
 _SPEED_SPREAD = 0.03
-_SNR_DB = (3.0, 30.0)
+_SNR_DB = (7.0, 30.0)
 _LOUDEST_BED = 10
 """Other sound has at most this many times an example's amplitude, however little of it is in the example's band."""
 _TRIM_DB = 35
@@ -27,23 +34,37 @@ class Example:
     """The sound of one event."""
 
     samples: np.ndarray
+    cleaned: np.ndarray
+    """Less the steady noise in which it was recorded. That would start and stop with it, and so give it away."""
     noise: np.ndarray
-    """The power, by frequency, of the steady noise in which it was recorded."""
+    """The power of that noise, by frequency."""
     band: np.ndarray
-    """The share of the event's own power at each of those frequencies."""
+    """A weight for each of those frequencies, which is high where the event stands out."""
 
     @classmethod
     def of(cls, samples: np.ndarray, surroundings: np.ndarray) -> "Example":
         """`surroundings` are the event with whatever was recorded just before and after it."""
-        size = int(np.clip(2 ** int(np.log2(max(len(samples) / 4, 1))), *_FRAME_SAMPLES))
-        power = _powers(samples, size).mean(0)
-        quiet = np.quantile(_powers(surroundings, size), _QUIET_QUANTILE, axis=0) / -np.log1p(-_QUIET_QUANTILE)
+        samples = samples.astype(np.float32)
+        size = int(np.clip(2 ** int(np.log2(max(len(samples) / _FRAMES_AN_EXAMPLE, 1))), *_FRAME_SAMPLES))
+        power = _powers(samples, size).mean(0) + _TINY
+        around = scipy.ndimage.uniform_filter1d(_powers(surroundings, size), 3, axis=1)
+        quiet = np.quantile(around, _QUIET_QUANTILE, axis=0) * _MEAN_OVER_QUIET
         # A steady whistle is never quiet in time, but it is narrow.
-        noise = scipy.ndimage.median_filter(quiet, size // 16 + 1, mode="nearest")
-        band = np.maximum(power - 2 * noise, 0) * (power / (power + 2 * noise + _TINY)) ** 2 + power * 1e-6 + _TINY
-        band /= band.sum()
-        noise *= min(1, band @ power / (_LEAST_CONTRAST * (band @ noise) + _TINY))
-        return cls(samples.astype(np.float32), noise, band)
+        noise = scipy.ndimage.median_filter(quiet, 2 * (size // 32) + 1, mode="nearest").clip(_TINY, None)
+        floor = noise + _FAINTEST * power.max()
+        contrast = power / floor
+        if contrast.max() < _LEAST_CONTRAST:  # Nothing stands out, so the steady sound is the event.
+            return cls(samples, samples, noise / _LEAST_CONTRAST**4, power / power.sum())
+        band = np.maximum(contrast - _LEAST_CONTRAST / 2, 0) / floor
+        return cls(samples, _without_noise(samples, noise), noise, band / band.sum())
+
+    @property
+    def stands_out(self) -> bool:
+        return self.cleaned is not self.samples
+
+    @cached_property
+    def level(self) -> float:
+        return self.level_of(self.samples)
 
     def level_of(self, samples: np.ndarray) -> float:
         """The amplitude of any sound in this example's band."""
@@ -53,7 +74,8 @@ class Example:
         """A little faster or slower, and with no click at either end."""
         size = scipy.fft.next_fast_len(len(self.samples), real=True)
         new_size = scipy.fft.next_fast_len(round(size * np.exp(random.normal(0, _SPEED_SPREAD))), real=True)
-        samples = scipy.fft.irfft(scipy.fft.rfft(self.samples, size), new_size) * (new_size / size)
+        source = self.cleaned if random.random() < _CLEANED_SHARE else self.samples
+        samples = scipy.fft.irfft(scipy.fft.rfft(source, size), new_size) * (new_size / size)
         samples = samples[: max(1, len(self.samples) * new_size // size)]
         ramp = np.arange(1, len(samples) + 1) / np.clip(_FADE_SHARE * len(samples), 1, _FRAME_SAMPLES[0])
         return samples * np.minimum(1, np.minimum(ramp, ramp[::-1]), dtype=np.float32)
@@ -61,19 +83,19 @@ class Example:
     def bed(self, length: int, other: np.ndarray | None, random: Random) -> np.ndarray:
         """Sound for it to be heard in: noise like its own, which hides where it was cut, or `other`, or both."""
         bed = np.zeros(length, np.float32)
-        level = self.level_of(self.samples)
+        level = self.level
         has_noise = other is None or random.random() < 0.75
         if has_noise:
             noise = self._noise_like_its_own(length, random)
-            bed += noise * min(amplitude(random.uniform(-2, 10)), level / self.level_of(noise) / amplitude(_SNR_DB[0]))
+            bed += noise * min(amplitude(random.uniform(-6, 6)), level / self.level_of(noise) / amplitude(_SNR_DB[0]))
         if other is not None and (not has_noise or random.random() < 0.6):
-            gain = level / self.level_of(other) / amplitude(random.uniform(*_SNR_DB) + _SNR_DB[0])
+            gain = level / self.level_of(other) / amplitude(random.uniform(*_SNR_DB) + 3)
             bed += other * min(gain, _LOUDEST_BED * float(self.samples.std()) / (float(other.std()) + _TINY))
         return bed
 
     def gain_in(self, bed: np.ndarray, random: Random) -> float:
         """For a recording that keeps its level: about as loud as it was recorded, or else at any clear level."""
-        snr_db = 20 * np.log10(self.level_of(self.samples) / self.level_of(bed))
+        snr_db = 20 * np.log10(self.level / self.level_of(bed))
         wanted = random.uniform(*_SNR_DB) if random.random() < 0.5 else snr_db + random.uniform(-6, 4)
         return amplitude(np.clip(max(wanted, _SNR_DB[0]) - snr_db, -50, 20))
 
@@ -96,10 +118,26 @@ def sounding_span(samples: np.ndarray) -> tuple[int, int]:
     return int(edges[loud[0]]), int(edges[loud[-1] + 1])
 
 
+def _without_noise(samples: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """By spectral subtraction."""
+    size = 2 * len(noise) - 2
+    padded = np.pad(samples, (size // 2, size))
+    spectrum = scipy.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, size)[:: size // 2] * _window(size))
+    power = scipy.ndimage.uniform_filter(np.abs(spectrum) ** 2, 3).clip(_TINY, None)
+    frames = scipy.fft.irfft(spectrum * np.sqrt(np.maximum(1 - _SUBTRACTED * noise / power, 0)))
+    joined = (frames[:-1, size // 2 :] + frames[1:, : size // 2]).ravel() / _window(size).max()
+    return joined[: len(samples)].astype(np.float32)
+
+
 def _powers(samples: np.ndarray, size: int) -> np.ndarray:
     """(frames, size / 2 + 1), scaled so that white noise of variance 1 has the power 1."""
-    padded = np.pad(samples, (0, max(size - len(samples), 0)))
-    hop = max(size // 2, len(padded) // _MOST_FRAMES)
-    frames = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop].astype(np.float32)
-    window = np.hanning(size)
-    return np.abs(scipy.fft.rfft(frames * (window / np.linalg.norm(window)))) ** 2
+    if len(samples) < size:
+        samples = np.pad(samples, (0, size - len(samples)))
+    firsts = np.arange(0, len(samples) - size + 1, max(size // 2, len(samples) // _MOST_FRAMES))
+    return np.abs(scipy.fft.rfft(samples[firsts[:, None] + np.arange(size)] * _window(size))) ** 2
+
+
+@cache
+def _window(size: int) -> np.ndarray:
+    window = np.hanning(size + 1)[:-1]
+    return window / np.linalg.norm(window)
