@@ -46,7 +46,9 @@ def calls_of(birds: Path, species: str) -> list[list[np.ndarray]]:
         if alone:
             hertz, _, spectrum = stft(read_audio(birds / "audio" / Path(name).name).astype(float), SAMPLE_RATE)
             power = np.abs(spectrum) ** 2
-            gains = np.maximum(1 - 6 * np.median(power, 1, keepdims=True) / (power + 1e-30), 0) * (hertz > 1200)[:, None]
+            gains = (
+                np.maximum(1 - 6 * np.median(power, 1, keepdims=True) / (power + 1e-30), 0) * (hertz > 1200)[:, None]
+            )
             clean = istft(spectrum * gains)[1]
             found.append([clean[round(a * SAMPLE_RATE) : round(b * SAMPLE_RATE)] for a, b in alone if b - a < 0.6])
     return [own for own in found if own]
