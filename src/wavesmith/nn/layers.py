@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
+from wavesmith.nn import winograd
 from wavesmith.nn.padding import frame_mask, masked, reflect_past_end
 from wavesmith.nn.taps import reflected_taps
 from wavesmith.nn.tracing import constant, exporting
@@ -59,6 +60,8 @@ class TimeConv(nn.Conv1d):
             x = x if lengths is None else reflect_past_end(x, lengths + self.reach, self.reach)
         else:
             x = masked(x, frame_mask(x, lengths))
+            if self.training and self.stride == (1,) and self.groups == 1 and winograd.suits(x, weight):
+                return winograd.convolve(x, weight, bias, self.dilation[0])
         image = x[:, None].permute(0, 3, 1, 2)
         padding = 0 if self.reflect else self.reach
         y = F.conv2d(image, weight[:, :, None], bias, (1, *self.stride), (0, padding), (1, *self.dilation), self.groups)

@@ -1,7 +1,10 @@
 """A small residual time-delay network, shaped for speed."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -11,6 +14,8 @@ from wavesmith.nn.padding import frame_mask, masked
 from wavesmith.settings import AUTO, Auto
 
 Width = Annotated[int, Field(ge=2, le=4096)]
+_LEAST_FAST_CHANNELS = 16
+"""With fewer, oneDNN's gradient of a strided convolution is slow."""
 
 
 class TdnnSettings(AudioEncoderSettings):
@@ -52,9 +57,23 @@ class Conv2dSubsampling(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
         x = masked(x, frame_mask(x, lengths))[:, :, :, None]
-        for conv, norm in zip((self.first, self.second), self.norms, strict=True):
-            x = norm(conv(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).relu()
-        return x.flatten(2)
+        x = self.norms[0](_channels_last(self.first, x)).relu()
+        if self.training and x.is_cpu and x.shape[3] < _LEAST_FAST_CHANNELS:
+            x = self._second_over_pairs(x)
+        else:
+            x = _channels_last(self.second, x)
+        return self.norms[1](x).relu().flatten(2)
+
+    def _second_over_pairs(self, x: Tensor) -> Tensor:
+        """The same sums with no stride: each pair of bands is one band of twice the channels."""
+        if x.shape[2] % 2:
+            x = F.pad(x, (0, 0, 0, 1))
+        weight = F.pad(self.second.weight, (0, 1)).unflatten(3, (3, 2)).movedim(4, 1).flatten(1, 2)
+        return _channels_last(partial(F.conv2d, weight=weight, padding=(0, 1)), x.unflatten(2, (-1, 2)).flatten(3))
+
+
+def _channels_last(convolution: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class Tdnn(FrameEncoder):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.nn.frontends.base import FrontEnd, FrontEndSettings
+from wavesmith.nn.frontends.stft import squared_magnitude
 from wavesmith.nn.padding import frame_mask, masked_mean
 from wavesmith.nn.tracing import exporting
 
@@ -70,8 +71,7 @@ class KaldiFbank(FrontEnd):
 
     def _power(self, waveforms: Tensor) -> Tensor:
         waveforms = F.pad(waveforms, (0, max(0, _WINDOW_SAMPLES - waveforms.shape[1])))
-        spectrum = self._spectrum(waveforms.unfold(1, _WINDOW_SAMPLES, self.settings.hop))
-        return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+        return squared_magnitude(self._spectrum(waveforms.unfold(1, _WINDOW_SAMPLES, self.settings.hop)))
 
     def _spectrum(self, frames: Tensor) -> Tensor:
         frames = frames - frames.mean(-1, keepdim=True)

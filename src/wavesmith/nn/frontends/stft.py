@@ -35,8 +35,13 @@ def power_spectrogram(
     if exporting():  # onnxruntime runs a convolution several times faster than its own transform
         real, imaginary = (F.conv1d(padded[:, None], basis, stride=hop) for basis in _fourier_basis(window))
         return (real * real + imaginary * imaginary).transpose(1, 2)
-    spectrum = torch.fft.rfft(padded.unfold(1, len(window), hop) * window)
-    return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+    return squared_magnitude(torch.fft.rfft(padded.unfold(1, len(window), hop) * window))
+
+
+def squared_magnitude(spectrum: Tensor) -> Tensor:
+    """It overwrites `spectrum`. The squares are taken while both parts lie together, which lets them vectorise."""
+    real, imaginary = torch.view_as_real(spectrum).square_().unbind(-1)
+    return real + imaginary
 
 
 def _fourier_basis(window: Tensor) -> tuple[Tensor, Tensor]:
