@@ -6,7 +6,7 @@ import torch
 
 from toy import Toy, records, train_toy
 from wavesmith.engine import schedules
-from wavesmith.engine.optimisers import orthogonalise
+from wavesmith.engine.optimisers import _NEWTON_SCHULZ, orthogonalise
 from wavesmith.engine.schedules import Position
 from wavesmith.errors import Interrupted, WavesmithError
 
@@ -39,11 +39,21 @@ def test_the_loop_matches_a_plain_torch_loop(tmp_path, name, peer):
     assert_same_weights(toy, plain)
 
 
+@pytest.mark.parametrize("shape", [(3, 16, 80), (1, 48, 16), (2, 8, 8)])
+def test_muon_maps_each_singular_value_through_its_polynomials(shape):
+    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -3, shape[2])
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for linear, cubic, quintic in _NEWTON_SCHULZ:
+        values = linear * values + cubic * values**3 + quintic * values**5
+    torch.testing.assert_close(orthogonalise(matrices), (left * values[:, None] @ right).float(), atol=2e-4, rtol=0)
+
+
 def test_muon_follows_the_polar_factor_and_learns(tmp_path):
     torch.manual_seed(0)
     matrix = torch.randn(48, 16)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    aligned = left.T @ orthogonalise(matrix) @ right.T
+    aligned = left.T @ orthogonalise(matrix[None])[0] @ right.T
     torch.testing.assert_close(aligned, torch.eye(16), atol=0.7, rtol=0)
     torch.testing.assert_close(aligned, aligned.diag().diag(), atol=1e-4, rtol=0)
     state = train_toy(tmp_path, Toy(), {"budget.steps": 150, "optimiser.name": "muon", "optimiser.rate": 0.05})

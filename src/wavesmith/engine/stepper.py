@@ -54,7 +54,7 @@ class Stepper:
             watch.lap("backward_seconds")
 
         for optimiser in self.optimisers:
-            self.scaler.unscale_(optimiser)
+            self.scaler.unscale_(optimiser)  # type: ignore[arg-type] # it reads only the groups
         norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
         totals = {"loss": totals["loss"], "gradient_norm": count * norm} | totals
         sums = self.world.sum(torch.cat([total.flatten() for total in totals.values()]))
@@ -97,10 +97,7 @@ class Stepper:
         if self.settings.clip_norm:
             nn.utils.clip_grads_with_norm_(self._parameters, self.settings.clip_norm, norm)
         for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group["rate_scale"]
-            optimiser.found_inf = is_bad.float()  # type: ignore[attr-defined] # a fused step then changes nothing
-            optimiser.step()
+            optimiser.step(rate, is_bad)
         self.scaler.update()
         self.objective.zero_grad()
 
