@@ -1,5 +1,8 @@
 """Drawing a batch's noise, rooms and channels while it is prepared. `augment_waveforms` applies them on the device."""
 
+import copy
+from functools import cache
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -36,10 +39,6 @@ class Augmenter:
         self.impulses = (
             load_corpus(settings.impulse_folder, options, min_seconds=0) if settings.impulse_folder else None
         )
-        random = np.random.default_rng(0)
-        noise, noises, room, room_samples = _GENERATORS[settings.generated]
-        self._noises = [noise(_NOISE_SECONDS * SAMPLE_RATE, random).astype(np.float32) for _ in range(noises)]
-        self._rooms = [room(room_samples, random).astype(np.float32) for _ in range(_GENERATED_ROOMS)]
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -95,7 +94,8 @@ class Augmenter:
             elif self.noises:
                 row[:] = _random_crops(self.noises, 1, length, random)[0].numpy()
             else:
-                source = self._noises[random.integers(len(self._noises))]
+                generated = _generated_noises(self.settings.generated)[0]
+                source = generated[random.integers(len(generated))]
                 start = random.integers(max(len(source) - length, 0) + 1)
                 row[:] = source[start : start + length] if length <= len(source) else np.resize(source, length)
         return noises
@@ -108,11 +108,27 @@ class Augmenter:
                 for impulse in whole
             ]
         else:
-            chosen = [self._rooms[index] for index in random.integers(len(self._rooms), size=count)]
+            numbers = random.integers(_GENERATED_ROOMS, size=count)
+            chosen = [_generated_rooms(self.settings.generated)[number] for number in numbers]
         impulses = np.zeros((count, max(map(len, chosen), default=0)), np.float32)
         for row, impulse in zip(impulses, chosen, strict=True):
             row[: len(impulse)] = impulse
         return impulses
+
+
+@cache
+def _generated_noises(kind: str) -> tuple[list[np.ndarray], np.random.Generator]:
+    """Made on first use, since that is slow. The generator comes too, because the rooms follow in its stream."""
+    random = np.random.default_rng(0)
+    noise, count, *_ = _GENERATORS[kind]
+    return [noise(_NOISE_SECONDS * SAMPLE_RATE, random).astype(np.float32) for _ in range(count)], random
+
+
+@cache
+def _generated_rooms(kind: str) -> list[np.ndarray]:
+    random = copy.deepcopy(_generated_noises(kind)[1])
+    *_, room, samples = _GENERATORS[kind]
+    return [room(samples, random).astype(np.float32) for _ in range(_GENERATED_ROOMS)]
 
 
 def _log_uniform(bounds: ArrayLike, count: int, random: np.random.Generator) -> np.ndarray:

@@ -81,7 +81,7 @@ def convolve(waveforms: Tensor, filters: Tensor, delay: int = 0) -> Tensor:
     """Filter each row with its own taps, keeping its length and dropping the first `delay` samples."""
     length = waveforms.shape[1]
     size = _fast_fft_size(length + filters.shape[1] - 1)
-    spectrum = torch.fft.rfft(waveforms, size) * torch.fft.rfft(filters, size)
+    spectrum = torch.fft.rfft(waveforms, size).mul_(torch.fft.rfft(filters, size))
     return torch.fft.irfft(spectrum, size)[:, delay : delay + length]
 
 

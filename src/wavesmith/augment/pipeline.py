@@ -1,5 +1,7 @@
 """Applying [augment] to a batch, on its device."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -20,10 +22,16 @@ def augment_waveforms(waveforms: Tensor, settings: AugmentSettings, **drawn: Ten
     sounds = (drawn[name] for name in ("noise_rows", "noises", "snr_db", "reverb_rows", "impulses"))
     waveforms = _in_surroundings(waveforms, settings, *sounds)
     if (rows := drawn.get("band_rows")) is not None:
-        waveforms[rows] = effects.band_pass(waveforms[rows], drawn["band_edges_hz"], drawn["band_orders"])
+        _alter(waveforms, rows, effects.band_pass, drawn["band_edges_hz"], drawn["band_orders"])
     if (rows := drawn.get("codec_rows")) is not None:
-        waveforms[rows] = effects.quantise_spectrum(waveforms[rows], drawn["codec_snr_db"])
+        _alter(waveforms, rows, effects.quantise_spectrum, drawn["codec_snr_db"])
     return waveforms
+
+
+def _alter(waveforms: Tensor, rows: Tensor, effect: Callable[..., Tensor], *arguments: Tensor) -> None:
+    """These calls copy whole rows, where indexing would copy sample by sample."""
+    if len(rows):
+        waveforms.index_copy_(0, rows, effect(waveforms.index_select(0, rows), *arguments))
 
 
 def _in_surroundings(
@@ -43,10 +51,8 @@ def _in_surroundings(
         noisy, wet_and_noisy = effects.add_noise(torch.cat([waveforms, wet_for_noise]), noises, snr_db).chunk(2)
         return torch.cat([waveforms, dropped, noisy, wet, wet_and_noisy])
     waveforms = waveforms.clone()
-    if len(reverb_rows):
-        waveforms[reverb_rows] = effects.apply_filters(waveforms[reverb_rows], impulses)
-    if len(noise_rows):
-        waveforms[noise_rows] = effects.add_noise(waveforms[noise_rows], noises, snr_db)
+    _alter(waveforms, reverb_rows, effects.apply_filters, impulses)
+    _alter(waveforms, noise_rows, effects.add_noise, noises, snr_db)
     return waveforms
 
 
