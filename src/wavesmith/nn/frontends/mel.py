@@ -132,7 +132,8 @@ def unit_level(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
     # A mask of floats, since converting a boolean one costs more than all the arithmetic.
     counts = lengths[:, None].to(waveforms.dtype)
     mask = (counts - torch.arange(waveforms.shape[1], dtype=counts.dtype, device=counts.device)).clamp_(0, 1)
-    centred = (waveforms - (waveforms * mask).sum(1, keepdim=True) / counts).mul_(mask)
+    real = waveforms * mask
+    centred = real.addcmul_(mask, real.sum(1, keepdim=True) / counts, value=-1)
     return centred * (centred.norm(dim=1, keepdim=True).square() / counts + 1e-12).rsqrt()
 
 

@@ -1,5 +1,6 @@
 """The recordings that a calibration is fitted to: each whole, and cut short."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from wavesmith.audio.arrays import at_16_khz
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import tracked
 from wavesmith.data.corpus import Corpus
+from wavesmith.host import usable_cores
 from wavesmith.inference.vad import speech_segments
 from wavesmith.tasks.speaker.calibration.acoustics import measure
 from wavesmith.tasks.speaker.calibration.calibrated import LONGEST_CROP_SECONDS
@@ -39,9 +41,8 @@ class Sample:
         seconds = np.empty(2 * count)
         acoustics = {}
         files = []
-        for row, file in tracked(enumerate(clips.files), "Finding speech", count):
+        for row, (file, speech) in enumerate(zip(clips.files, _speech_of_each(clips), strict=True)):
             samples = at_16_khz(clips.samples(row), clips.rate)
-            speech = np.array(list(map(tuple, speech_segments([samples]))) or [(0, len(samples) / SAMPLE_RATE)])
             first, end = _crop(speech, random)
             for item, (start, stop) in ((row, (0, len(samples))), (count + row, (first, end))):
                 spans = speech.clip(start / SAMPLE_RATE, stop / SAMPLE_RATE) - start / SAMPLE_RATE
@@ -63,6 +64,17 @@ class Sample:
     def is_whole(self) -> np.ndarray:
         """For each trial, whether neither side is a crop."""
         return self.pairs[:, 0] < len(self.crops)
+
+
+def _speech_of_each(clips: Corpus) -> list[np.ndarray]:
+    """Starts and ends, in seconds. Training waits for this, so it takes every core."""
+
+    def find(row: int) -> np.ndarray:
+        samples = at_16_khz(clips.samples(row), clips.rate)
+        return np.array(list(map(tuple, speech_segments([samples]))) or [(0, len(samples) / SAMPLE_RATE)])
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(tracked(pool.map(find, range(len(clips))), "Finding speech", len(clips)))
 
 
 def _crop(speech: np.ndarray, random: np.random.Generator) -> tuple[int, int]:
