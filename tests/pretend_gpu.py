@@ -8,6 +8,7 @@ import time
 import traceback
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -102,7 +103,7 @@ class Event:
         return 1000 * (end.time - self.time)
 
 
-def pretend_gpu(monkeypatch):
+def pretend_gpu(monkeypatch, gigabytes=8):
     def pick_device(name):
         return torch.device("cpu") if name == "cpu" else GPU
 
@@ -110,6 +111,7 @@ def pretend_gpu(monkeypatch):
     monkeypatch.setattr("wavesmith.nn.devices.pick_device", pick_device)
     monkeypatch.setattr("wavesmith.tasks.basecaller.crf.gpu._triton_works", lambda device: False)
     monkeypatch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)  # a CUDA build has it
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gigabytes * 1e9))
     monkeypatch.setattr(torch.cuda, "Event", Event)
     monkeypatch.setattr(torch.cuda, "device", lambda device: nullcontext())
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)

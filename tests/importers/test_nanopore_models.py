@@ -125,4 +125,4 @@ def test_decoding_on_the_networks_device_gives_the_same_frames(method, device, t
     decoder = replace(Decoder.of(saved.card.settings, method), stay_penalty=0.3)
     chunks = SIGNAL.reshape(3, -1)
     expected = decoder.frames(runtime(chunks, np.full(3, chunks.shape[1])))
-    np.testing.assert_allclose(DecodingRuntime(runtime).frames(chunks, decoder), expected, atol=1e-3)
+    np.testing.assert_allclose(DecodingRuntime(runtime, 1).frames(chunks, decoder), expected, atol=1e-3)

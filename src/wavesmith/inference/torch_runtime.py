@@ -12,7 +12,14 @@ from torch import nn
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.models.store import SavedModel
-from wavesmith.nn.devices import DeviceMemoryError
+from wavesmith.nn.devices import DeviceMemoryError, batch_bytes, is_gpu_full
+
+_CPU_BATCH_SAMPLES = 40 * SAMPLE_RATE
+_MOST_GPU_BATCH_SAMPLES = 400 * SAMPLE_RATE
+_BYTES_A_SAMPLE = 1700
+"""What the hungriest encoders take at their peak: wav2vec 2.0 and its kin, in a padded batch."""
+
+Finish = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass
@@ -27,14 +34,18 @@ class TorchRuntime:
 
     @property
     def batch_samples(self) -> int:
-        return (400 if self.device.type == "cuda" else 40) * SAMPLE_RATE
+        if self.device.type == "cuda":
+            return min(batch_bytes(self.device) // _BYTES_A_SAMPLE, _MOST_GPU_BATCH_SAMPLES)
+        return _CPU_BATCH_SAMPLES
 
-    def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """A batch that is too large for the GPU's memory is run in halves."""
+    def __call__(self, waveforms: np.ndarray, lengths: np.ndarray, finish: Finish | None = None) -> np.ndarray:
+        """`finish` works on the outputs while they are on the device. A batch that does not fit is run in halves."""
         if len(waveforms) == 1 or waveforms.size <= self._fitting_samples:
             try:
-                return self._run(waveforms, lengths)
-            except torch.OutOfMemoryError as error:
+                return self._run(waveforms, lengths, finish)
+            except RuntimeError as error:
+                if not is_gpu_full(error):
+                    raise
                 if len(waveforms) == 1:
                     raise DeviceMemoryError(
                         "The GPU has too little free memory for this model. Use --device cpu."
@@ -42,7 +53,7 @@ class TorchRuntime:
                 self._fitting_samples = waveforms.size // 2
         # The retry is outside the handler, whose traceback still holds the failed attempt's tensors.
         half = len(waveforms) // 2
-        halves = [self(waveforms[rows], lengths[rows]) for rows in (slice(half), slice(half, None))]
+        halves = [self(waveforms[rows], lengths[rows], finish) for rows in (slice(half), slice(half, None))]
         # A network may give only as many frames as its longest clip has.
         outputs = np.zeros((len(waveforms), *max(output.shape[1:] for output in halves)), halves[0].dtype)
         outputs[:half, : halves[0].shape[1]] = halves[0]
@@ -50,9 +61,10 @@ class TorchRuntime:
         return outputs
 
     @torch.no_grad()
-    def _run(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def _run(self, waveforms: np.ndarray, lengths: np.ndarray, finish: Finish | None) -> np.ndarray:
         real = torch.from_numpy(lengths).to(self.device) if lengths.min() < waveforms.shape[1] else None
-        return self.network(torch.from_numpy(waveforms).to(self.device).float(), real).cpu().numpy()
+        outputs = self.network(torch.from_numpy(waveforms).to(self.device).float(), real)
+        return (finish(outputs) if finish else outputs).cpu().numpy()
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:

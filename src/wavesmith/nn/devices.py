@@ -10,6 +10,8 @@ import torch
 from wavesmith.errors import WavesmithError
 
 MAX_PARAMETERS = 500_000_000
+_BATCH_SHARE_OF_CARD = 0.5
+"""The rest is for the weights, CUDA itself and other programs."""
 
 
 class DeviceMemoryError(WavesmithError):
@@ -59,12 +61,23 @@ def size_limited(source: object) -> Iterator[None]:
         yield
 
 
+def batch_bytes(gpu: torch.device) -> int:
+    """The memory that a batch may take. It follows the card's size, not what is free, so that a rerun batches alike."""
+    return int(_BATCH_SHARE_OF_CARD * torch.cuda.get_device_properties(gpu).total_memory)
+
+
+def is_gpu_full(error: Exception) -> bool:
+    """CUDA's libraries allocate outside torch, and their failures come as plain errors."""
+    signs = ("CUDA error: out of memory", "_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 @contextmanager
 def memory_explained(remedy: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
+        if is_gpu_full(error) or isinstance(error, MemoryError) or "can't allocate memory" in str(error):
             raise DeviceMemoryError(f"The device ran out of memory. {remedy}") from error
         raise
 

@@ -46,10 +46,11 @@ def open_runtime(saved: SavedModel, device: str) -> Runtime:
             raise WavesmithError(f"{saved.folder}: an exported model runs on the CPU. Use its source on {device}.")
         return OnnxRuntime(saved.graph, saved.folder / GRAPH)
     from wavesmith.inference.torch_runtime import TorchRuntime, load_weights
-    from wavesmith.nn.devices import pick_device
+    from wavesmith.nn.devices import memory_explained, pick_device
     from wavesmith.workflows.network import fresh_network
 
     chosen = pick_device(device)
     network = fresh_network(saved)
     load_weights(network, saved)
-    return TorchRuntime(network.to(chosen).eval(), chosen)
+    with memory_explained("Use --device cpu."):
+        return TorchRuntime(network.to(chosen).eval(), chosen)

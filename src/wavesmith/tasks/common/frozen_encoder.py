@@ -27,7 +27,7 @@ from wavesmith.tasks.common.transfer import take_parts
 
 _SHARD_SECONDS = 1200
 """Of audio. A command that is killed loses no more work than this."""
-_TIMED_SECONDS = {"cpu": 12, "cuda": 400}
+_TIMED_CPU_SECONDS = 12
 
 
 def frozen_network(model: SavedModel, rate: int, level: bool = True) -> tuple[ClipNetwork, ClipNetworkSettings]:
@@ -130,10 +130,11 @@ def _identity(network: ClipNetwork, settings: ClipNetworkSettings) -> list[objec
 def seconds_a_second(network: Callable[..., Tensor], corpus: Corpus, window_seconds: float, world: World) -> float:
     """What a second of audio costs on one process, timed on a few crops of the usual length."""
     length = round(min(np.median(corpus.lengths), window_seconds * corpus.rate))
-    count = max(1, _TIMED_SECONDS[world.device.type] * corpus.rate // length)
+    runtime = TorchRuntime(network, world.device)
+    timed_samples = runtime.batch_samples if world.device.type == "cuda" else _TIMED_CPU_SECONDS * corpus.rate
+    count = max(1, timed_samples // length)
     crops = corpus.random_crops(np.arange(count) % len(corpus), length, np.random.default_rng(0))
     lengths = np.full(count, length)
-    runtime = TorchRuntime(network, world.device)
     runtime(crops[:1], lengths[:1])
     started = time.perf_counter()
     runtime(crops, lengths)

@@ -3,6 +3,7 @@
 import copy
 import threading
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from wavesmith.inference.lanes import is_in_lane
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
+from wavesmith.nn.devices import batch_bytes
 from wavesmith.tasks.basecaller.calling.chunking import ChunkRuntime
 from wavesmith.tasks.basecaller.decoders import crf_paths_on_gpu
 from wavesmith.tasks.basecaller.decoders.decoder import Decoder, require_finite
@@ -26,6 +28,12 @@ from wavesmith.tasks.basecaller.networks.network import BasecallerNetwork, Basec
 from wavesmith.tasks.basecaller.networks.serial import Convolution, DirectedLstm, Lstm, SerialSettings
 
 _MOST_THREADS = 32
+_NETWORK_BYTES_A_SAMPLE = 3000
+_BYTES_A_SCORE = 24
+"""Decoding holds about six tensors of the scores' size."""
+_MOST_SCORES = 2**29
+"""A beam search copies them all to the host."""
+_MOST_GPU_SAMPLES = 2_500_000
 _GPU = threading.Lock()
 """Threads take turns, so that the GPU holds one batch."""
 
@@ -35,22 +43,30 @@ class DecodingRuntime(ChunkRuntime):
     """Only a path leaves the device, where the scores would be thousands of times larger. A beam needs the CPU."""
 
     runtime: TorchRuntime
+    scores_a_sample: float
     is_on_gpu: ClassVar[bool] = True
 
     def __call__(self, waveforms: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         with _GPU:
             return self.runtime(waveforms, lengths)
 
-    @torch.no_grad()
+    def batch_chunks(self, chunk_samples: int) -> int:
+        bytes_a_sample = _NETWORK_BYTES_A_SAMPLE + _BYTES_A_SCORE * self.scores_a_sample
+        samples = min(batch_bytes(self.runtime.device) / bytes_a_sample, _MOST_SCORES / self.scores_a_sample)
+        return max(1, int(min(samples, _MOST_GPU_SAMPLES) / chunk_samples))
+
     def frames(self, chunks: np.ndarray, decoder: Decoder) -> list[np.ndarray]:
         if not decoder.state_length or decoder.method not in crf_paths_on_gpu.METHODS:
             return super().frames(chunks, decoder)
         with _GPU:
-            scores = self.runtime.network(torch.from_numpy(chunks).to(self.runtime.device).float())
-            require_finite(scores.sum(2).cpu().numpy())
-            if decoder.stay_penalty:
-                scores -= torch.from_numpy(decoder.penalties).to(scores.device)
-            return list(crf_paths_on_gpu.decode(scores, decoder.method, decoder.as_dorado).cpu().numpy())
+            return list(self.runtime(chunks, np.full(len(chunks), chunks.shape[1]), partial(_decoded, decoder)))
+
+
+def _decoded(decoder: Decoder, scores: torch.Tensor) -> torch.Tensor:
+    require_finite(scores.sum(2).cpu().numpy())
+    if decoder.stay_penalty:
+        scores -= torch.from_numpy(decoder.penalties).to(scores.device)
+    return crf_paths_on_gpu.decode(scores, decoder.method, decoder.as_dorado)
 
 
 class Int8Runtime(ChunkRuntime):
@@ -62,17 +78,18 @@ def fastest(saved: SavedModel, runtime: Runtime) -> Runtime:
     if not isinstance(runtime, TorchRuntime):
         return runtime
     if runtime.device.type == "cuda":
-        return DecodingRuntime(runtime)
+        scores = 5 * 4 ** Decoder.of(saved.card.settings).state_length
+        return DecodingRuntime(runtime, scores / saved.card.preprocessing["stride"])
     if not saved.card.settings.get("calling", {}).get("int8"):
         return runtime
     if not instruction_sets():
         note("This processor has no AVX2, so the model runs in float32.")
         return runtime
     settings = saved.card.tables(BasecallerNetworkSettings, saved.folder)
-    return Int8Runtime(replace(runtime, network=_in_int8(cast(BasecallerNetwork, runtime.network), settings)))
+    return Int8Runtime(replace(runtime, network=in_int8(cast(BasecallerNetwork, runtime.network), settings)))
 
 
-def _in_int8(network: BasecallerNetwork, settings: BasecallerNetworkSettings) -> BasecallerNetwork:
+def in_int8(network: BasecallerNetwork, settings: BasecallerNetworkSettings) -> BasecallerNetwork:
     """A copy, with integers in each LSTM and head whose inputs are bounded and whose sizes suit them."""
     if not isinstance(settings.encoder, SerialSettings):
         return network
