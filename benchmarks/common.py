@@ -13,6 +13,20 @@ from pathlib import Path
 
 import torch
 
+HAC = {
+    "encoder": {
+        "kind": "serial",
+        "layers": [
+            {"kind": "convolution", "size": 16, "width": 5, "activation": "swish"},
+            {"kind": "convolution", "size": 16, "width": 5, "activation": "swish"},
+            {"kind": "convolution", "size": 384, "width": 19, "stride": 6, "activation": "tanh"},
+            *({"kind": "lstm", "size": 384, "reverse": index % 2 == 0} for index in range(5)),
+        ],
+    },
+    "head": {"kind": "crf", "state_length": 4, "blank_score": 2.0, "clamp": [-5.0, 5.0], "bias": False},
+}
+"""The shape of Dorado's hac v5.0.0."""
+
 
 def wavesmith(*arguments: object) -> tuple[dict, float]:
     """Run a command with --json. Returns its result and its peak memory in GB."""

@@ -21,7 +21,7 @@ from pathlib import Path
 from common import records, report
 
 ROOT = Path(__file__).parents[1]
-TASKS = ("speaker", "classifier", "pretrain", "basecaller")
+TASKS = ("speaker", "classifier", "detector", "pretrain", "basecaller")
 STEPS_A_RECORD = 4
 
 
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name in TASKS:
         parser.add_argument(f"--{name}", type=Path, metavar="DATA", help="measure this task, on this training data")
-    parser.add_argument("--revision", default="b4131fe")
+    parser.add_argument("--revision", default="78d4415")
     parser.add_argument("--minutes", type=float, default=5, help="the budget that sizes the network")
     parser.add_argument("--turns", type=int, default=6, help="of each side")
     parser.add_argument("--turn-seconds", type=float, default=3)

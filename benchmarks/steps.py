@@ -32,6 +32,8 @@ def start_of_run(options: argparse.Namespace, run: Path) -> float:
             time.sleep(0.05)
         first_step = time.perf_counter() - started
         time.sleep(options.seconds)
+        if process.poll():
+            raise SystemExit(process.returncode)
         process.terminate()
     return first_step
 
@@ -52,7 +54,7 @@ def measure(options: argparse.Namespace, run: Path) -> None:
     task = find_task(options.task).training()
     world = World(pick_device("auto"))
     settings = task.settings(**read_json(run / "run.json")["settings"])
-    recipe = task.set_up(Job(settings, options.data, None, None, run, world)).recipe
+    recipe = task.set_up(Job(settings, options.data, None, None, run, world, task=options.task)).recipe
     stepper = Stepper(recipe.objective.train(), settings, world)
     with FlopCounterMode(display=False) as counter:
         for draw in (BatchKey(0, index) for index in range(COUNTED_STEPS)):

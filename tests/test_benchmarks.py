@@ -39,3 +39,14 @@ def test_each_benchmark_stands_below_those_that_it_needs(script):
     suite = tomllib.loads((ROOT / "benchmarks/suite.toml").read_text())
     for number, name in enumerate(suite):
         assert script["needs"](name, suite) <= set(list(suite)[:number]), name
+
+
+def test_the_gpu_command_stops_a_slow_stage_in_time_for_the_next(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    gpu = runpy.run_path(str(ROOT / "benchmarks/gpu.py"))
+    programs = {"slow": "import time; time.sleep(600)", "broken": "raise SystemExit(1)", "sound": "pass"}
+    stages = [gpu["Stage"](name, 30, ["-c", program]) for name, program in programs.items()]
+    assert not gpu["run"](stages, 60.2, {})
+    outcomes = [json.loads(line)["outcome"] for line in capsys.readouterr().out.splitlines()]
+    assert outcomes == ["out of time", "failed", "passed"]
+    assert sum(stage.seconds for stage in gpu["stages"](ROOT, False)) < gpu["ALL_SECONDS"] < 600
