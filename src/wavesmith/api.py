@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from wavesmith.tasks.classifier.model import ClassifierModel
     from wavesmith.tasks.detector.model import DetectorModel
     from wavesmith.tasks.pretrain.model import PretrainedModel
+    from wavesmith.tasks.regressor.model import RegressorModel
     from wavesmith.workflows.calibrate import CalibrationResult
     from wavesmith.workflows.export import ExportResult
     from wavesmith.workflows.import_model import ImportResult
@@ -81,7 +82,7 @@ def train(
     """Train into the folder `out`, or resume the run there. Returns the best model's validation metrics.
 
     They have the names that the task's `evaluate` uses, and come with `task`, `steps` and `best_step`. With an `init`,
-    `start` has those from before the first step. With `folds`, a classifier is also cross-validated: those are then
+    `start` has those from before the first step. With `folds`, a clip model is also cross-validated: those are then
     the metrics returned, and `validation` has the others.
 
     The options are the command's flags. `settings` takes the keys of `--set`, and `audio=False` is `--no-audio`.
@@ -124,6 +125,8 @@ def tune(
 def load(model: AnyPath, *, task: Literal["speaker"], device: str = "auto") -> "SpeakerModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["classifier"], device: str = "auto") -> "ClassifierModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["regressor"], device: str = "auto") -> "RegressorModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["detector"], device: str = "auto") -> "DetectorModel": ...
 @overload

@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -110,6 +111,11 @@ def spreadsheet_cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def number_cell(value: float) -> Decimal:
+    """A number in the user's own unit keeps its digits, however small it is."""
+    return Decimal(f"{value:.8g}")
 
 
 def original_text(cell: str) -> str:

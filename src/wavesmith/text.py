@@ -29,6 +29,11 @@ def share_with_interval(share: float, interval: Sequence[float]) -> str:
     return f"{share:.2%}  (95% interval {low:.2%} to {high:.2%})"
 
 
+def significant(number: float) -> str:
+    """To four digits, or to the unit if that takes more."""
+    return f"{number:.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
 def amount_of(amount: float, plural: str) -> str:
     """Such as "1 group" and "1,200 groups"."""
     number = f"{amount:,}" if isinstance(amount, int) else f"{amount:,g}"

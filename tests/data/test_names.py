@@ -93,7 +93,7 @@ def test_measurements_are_told_from_numbered_classes(values, kind):
 
 
 @pytest.mark.parametrize(
-    ("cells", "cause"), [(range(1200, 1800, 50), "regression"), (["a", "b", "a;b"], "several labels")]
+    ("cells", "cause"), [(range(1200, 1800, 50), "train regressor"), (["a", "b", "a;b"], "several labels")]
 )
 def test_a_classifier_refuses_what_are_not_classes(tmp_path, cells, cause):
     pytest.importorskip("torch")

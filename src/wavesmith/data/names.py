@@ -131,7 +131,7 @@ def refuse_measures(labels: Collection[str], source: Path) -> None:
         distinct = sorted(set(labels))
         raise WavesmithError(
             f"{source}: its labels are {kind}, and not classes: {len(distinct):,} values such as "
-            f"{some_of(distinct, 3)}. Classes have no order, and predicting a number is regression. Choose another "
+            f"{some_of(distinct, 3)}. To predict a number, use `wavesmith train regressor`. Otherwise choose another "
             f"--label-column, or group the values into named classes. If each is a class, give {AS_WRITTEN}."
         )
 

@@ -10,8 +10,8 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import labels_of
 from wavesmith.errors import WavesmithError, some_of
 
-LabelKind = Literal["classes", "several", "values"]
-"""What a clip has: one class, several labels, or a value such as a number."""
+LabelKind = Literal["classes", "several", "numbers", "values"]
+"""What a clip has: one class, several labels, a number, or any value that a user's own task reads."""
 
 
 def group_ids(corpus: Corpus) -> np.ndarray:

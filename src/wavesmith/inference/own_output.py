@@ -11,7 +11,7 @@ from wavesmith.notices import Notice
 from wavesmith.outputs import is_as_written
 
 UNEDITED = "is Wavesmith's own output, which nobody has corrected"
-_ANSWERS = (None, "label", "speaker", "nearest", "predicted")
+_ANSWERS = (None, "label", "speaker", "nearest", "predicted", "value")
 """The columns that hold a model's answers. None stands for whichever is found by its name."""
 
 

@@ -49,6 +49,15 @@ def paired_interval(gains: np.ndarray, weights: np.ndarray, groups: np.ndarray) 
     return [float(max(mean - reach, -1)), float(min(mean + reach, 1))]
 
 
+def mean_interval(values: np.ndarray, groups: np.ndarray) -> list[float]:
+    """Student's, with a cluster-robust variance. Within a single group, each clip counts alone."""
+    mean = float(values.mean())
+    units = groups if len(np.unique(groups)) > 1 else np.arange(len(groups))
+    variance, count = _variance((values - mean) / len(values), units)
+    reach = float(scipy.special.stdtrit(max(count - 1, 1), 0.975) * np.sqrt(variance))
+    return [mean - reach, mean + reach]
+
+
 def resampled_counts(groups: np.ndarray) -> np.ndarray:
     """(RESAMPLES, rows): how often each row is drawn, when whole groups are. A single group's rows are drawn alone."""
     numbers = np.unique(groups, return_inverse=True)[1]

@@ -66,7 +66,8 @@ class History:
             found.append(Judged(where, self.best, self.details, f"validation {inputs.get('validation data')}"))
         if crossed := self.cross_validation:
             details = crossed.get("details", {})
-            data = f"{len(crossed['fold_accuracies'])} folds {details.get('data', self.folder)}"
+            folds = len(crossed.get("fold_accuracies") or crossed["fold_maes"])
+            data = f"{folds} folds {details.get('data', self.folder)}"
             found.append(Judged("Cross-validated", crossed, details, data))
         for evaluation in self.evaluations:
             details = evaluation.get("details", {})

@@ -31,6 +31,19 @@ CLASSIFIER = TaskSpec(
     evaluate_options=("by", "by_subject", "predictions", "overwrite", *_LABELLED_AUDIO),
     predicts=True,
 )
+REGRESSOR = TaskSpec(
+    "regressor",
+    Parts(
+        model="wavesmith.tasks.regressor.model:RegressorModel",
+        network="wavesmith.tasks.regressor.network:build",
+        parity_check="wavesmith.tasks.regressor.parity:parity_check",
+        training="wavesmith.tasks.regressor.training:TRAINING",
+        presenter="wavesmith.tasks.regressor.presenter:PRESENTER",
+        demo="wavesmith.tasks.regressor.demo:motors",
+    ),
+    evaluate_options=("by", "predictions", "overwrite", *_LABELLED_AUDIO),
+    predicts=True,
+)
 DETECTOR = TaskSpec(
     "detector",
     Parts(
@@ -87,7 +100,7 @@ _CUSTOM = Parts(
     presenter="wavesmith.tasks.regressor.presenter:CUSTOM_PRESENTER",
 )
 
-TASKS = {task.name: task for task in (SPEAKER, CLASSIFIER, DETECTOR, PRETRAIN, BASECALLER)}
+TASKS = {task.name: task for task in (SPEAKER, CLASSIFIER, REGRESSOR, DETECTOR, PRETRAIN, BASECALLER)}
 """Those that train."""
 BUILT_IN = TASKS | {SEGMENTATION.name: SEGMENTATION}
 

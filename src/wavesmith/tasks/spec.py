@@ -25,6 +25,7 @@ class DemoData(NamedTuple):
     evaluate_options: dict[str, Path]
     real_data: str
     """What the user would give in its place."""
+    real_arguments: str = "YOUR_FOLDER"
 
 
 class Parts(NamedTuple):

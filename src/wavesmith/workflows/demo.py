@@ -31,7 +31,7 @@ def run_demo(name: str, out: Path, levels: Path | None) -> str:
         f"On synthetic data that the model has not seen:\n{task.presenter().text(metrics)}\n"
         f"Report: {run / 'report.html'}\n"
         f"These figures say nothing about real recordings. To train on your own {data.real_data}:\n\n"
-        f"    wavesmith train {name} YOUR_FOLDER --out run --minutes 5"
+        f"    wavesmith train {name} {data.real_arguments} --out run --minutes 5"
     )
 
 
@@ -52,4 +52,4 @@ def _generate(task: TaskSpec, out: Path, levels: Path | None) -> DemoData:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 new.rename(path)
     options = {name: placed(path) for name, path in data.evaluate_options.items()}
-    return DemoData(placed(data.training), placed(data.test), options, data.real_data)
+    return data._replace(training=placed(data.training), test=placed(data.test), evaluate_options=options)

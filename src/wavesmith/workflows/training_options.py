@@ -44,14 +44,14 @@ _RATE = Setting(
     "the model's: 50 to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate
 )
 _MLFLOW = Setting("also log there, or to RUN/mlflow.db", "URI", alone="local", key="tracking.mlflow")
-_LABEL_COLUMN = Setting("the manifest's column of labels, or of speakers", "NAME", key="data.label_column")
+_LABEL_COLUMN = Setting("the manifest's column of labels, numbers or speakers", "NAME", key="data.label_column")
 _GROUP_COLUMN = Setting("its column of groups, such as subjects", "NAME", key="data.group_column")
 _PATTERN = Setting("finds the group in a file's name or id", "REGEX", key="data.group_pattern")
 _IGNORE_NAMES = Setting("take no groups from a field of the names", key="data.name_field", convert=lambda _: "none")
 _PARTLY = Setting("detector: unmarked audio may hold events too", key="data.partly_labelled")
 _MULTI_LABEL = Setting("classifier: a clip may have several, as a;b", key="output.multi_label")
 _LABELS = Setting("classifier: a yes-or-no column for each", "A,B,...", key="data.label_columns", convert=_columns)
-_BY = Setting("classifier: figures for each of its values", "COLUMN", repeats=True, key="report.by", convert=as_list)
+_BY = Setting("figures for each of its values", "COLUMN", repeats=True, key="report.by", convert=as_list)
 _BY_SUBJECT = Setting("classifier: figures with each group's clips pooled", key="report.by_subject")
 
 

@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     add_options(parser, RateOptions)
     add_columns(parser)
     add_breakdown(parser)
-    parser.add_argument("--predictions", metavar="FILE.csv", help="classifier: write a row for each clip")
+    parser.add_argument("--predictions", metavar="FILE.csv", help="classifier, regressor: write a row for each clip")
     parser.add_argument("--overwrite", action="store_const", const=True, help="let --predictions replace your file")
     parser.add_argument("--background", metavar="DATA", help="sound that is none of the labels: count false alarms")
     parser.add_argument("--reference", metavar="FASTA", help="the genome that nanopore reads are aligned to")

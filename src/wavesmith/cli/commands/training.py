@@ -32,7 +32,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "train", train, "Train a model. The same command again resumes.", json=True)
     _add_training(parser, "RUN")
     parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")
-    parser.add_argument("--folds", type=int, metavar="K", help="classifier: also cross-validate, by group")
+    parser.add_argument("--folds", type=int, metavar="K", help="classifier, regressor: also cross-validate, by group")
 
     parser = add_command(commands, "tune", tune, "Search settings. The budget is each trial's.", json=True)
     _add_training(parser, "STUDY")

@@ -1,12 +1,9 @@
 """Grouped cross-validation."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wavesmith.console import note, warn
-from wavesmith.data.groups import group_warnings
 from wavesmith.data.labels import label_matrix, label_warnings, left_out
 from wavesmith.data.splits import assign_folds, in_one_fold, unlearnt_text
 from wavesmith.engine.recipe import Metrics
@@ -14,7 +11,6 @@ from wavesmith.files import write_json
 from wavesmith.inference.inputs import clips_of
 from wavesmith.metrics.caveats import as_stored
 from wavesmith.metrics.counts import for_storage
-from wavesmith.models.provenance import Provenance
 from wavesmith.outputs import RunGuard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
@@ -24,6 +20,7 @@ from wavesmith.tasks.classifier.predictions import prediction_rows, write_predic
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.targets import all_labels
 from wavesmith.tasks.classifier.verdict import may_blame_labels
+from wavesmith.tasks.common.folds import fold_models, fold_warnings
 from wavesmith.tasks.common.labelled_clips import load_clips
 from wavesmith.tasks.common.training_spec import Fit, Job
 
@@ -43,16 +40,9 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
     unlearnt = in_one_fold(truth, labels, assigned, job.data, fewest=1 if is_multi_label else 2)
     probabilities = np.zeros((len(corpus), len(labels)))
     thresholds = np.ones_like(probabilities)
-    warnings = Provenance.of_all([job.init, *job.candidates.values()]).leaks(corpus, "cross-validation")
-    warn(*warnings)
-    warnings += group_warnings(corpus, "cross-validation", [r.speaker for r in corpus.recordings if r.speaker])
-    warnings += [*corpus.lost_sound, *([] if is_multi_label else label_warnings(corpus)), *confound_warnings(corpus)]
-    for fold in range(folds):
-        note(f"Fold {fold + 1} of {folds}")
-        inside = np.flatnonzero(assigned == fold)
-        outside = np.flatnonzero(assigned != fold)
-        part = replace(job, corpus=corpus.select(outside), run=job.run / f"folds-{folds}/{fold + 1}")
-        saved, runtime = fit(part)
+    warnings = fold_warnings(job, corpus)
+    warnings += [*([] if is_multi_label else label_warnings(corpus)), *confound_warnings(corpus)]
+    for inside, saved, runtime in fold_models(job, corpus, assigned, fit):
         places = np.ix_(inside, np.array([labels.index(label) for label in saved.card.labels]))
         probabilities[places] = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
         if is_multi_label:

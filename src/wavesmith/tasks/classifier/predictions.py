@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from wavesmith.data.formats.source_paths import SOURCE_PATH, source_path_of
-from wavesmith.data.sheet_columns import sheet_columns
-from wavesmith.files import write_rows
 from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment
+from wavesmith.tasks.common.clip_table import write_clip_table
 
 _COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group")
 
@@ -33,9 +31,4 @@ def write_predictions(guard: Guard, path: Path, judged: Assessment, folds: np.nd
         f"probability_{name}": column.tolist()
         for name, column in zip(judged.names, judged.probabilities.T, strict=True)
     }
-    sheets = [{name: cell for name, cell in r.cells if name != SOURCE_PATH} for r in judged.corpus.recordings]
-    kept = sheet_columns(list(columns), zip(map(dict.items, sheets), zip(*columns.values(), strict=True), strict=True))
-    columns |= {title: [sheet.get(name, "") for sheet in sheets] for name, title in kept.items()}
-    columns[SOURCE_PATH] = list(map(source_path_of, judged.corpus.recordings))
-    with guard.writing(path) as file:
-        write_rows(file, columns, zip(*columns.values(), strict=True))
+    write_clip_table(guard, path, judged.corpus, columns)

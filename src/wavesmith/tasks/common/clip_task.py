@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wavesmith.audio.bandwidth import SLOW_RATE
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
@@ -76,6 +77,8 @@ class Target(ABC, Generic[S]):
         self.validation = validation
         self.window_seconds = window_seconds
         self.warnings: list[str] = []
+        self.preprocessing: dict[str, float | str] = {}
+        """What it adds to that table of the model's card."""
 
     @abstractmethod
     def has_head_of(self, init: SavedModel) -> bool:
@@ -141,7 +144,7 @@ class TargetRecipe(ClipRecipe[S]):
 
     def facts(self) -> ModelFacts:
         preprocessing = {"sample_rate": self.training.rate, "window_seconds": self.target.window_seconds}
-        return ModelFacts(preprocessing, self.target.labels)
+        return ModelFacts(preprocessing | self.target.preprocessing, self.target.labels)
 
     def _fit_probe(self) -> None:
         window_seconds = self.target.window_seconds
@@ -158,7 +161,8 @@ def clip_sizes(
     """The values for "auto" in the settings of a classifier or a regressor."""
     seconds = training.lengths / training.rate
     # Frozen features cost the same in any window, and a released encoder hears more in a long one.
-    usual = np.clip(np.quantile(seconds, 0.9), 1, 10) if is_probe else np.clip(np.median(seconds), 1, 4)
+    longest = 4 if training.rate >= SLOW_RATE else 10  # A slow sensor has few samples in a second.
+    usual = np.clip(np.quantile(seconds, 0.9), 1, 10) if is_probe else np.clip(np.median(seconds), 1, longest)
     crop = round(float(min(usual, seconds.max(), batch.max_seconds / 3)), 2)
     # Two thirds of the width, in steps of 16: a few classes need less room than hundreds of voices.
     width = max(64, 16 * round(choose_width(settings, training.seconds / 3600, world) / 24))

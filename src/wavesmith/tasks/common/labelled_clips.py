@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.groups import choose_field, with_groups
 from wavesmith.data.labels import with_labels
+from wavesmith.data.numbers import with_numbers
 from wavesmith.data.recording import Part
 from wavesmith.data.splits import LabelKind, hold_out
 from wavesmith.settings import fill_auto
@@ -37,11 +38,12 @@ def load_clips(job: Job[Any], kind: LabelKind) -> LabelledClips[Any]:
         return LabelledClips(job, job.corpus, kind)
     data = job.settings.data
     corpus = _load(job, job.data, "train", kind)
-    field = choose_field(corpus, data.group_pattern, data.name_field, are_classes=kind != "values")
+    field = choose_field(corpus, data.group_pattern, data.name_field, are_classes=kind in ("classes", "several"))
     job = replace(job, settings=fill_auto(job.settings, {"data.name_field": field}))
     return LabelledClips(job, with_groups(corpus, data.group_pattern, field), kind)
 
 
 def _load(job: Job[Any], source: Path, part: Part, kind: LabelKind, least_rate: int | None = None) -> Corpus:
     options = replace(job.settings.data.read_options(part), least_rate=least_rate or 0)
-    return with_labels(job.load(source, options), kind == "several")
+    corpus = job.load(source, options)
+    return with_numbers(corpus) if kind == "numbers" else with_labels(corpus, kind == "several")

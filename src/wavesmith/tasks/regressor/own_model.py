@@ -13,6 +13,7 @@ from wavesmith.data.groups import group_warnings
 from wavesmith.data.in_memory import Data
 from wavesmith.data.labels import with_labels
 from wavesmith.errors import WavesmithError
+from wavesmith.files import number_cell
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.loaded_model import (
@@ -63,7 +64,7 @@ class CustomModel(PredictingModel[np.ndarray]):
         self._columns = ["value"] if count == 1 else [f"value_{number + 1}" for number in range(count)]
 
     def _cells(self, result: np.ndarray) -> list[object]:
-        return list(result.tolist())
+        return [number_cell(number) for number in result.tolist()]
 
     def evaluate(
         self,
