@@ -26,6 +26,8 @@ def generate(kind: str, length: int, rate: int, random: Random) -> np.ndarray:
     as_if = max(rate, _LEAST_RATE) if random.random() < 0.5 else _spread(SAMPLE_RATE, max(rate, _LEAST_RATE), random)
     size = fft.next_fast_len(max(length, _SHORTEST), real=True)
     samples = _unit(KINDS[kind](size, as_if, random))
+    if random.random() < 0.3:
+        samples = _unit(samples * _bursts(size, length, as_if, random))
     spectrum = fft.rfft(samples) * _colour(size, as_if, random.uniform(-1.5, 1.5), random.uniform(0, 5), random)
     if random.random() < 0.4:
         spectrum *= fft.rfft(_room(as_if, random), size)
@@ -115,10 +117,19 @@ def _music(length: int, rate: float, random: Random) -> np.ndarray:
 
 
 def _speech(length: int, rate: float, random: Random) -> np.ndarray:
+    return _voice(length, rate, random, _spread(80, 300, random), random.uniform(0.06, 0.13))
+
+
+def _calls(length: int, rate: float, random: Random) -> np.ndarray:
+    """The long, high cries of an animal or a child."""
+    return _voice(length, rate, random, _spread(280, 900, random), _spread(0.15, 0.8, random))
+
+
+def _voice(length: int, rate: float, random: Random, hertz_at_rest: float, phone_seconds: float) -> np.ndarray:
     """A source-filter voice that babbles vowels, nasals, fricatives and stops."""
     hop = fft.next_fast_len(round(_FRAME_SECONDS * rate / 2), real=True)
     frames = length // hop + 2
-    phones = np.cumsum(random.random(frames) < hop / rate / random.uniform(0.06, 0.13))
+    phones = np.cumsum(random.random(frames) < hop / rate / phone_seconds)
     count = phones[-1] + 1
     manners = random.choice(4, count, p=[0.55, 0.13, 0.16, 0.16])
     manners[random.integers(count)] = 0
@@ -130,11 +141,11 @@ def _speech(length: int, rate: float, random: Random) -> np.ndarray:
 
     hertz = fft.rfftfreq(2 * hop, 1 / rate).astype(np.float32)
     tract = track(stress * np.array([1, 0.2, 0, 0])[manners], 3) * (1 + hertz / 200) ** -random.uniform(0, 0.9)
-    size = random.uniform(0.9, 1.25)
+    size = random.uniform(0.9, 1.25) * max(1, hertz_at_rest / 250) ** 0.4
     for bounds, width in zip(_FORMANT_RANGES_HZ.tolist(), _FORMANT_WIDTHS_HZ.tolist(), strict=True):
         formant = size * track(random.uniform(*bounds, count), 5)
         tract *= formant**2 / np.hypot(formant**2 - hertz**2, hertz * width)
-    pitch = _spread(80, 300, random) * np.exp(random.uniform(0.04, 0.2) * _wander(length, 5 * length / rate, random))
+    pitch = hertz_at_rest * np.exp(random.uniform(0.04, 0.2) * _wander(length, 5 * length / rate, random))
     pulses = np.diff(np.floor(np.cumsum(pitch / rate)), prepend=0)
     voiced = _filtered(pulses - pulses.mean() + 0.015 * random.standard_normal(length), tract, hop)
     edge = track(random.uniform(1500, 6000, count), 1)
@@ -152,7 +163,15 @@ KINDS: dict[str, Callable[[int, float, Random], np.ndarray]] = {
     "hum": _hum,
     "music": _music,
     "speech": _speech,
+    "calls": _calls,
 }
+
+
+def _bursts(size: int, length: int, rate: float, random: Random) -> np.ndarray:
+    """An envelope with quiet between its sounds, or else a model would learn that backgrounds never pause."""
+    gate = _wander(size, size / rate * _spread(1.5, 8, random), random)
+    gate -= np.quantile(gate[:length:4], random.uniform(0.4, 0.85))
+    return np.clip(gate / max(gate[:length].max(), 1e-6) * _spread(1, 10, random), 1e-3, 1)
 
 
 def _oscillator(hertz: np.ndarray, rate: float, roll_off: float, random: Random) -> np.ndarray:

@@ -6,16 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from wavesmith.audio.backgrounds import KINDS, generate
+from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError
 from wavesmith.settings import Section
 
-_SOUNDS = 512
+_SOUNDS = 1024
 _MOST_SAMPLES = 2**25
 """Of all the generated sounds together, since they are kept in memory."""
 _LEVEL_SPREAD_DB = 10
 _LEVEL_CLIPS = 200
+_PIECE_SECONDS = 0.3
+_PAUSES = 0.15
+_PLACES_TRIED = 4
 
 
 class BackgroundSettings(Section):
@@ -90,6 +94,37 @@ class Backgrounds:
             samples = self.generated(number)
             sound[:] = samples * min(level, max(self._levels.max(), 1 / np.abs(samples).max()))
         return sounds
+
+    def spliced(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """(count, length): short pieces of many training clips in a row, half of them reversed.
+
+        They have the voices and the microphones of the training audio, so only their content sets them apart.
+        """
+        rate = self.training.rate
+        longest = max(8, min(self.length // 3, round(_PIECE_SECONDS * (rate * SAMPLE_RATE) ** 0.5)))
+        fade = longest // 12 + 1
+        ramp = np.linspace(0, 1, fade, dtype=np.float32)
+        sounds = np.zeros((count, self.length + 2 * longest), np.float32)
+        for sound in sounds:
+            place = int(random.integers(longest))
+            while place < self.length + longest:
+                piece = self._loud_piece(int(random.integers(longest // 3, longest)), random)
+                piece *= random.lognormal(0, 0.4) / (piece.std() + 1e-9)
+                piece[:fade] *= ramp
+                piece[-fade:] *= ramp[::-1]
+                sound[place : place + len(piece)] += piece[:: random.choice([-1, 1])]
+                pause = int(random.integers(2 * longest)) if random.random() < _PAUSES else 0
+                place += len(piece) - fade + pause
+        sounds = sounds[:, longest : longest + self.length]
+        # Digital silence in the pauses would give them away.
+        sounds += random.standard_normal(sounds.shape, np.float32) * 10 ** random.uniform(-3.5, -1.5, (count, 1))
+        return sounds * random.choice(self._levels, (count, 1))
+
+    def _loud_piece(self, size: int, random: np.random.Generator) -> np.ndarray:
+        row = random.integers(len(self.training), size=1)
+        crop = self.training.random_crops(row, max(self.length, size), random)[0].astype(np.float32)
+        places = random.integers(len(crop) - size + 1, size=_PLACES_TRIED)
+        return max((crop[place : place + size] for place in places), key=lambda piece: piece @ piece).copy()
 
     @cached_property
     def _levels(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.augment.backgrounds import BackgroundSettings
 from wavesmith.data.recording import Part, ReadOptions
 from wavesmith.data.settings import GroupedDataSettings
 from wavesmith.engine.settings import Report
@@ -71,9 +72,20 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     loss: LossSettings = LossSettings()
+    background: BackgroundSettings = BackgroundSettings()
     probe: ProbeSettings = ProbeSettings()
     selection: SelectionSettings = SelectionSettings()
     report: ReportSettings = ReportSettings()
+
+    @property
+    def learns_backgrounds(self) -> bool:
+        """Whether batches hold them. A released encoder tells such sounds apart already."""
+        return self.background.is_used and self.output.head == "linear"
+
+    @property
+    def splices(self) -> bool:
+        """Whether spliced clips are background. With several labels a clip, they would have their pieces' labels."""
+        return self.background.generated and not self.output.multi_label
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()

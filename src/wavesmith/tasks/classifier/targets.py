@@ -1,11 +1,13 @@
 """The clip task's two targets that have labels: one class for each clip, and any number of labels."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.special import expit, log_expit, log_softmax
 
+from wavesmith.augment.backgrounds import Backgrounds
 from wavesmith.console import note
 from wavesmith.data.accents import composed
 from wavesmith.data.corpus import Corpus
@@ -31,6 +33,7 @@ from wavesmith.tasks.classifier.probing import (
     set_head,
 )
 from wavesmith.tasks.classifier.settings import ClassifierSettings
+from wavesmith.tasks.common.clip_recipe import Crops
 from wavesmith.tasks.common.clip_task import CLIPS_SHARE, Target
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 from wavesmith.tasks.common.samplers import Sampler
@@ -44,6 +47,8 @@ _COPIES_SHARE = 0.3
 _FEWEST_PROBE_CLIPS = 200
 _MOST_PROBE_CLIPS = 20_000
 _FEATURES_A_PENALTY = 100
+_CLIPS_A_BACKGROUND = 4
+_SPLICED_SHARE = 0.35
 
 
 class LabelTarget(Target[ClassifierSettings]):
@@ -60,6 +65,23 @@ class LabelTarget(Target[ClassifierSettings]):
         by_clip, in_loss = self._weights()
         self.sampler = Sampler(settings.batch, training.lengths, by_clip, training.rate)
         self.objective = ClassifierObjective(settings, torch.from_numpy(in_loss).float())
+        length = round(self.window_seconds * training.rate)
+        self.backgrounds = Backgrounds(settings.background, training, length, settings.training.seed)
+        self.inputs = self.backgrounds.inputs
+
+    def with_backgrounds(self, crops: Crops, random: np.random.Generator) -> Crops:
+        if not self.settings.learns_backgrounds:
+            return crops
+        room = int(self.settings.batch.max_seconds * self.training.rate / crops.length) - crops.count
+        count = max(1, min(crops.count // _CLIPS_A_BACKGROUND, room))
+        spliced = int(random.binomial(count, _SPLICED_SHARE)) if self.settings.splices else 0
+        sounds = [self.backgrounds.draw(count - spliced, random), self.backgrounds.spliced(spliced, random)]
+        nothing = np.zeros((count, len(self.labels))) if self.rows.ndim == 2 else np.full(count, len(self.labels))
+        more = {"crops": np.concatenate(sounds)[:, : crops.length], "targets": nothing}
+        if "lengths" in crops.arrays:
+            more["lengths"] = random.choice(crops.arrays["lengths"], count)
+        arrays = {name: np.concatenate([own, more[name].astype(own.dtype)]) for name, own in crops.arrays.items()}
+        return replace(crops, arrays=arrays, count=crops.count + count)
 
     @abstractmethod
     def _read_labels(self) -> None:

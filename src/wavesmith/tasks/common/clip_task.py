@@ -25,7 +25,7 @@ from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 from wavesmith.tasks.common.recipe import ModelFacts
 from wavesmith.tasks.common.samplers import BatchSettings, ClipSampler
 from wavesmith.tasks.common.sizing import choose_width
-from wavesmith.tasks.common.training_spec import Job
+from wavesmith.tasks.common.training_spec import Job, TrainingSetup
 from wavesmith.tasks.common.transfer import keep_statistics
 
 CLIPS_SHARE = 0.7
@@ -79,6 +79,8 @@ class Target(ABC, Generic[S]):
         self.warnings: list[str] = []
         self.preprocessing: dict[str, float | str] = {}
         """What it adds to that table of the model's card."""
+        self.inputs: dict[str, str] = {}
+        """The fingerprints of any other recordings that it learns from."""
 
     @abstractmethod
     def has_head_of(self, init: SavedModel) -> bool:
@@ -94,6 +96,10 @@ class Target(ABC, Generic[S]):
     def fit_probe(self, encoder: FrozenEncoder, audio_seconds: float) -> None:
         """`audio_seconds` is what the encoder could read in the whole budget."""
         raise NotImplementedError
+
+    def with_backgrounds(self, crops: Crops, random: np.random.Generator) -> Crops:
+        """The batch, and any sounds that the target adds to it."""
+        return crops
 
     def outputs(self, network: Callable[..., Tensor], corpus: Corpus) -> np.ndarray:
         """For each clip, the mean over its windows."""
@@ -125,6 +131,10 @@ class TargetRecipe(ClipRecipe[S]):
             if not target.has_head_of(job.init):
                 self.first_fit = FirstFit(self._fit_probe, makes_start=True, is_final=job.settings.tuned_layers == 0)
 
+    def setup(self) -> TrainingSetup:
+        setup = super().setup()
+        return setup._replace(data=setup.data._replace(inputs=setup.data.inputs | self.target.inputs))
+
     def draw_crops(self, key: BatchKey, random: np.random.Generator) -> Crops:
         sampler = self.target.sampler
         indices = sampler.indices(key, random)
@@ -133,7 +143,8 @@ class TargetRecipe(ClipRecipe[S]):
         arrays = {"crops": self.training.random_crops(indices, longest, random), "targets": self.target.rows[indices]}
         if lengths.min() < longest:
             arrays["lengths"] = lengths
-        return Crops(arrays, len(indices), longest, int(lengths.sum()) / self.training.rate)
+        crops = Crops(arrays, len(indices), longest, int(lengths.sum()) / self.training.rate)
+        return self.target.with_backgrounds(crops, random)
 
     def start_head(self, init: SavedModel) -> None:
         self.target.start_head(init)
