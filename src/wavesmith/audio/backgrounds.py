@@ -38,6 +38,21 @@ def generate(kind: str, length: int, rate: int, random: Random) -> np.ndarray:
     return _unit(samples[:length])
 
 
+def recorded_elsewhere(samples: np.ndarray, rate: int, random: Random) -> np.ndarray:
+    """The same sound through another microphone: at another level and colour, and perhaps in a room or in noise."""
+    as_if = max(rate, _LEAST_RATE)
+    size = fft.next_fast_len(max(2 * len(samples), _SHORTEST), real=True)
+    spectrum = fft.rfft(samples.astype(np.float32), size) * _colour(size, as_if, random.uniform(-2, 2), 3, random)
+    if random.random() < 0.3:
+        spectrum *= fft.rfft(_room(as_if, random), size)
+    if random.random() < 0.3:  # A telephone keeps this part of the band.
+        share = np.linspace(1e-6, 1, len(spectrum))
+        spectrum /= np.sqrt((1 + (random.uniform(0.01, 0.04) / share) ** 6) * (1 + (share / 0.45) ** 24))
+    heard = _unit(fft.irfft(spectrum, size)[: len(samples)])
+    heard += _unit(_noise(size, as_if, random))[: len(samples)] * 10 ** (-random.uniform(12, 60) / 20)
+    return np.asarray(heard * samples.astype(np.float32).std() * 10 ** random.uniform(-0.7, 0.4), np.float32)
+
+
 def _noise(length: int, rate: float, random: Random) -> np.ndarray:
     """From a rumble to a hiss."""
     colour = _colour(length, rate, random.uniform(-7, 2), 10 * random.random() ** 2, random)

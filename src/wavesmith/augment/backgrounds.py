@@ -1,6 +1,7 @@
 """The [background] table, and the sounds that it stands for: generated ones, and the user's own."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +42,7 @@ class Backgrounds:
         self.training = training
         self.length = length
         self.seed = seed
-        self.own = [load_background(source, training.rate) for source in settings.data]
+        self.own = [_load(source, training) for source in settings.data]
         for corpus in self.own:
             _refuse_shared(corpus, training)
         count = int(np.clip(_MOST_SAMPLES // length, 4 * len(KINDS), _SOUNDS))
@@ -137,9 +138,11 @@ def kind_of(number: int) -> str:
     return list(KINDS)[number % len(KINDS)]
 
 
-def load_background(source: str, rate: int) -> Corpus:
-    """Any labels that the recordings have are not used."""
-    return load_corpus(source, ReadOptions(sample_rate=rate, labels="as_written"))
+def _load(source: str, training: Corpus) -> Corpus:
+    """Any labels and groups that the recordings have are not used."""
+    scale = training.recordings[0].scale
+    corpus = load_corpus(source, ReadOptions(sample_rate=training.rate, labels="as_written", sensor_scale=scale))
+    return replace(corpus, recordings=[recording._replace(speaker="") for recording in corpus.recordings])
 
 
 def _refuse_shared(background: Corpus, training: Corpus) -> None:

@@ -1,11 +1,12 @@
 """A model's method as work for the runner, and the three ways to ask for it: one recording, many, or a file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from wavesmith.audio.clips import Audio, Clip, one_channel, open_audio
+from wavesmith.console import warn
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import AudioError
@@ -45,6 +46,8 @@ class AudioWork(Generic[T]):
     """Those that hold for every result."""
     takes_silence: bool = False
     """Whether a silent recording has a result, and is no problem."""
+    review: Callable[[Iterable[T]], Sequence[Notice]] | None = None
+    """Gives the warnings that only all the results together can show."""
 
     def open(self) -> None:
         opened(self.method.runtime)
@@ -78,7 +81,13 @@ class AudioWork(Generic[T]):
         with open_store(None, None) as store:
             store.add(items)
             complete(self, store, findings)
+            reviewed = self.reviewed(store)
+            warn(*reviewed)
+            findings.notices += reviewed
             return Results({recording.id: result for recording, result in self.results(store)}, findings)
+
+    def reviewed(self, store: Store) -> Sequence[Notice]:
+        return self.review(result for _, result in self.results(store)) if self.review else []
 
     def plan(
         self, inputs: Sequence[str | Path], writer: Writer, channel: int | None = None, keep_cells: bool = False

@@ -37,6 +37,7 @@ class ClassifyOptions(TypedDict, total=False):
     unsure_below: Annotated[
         float | None, Flag('give the label "unsure" under this, such as 0.8', "CONFIDENCE", least=0, most=1)
     ]
+    always_label: Annotated[bool, Flag("give the nearest label even to sound that is none of the classes")]
 
 
 class WindowOptions(ClassifyOptions, total=False):

@@ -19,19 +19,21 @@ def plan(model: ClassifierModel, inputs: Sequence[str | Path], out: Path, option
 
     def cells(prediction: Prediction | None, *times: float) -> list[object]:
         if prediction is None:
-            return ["", "", *times, *[""] * len(shown)]
-        return [prediction.label, prediction.confidence, *times, *(prediction.probabilities[name] for name in shown)]
+            return ["", "", *times, *[""] * len(shown), ""]
+        each = [prediction.probabilities[name] for name in shown]
+        return [prediction.label, prediction.confidence, *times, *each, prediction.nearest]
 
     def window_rows(windows: list[LabelledWindow]) -> list[list[object]]:
         return [cells(window.prediction, window.start, window.end) for window in windows]
 
     table: Table[Any]
     if "window" in options:
-        columns = ["label", "confidence", "start", "end", *probabilities]
+        columns = ["label", "confidence", "start", "end", *probabilities, "nearest"]
         table = Table(out, model._labeller.windows(only(WindowOptions, options)), columns, window_rows, options)
     elif "hop" in options:
         raise WavesmithError("--hop needs --window.")
     else:
         work = model._labeller.recordings(only(ClassifyOptions, options))
-        table = Table(out, work, ["label", "confidence", *probabilities], lambda best: [cells(best)], options)
+        columns = ["label", "confidence", *probabilities, "nearest"]
+        table = Table(out, work, columns, lambda best: [cells(best)], options)
     return table.work.plan(inputs, table, options.get("channel"), bool(options.get("keep_columns")))

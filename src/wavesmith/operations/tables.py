@@ -56,7 +56,8 @@ class Table(Writer, Generic[T]):
 
         with guard.writing(self.out) as file:
             write_rows(file, [*header[:-1], *kept.values(), SOURCE_PATH], rows(), verbatim)
-        return Written(count, self.unit, [Notice("escaped", _ESCAPED)] if has_escaped and not verbatim else [])
+        escaped = [Notice("escaped", _ESCAPED)] if has_escaped and not verbatim else []
+        return Written(count, self.unit, [*escaped, *self.work.reviewed(store)])
 
     def _own_rows(self, store: Store) -> Iterator[tuple[Recording, list[object]]]:
         for recording, result in self.work.results(store):

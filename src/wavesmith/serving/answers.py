@@ -81,12 +81,14 @@ class Diarization(Answer):
 
 
 class Prediction(Answer):
-    """The recording's label, and each class's probability."""
+    """The recording's label, which is empty for none of the classes, and each class's probability."""
 
     label: str
     confidence: float
     probabilities: dict[str, float]
     labels: list[str]
+    nearest: str
+    unfamiliar: bool
 
 
 class Event(BaseModel, from_attributes=True):

@@ -28,7 +28,7 @@ CLASSIFIER = TaskSpec(
         presenter="wavesmith.tasks.classifier.presenter:PRESENTER",
         demo="wavesmith.tasks.common.demos:words",
     ),
-    evaluate_options=("by", "by_subject", "predictions", "overwrite", *_LABELLED_AUDIO),
+    evaluate_options=("by", "by_subject", "background", "predictions", "overwrite", *_LABELLED_AUDIO),
     predicts=True,
 )
 REGRESSOR = TaskSpec(

@@ -31,9 +31,10 @@ def train_job(
     job: Job[Any], basis: Basis, restart: bool = False, folds: int | None = None, observers: Sequence[Observer] = ()
 ) -> Metrics:
     folder = RunFolder(job.run)
+    training = find_task(job.task).training()
     with claimed(job, restart) as resumed:
         with size_limited("encoder"):
-            recipe, settings, data = find_task(job.task).training().set_up(resumed)
+            recipe, settings, data = training.set_up(resumed)
         job = replace(job, settings=settings)
         parameters = sum(weight.numel() for weight in recipe.objective.parameters())
         record(job, basis, data, recipe.monitor, parameters)
@@ -42,6 +43,8 @@ def train_job(
             if job.world.is_main:
                 observers = [*observers, *held.enter_context(tracking(folder, settings, recipe.objective))]
             state = Trainer(recipe, settings, folder, job.world, observers, starts_trained=bool(job.init)).run()
+            if training.finish:
+                job.world.from_main(partial(training.finish, recipe))
     metrics = dict(for_callers(state.best or {}))
     if state.start:
         metrics["start"] = for_callers(state.start)

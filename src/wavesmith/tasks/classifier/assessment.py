@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,18 @@ _MOST_CLASSES_IN_DETAIL = 100
 _BULKY = ("confusion", "labels", "calibration_error")
 
 
+class Refusals(TypedDict):
+    """Counts of clips. The first three add up to all of them."""
+
+    right: int
+    mistakes: int
+    """Those that were given a wrong label."""
+    refused: int
+    refused_share: float
+    refused_rightly: int
+    """Those among the refused that have none of the model's labels."""
+
+
 @dataclass(frozen=True)
 class Assessment:
     corpus: Corpus
@@ -37,6 +49,8 @@ class Assessment:
     groups: np.ndarray
     unjudged: Sequence[str] = ()
     """Classes whose clips were left out. Others may still be taken for them."""
+    refused: np.ndarray | None = None
+    """For each clip, if the model refuses. The other figures judge a refused clip by its nearest label."""
 
     @classmethod
     def of(
@@ -73,7 +87,9 @@ class Assessment:
             return replace(self._select(rows), unjudged=labels), rows
         names = list(compress(self.names, kept))
         columns = (self.truth[:, kept], self.probabilities[:, kept], self.thresholds[:, kept])
-        return Assessment(self.corpus, names, *columns, self.groups), list(range(len(self.corpus)))
+        return Assessment(self.corpus, names, *columns, self.groups, refused=self.refused), list(
+            range(len(self.corpus))
+        )
 
     def plain_figures(self) -> dict[str, Any]:
         if self.thresholds is None:
@@ -83,6 +99,8 @@ class Assessment:
 
     def figures(self, by: Sequence[str] = (), by_subject: bool = False) -> dict[str, Any]:
         metrics = self._with_class_figures()
+        if self.refused is not None:
+            metrics["refusals"] = self._refusals(self.refused)
         if by:
             metrics["subgroups"] = {column: self._subgroups(column) for column in by}
         if by_subject:
@@ -94,6 +112,17 @@ class Assessment:
             return {}
         columns = zip(self.names, self.probabilities.T, self.truth.T, strict=True)
         return {name: class_curves(scores, true) for name, scores, true in columns if true.any() and not true.all()}
+
+    def _refusals(self, refused: np.ndarray) -> Refusals:
+        is_right = (self.found == self.truth).all(1)
+        is_unknown = ~self.truth[:, self.probabilities.any(0)].any(1)
+        return Refusals(
+            right=int((is_right & ~refused).sum()),
+            mistakes=int((~is_right & ~refused).sum()),
+            refused=int(refused.sum()),
+            refused_share=float(refused.mean()),
+            refused_rightly=int((refused & is_unknown).sum()),
+        )
 
     def _with_class_figures(self) -> dict[str, Any]:
         metrics = self.plain_figures()
@@ -107,7 +136,8 @@ class Assessment:
     def _select(self, rows: Sequence[int]) -> "Assessment":
         thresholds = None if self.thresholds is None else self.thresholds[rows]
         arrays = (self.truth[rows], self.probabilities[rows], thresholds, self.groups[rows])
-        return Assessment(self.corpus.select(rows), self.names, *arrays, self.unjudged)
+        refused = None if self.refused is None else self.refused[rows]
+        return Assessment(self.corpus.select(rows), self.names, *arrays, self.unjudged, refused)
 
     def _subgroups(self, column: str) -> dict[str, dict[str, Any]]:
         parts = {value: self._select(rows) for value, rows in subgroup_rows(self.corpus, column).items()}

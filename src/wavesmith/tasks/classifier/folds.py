@@ -14,7 +14,7 @@ from wavesmith.metrics.counts import for_storage
 from wavesmith.outputs import RunGuard
 from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
-from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
+from wavesmith.tasks.classifier.labelling import thresholds_of, verdict_pipeline
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import prediction_rows, write_predictions
 from wavesmith.tasks.classifier.settings import ClassifierSettings
@@ -40,15 +40,19 @@ def cross_validate(job: Job[ClassifierSettings], folds: int, fit: Fit) -> Metric
     unlearnt = in_one_fold(truth, labels, assigned, job.data, fewest=1 if is_multi_label else 2)
     probabilities = np.zeros((len(corpus), len(labels)))
     thresholds = np.ones_like(probabilities)
+    refused = np.zeros(len(corpus), bool)
     warnings = fold_warnings(job, corpus)
     warnings += [*([] if is_multi_label else label_warnings(corpus)), *confound_warnings(corpus)]
     for inside, saved, runtime in fold_models(job, corpus, assigned, fit):
         places = np.ix_(inside, np.array([labels.index(label) for label in saved.card.labels]))
-        probabilities[places] = probability_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
+        verdicts = verdict_pipeline(saved.card, runtime).run(clips_of(corpus, inside.tolist()))
+        probabilities[places], refused[inside] = zip(*verdicts, strict=True)
         if is_multi_label:
             thresholds[places] = thresholds_of(saved.card)
 
     everything = Assessment.of(corpus, labels, probabilities, thresholds if is_multi_label else None)
+    if settings.refusal.enabled:
+        everything = replace(everything, refused=refused)
     judged, rows = everything.without(unlearnt)
     correct = (judged.found == judged.truth).all(1)
     accuracies = [float(correct[assigned[rows] == fold].mean()) for fold in np.unique(assigned[rows])]

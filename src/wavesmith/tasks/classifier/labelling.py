@@ -1,10 +1,12 @@
 """From a classifier's outputs to labels: one for a recording, or one for each window of it."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
@@ -19,18 +21,23 @@ from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, soundin
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.work import as_json
 from wavesmith.models.card import Card
+from wavesmith.notices import Notice
 from wavesmith.options import check_options
 from wavesmith.tasks.classifier.assessment import confidences
 from wavesmith.timed import Annotation
 from wavesmith.windows import Window, sliding_windows
 
 UNSURE = "unsure"
+REFUSAL = "refusal"
+"""The key of a card's `calibration` that a model has if it refuses."""
+_MUCH = 0.25
+_FEWEST_UNFAMILIAR = 3
 
 
 @dataclass(frozen=True)
 class Prediction:
     label: str
-    """The likeliest class."""
+    """The likeliest class. It is empty for sound that is none of the classes."""
     confidence: float
     """The probability of the likeliest label, calibrated on validation data."""
     probabilities: dict[str, float]
@@ -38,6 +45,16 @@ class Prediction:
     labels: tuple[str, ...] = ()
     """Of a multi-label model, those that reach their thresholds. `label` joins them, and `confidence` is that of the
     least sure decision."""
+    nearest: str = ""
+    """The likeliest class, even where no label is given."""
+    unfamiliar: bool = False
+    """Whether the sound is none of the classes. It is refused, unless `always_label` is set."""
+
+
+class Verdict(NamedTuple):
+    probabilities: np.ndarray
+    """For each of the card's labels, supposing that the sound is of the kind that the model knows."""
+    is_unfamiliar: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +65,34 @@ class LabelledWindow(Annotation):
 
 def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
     """For each clip, a probability for each of the card's labels."""
+    return verdict_pipeline(card, runtime).then(lambda _, verdict: verdict.probabilities)
+
+
+def verdict_pipeline(card: Card, runtime: Runtime) -> Pipeline[Verdict]:
     cut = partial(sounding_windows, seconds=card.preprocessing["window_seconds"])
-    return Pipeline(runtime, cut, partial(_probabilities, has_several_labels(card)), card.sample_rate)
+    return Pipeline(runtime, cut, partial(_verdict, card), card.sample_rate)
+
+
+def refusal_of(card: Card) -> dict[str, Any] | None:
+    """What is known of how the model refuses, if it does."""
+    return (card.calibration or {}).get(REFUSAL)
+
+
+def split_output(card: Card, output: np.ndarray) -> tuple[np.ndarray, float]:
+    """A window's logits and its strangeness, which is above 0 for sound that is none of the classes.
+
+    A softmax ignores the mean of its logits, so that carries it. With several labels, it takes a last column.
+    """
+    if not refusal_of(card):
+        return output, -1.0
+    if has_several_labels(card):
+        return output[:-1], float(output[-1])
+    return output, -float(output.mean())
+
+
+def least_strangeness(windows: Sequence[float] | np.ndarray) -> float:
+    """A recording's, from its windows'. One familiar window is enough, but the more there are, the surer it must be."""
+    return float(np.log(len(windows)) - scipy.special.logsumexp(np.negative(windows)))
 
 
 def thresholds_of(card: Card) -> np.ndarray | None:
@@ -61,25 +104,54 @@ def has_several_labels(card: Card) -> bool:
     return bool(card.settings.get("output", {}).get("multi_label"))
 
 
-def _probabilities(is_multi_label: bool, clip: Clip, outputs: Outputs) -> np.ndarray:
-    squash = scipy.special.expit if is_multi_label else scipy.special.softmax
-    return squash(mean_output(clip, outputs).astype(np.float64))
+def _verdict(card: Card, clip: Clip, outputs: Outputs) -> Verdict:
+    strangeness = []
+
+    def logits() -> Outputs:
+        for window, output in outputs:
+            own, strange = split_output(card, output)
+            strangeness.append(strange)
+            yield window, own
+
+    squash = scipy.special.expit if has_several_labels(card) else scipy.special.softmax
+    return Verdict(squash(mean_output(clip, logits()).astype(np.float64)), least_strangeness(strangeness) > 0)
+
+
+def unfamiliar_notices(unfamiliar: Iterable[bool]) -> list[Notice]:
+    """A warning, if many of these recordings are unlike the training audio."""
+    counts = Counter(unfamiliar)
+    if counts[True] < max(_FEWEST_UNFAMILIAR, _MUCH * counts.total()):
+        return []
+    text = (
+        f"{counts[True]:,} of {counts.total():,} recordings are unlike the training audio. They may hold other sounds, "
+        "or come from another microphone or place. If they are of the model's classes, train with some like them."
+    )
+    return [Notice("unfamiliar", text)]
+
+
+def _review(predictions: Iterable[Prediction]) -> list[Notice]:
+    return unfamiliar_notices(prediction.unfamiliar for prediction in predictions)
+
+
+def _review_windows(recordings: Iterable[list[LabelledWindow]]) -> list[Notice]:
+    return unfamiliar_notices(all(w.prediction.unfamiliar for w in own if w.prediction) for own in recordings)
 
 
 class Labeller:
     def __init__(self, card: Card, runtime: Runtime) -> None:
         self.card = card
-        self.probabilities = probability_pipeline(card, runtime)
+        self.verdicts = verdict_pipeline(card, runtime)
         self.thresholds = thresholds_of(card)
 
     def recordings(self, options: ClassifyOptions) -> AudioWork[Prediction]:
         check_options(ClassifyOptions, options)
-        least = self._least_confidence(options)
-        pipeline = self.probabilities.then(lambda _, row: self._prediction(row, least))
-        return AudioWork(self.card, pipeline, as_json(Prediction), options)
+        self._check_unsure(options)
+        pipeline = self.verdicts.then(lambda _, verdict: self._prediction(verdict, options))
+        return AudioWork(self.card, pipeline, as_json(Prediction), options, review=_review)
 
     def windows(self, options: WindowOptions) -> AudioWork[list[LabelledWindow]]:
-        return AudioWork(self.card, self.stream(options).then(_all_windows), as_json(list[LabelledWindow]), options)
+        pipeline = self.stream(options).then(_all_windows)
+        return AudioWork(self.card, pipeline, as_json(list[LabelledWindow]), options, review=_review_windows)
 
     def stream(self, options: WindowOptions) -> Pipeline[Iterator[LabelledWindow]]:
         check_options(WindowOptions, options)
@@ -91,18 +163,17 @@ class Labeller:
             raise WavesmithError(f"--hop {hop:g}: expected no more than the window, {seconds:g} s.")
         rate = self.card.sample_rate
         cut = partial(self._cut_windows, size=round(seconds * rate), hop=round(hop * rate))
-        label = partial(self._label_windows, self._least_confidence(options))
-        return Pipeline(self.probabilities.runtime, cut, label, rate)
+        self._check_unsure(options)
+        return Pipeline(self.verdicts.runtime, cut, partial(self._label_windows, options), rate)
 
-    def _least_confidence(self, options: ClassifyOptions) -> float:
-        least = options.get("unsure_below") or 0.0
-        if least and UNSURE in self.card.labels:
+    def _check_unsure(self, options: ClassifyOptions) -> None:
+        if options.get("unsure_below") and UNSURE in self.card.labels:
             raise WavesmithError(
                 f'--unsure-below: "{UNSURE}" is one of this model\'s labels. Filter by confidence instead.'
             )
-        return least
 
-    def _prediction(self, row: np.ndarray, least_confidence: float) -> Prediction:
+    def _prediction(self, verdict: Verdict, options: ClassifyOptions) -> Prediction:
+        row = verdict.probabilities
         labels = self.card.labels
         probabilities = dict(zip(labels, row.tolist(), strict=True))
         if self.thresholds is None:
@@ -111,7 +182,10 @@ class Labeller:
             is_found = row >= self.thresholds
             found = tuple(compress(labels, is_found))
             best = Prediction(LABEL_SEPARATOR.join(found), float(confidences(row, is_found)), probabilities, found)
-        return replace(best, label=UNSURE, labels=()) if best.confidence < least_confidence else best
+        best = replace(best, nearest=labels[row.argmax()], unfamiliar=verdict.is_unfamiliar)
+        if best.unfamiliar and not options.get("always_label"):
+            return replace(best, label="", labels=())
+        return replace(best, label=UNSURE, labels=()) if best.confidence < (options.get("unsure_below") or 0) else best
 
     def _cut_windows(self, clip: Clip, size: int, hop: int) -> Iterator[Window]:
         """For each window, the pieces of it that the network is to see, and then the window itself, as skipped."""
@@ -119,12 +193,12 @@ class Labeller:
         for window in sliding_windows(clip.blocks, size, hop, align_end=True):
             is_empty = False
             with suppress(AudioError):
-                yield from self.probabilities.cut(Clip(clip.name, [window.samples], rate=clip.rate))
+                yield from self.verdicts.cut(Clip(clip.name, [window.samples], rate=clip.rate))
             yield window._replace(is_skipped=True)
         if is_empty:
             raise AudioError(clip.name, "empty", "holds no samples")
 
-    def _label_windows(self, least_confidence: float, clip: Clip, outputs: Outputs) -> Iterator[LabelledWindow]:
+    def _label_windows(self, options: ClassifyOptions, clip: Clip, outputs: Outputs) -> Iterator[LabelledWindow]:
         pieces = []
         for window, output in outputs:
             if not window.is_skipped:
@@ -134,7 +208,7 @@ class Labeller:
             end = clip.start + (window.start + len(window.samples)) / clip.rate
             labelled = LabelledWindow(start, end, recording=clip.name, channel=clip.channel, origin="classify")
             if pieces:
-                best = self._prediction(self.probabilities.reduce(clip, iter(pieces)), least_confidence)
+                best = self._prediction(self.verdicts.reduce(clip, iter(pieces)), options)
                 labelled = replace(labelled, label=best.label, score=best.confidence, prediction=best)
             pieces = []
             yield labelled

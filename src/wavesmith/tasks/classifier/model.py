@@ -12,6 +12,8 @@ from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.data.groups import group_warnings
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.labels import label_matrix, number_labels, with_labels
+from wavesmith.data.recording import ReadOptions
+from wavesmith.data.scratch import scratch_corpus
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import Results
 from wavesmith.inference.inputs import clips_of
@@ -26,10 +28,12 @@ from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.classification import ClassificationMetrics
+from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
 from wavesmith.outputs import Guard
-from wavesmith.tasks.classifier.assessment import Assessment, check_breakdown
-from wavesmith.tasks.classifier.labelling import LabelledWindow, Labeller, Prediction
+from wavesmith.tasks.classifier.assessment import Assessment, Refusals, check_breakdown
+from wavesmith.tasks.classifier.false_alarms import FalseAlarms, count_false_alarms
+from wavesmith.tasks.classifier.labelling import LabelledWindow, Labeller, Prediction, refusal_of, unfamiliar_notices
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import write_predictions
 
@@ -43,6 +47,9 @@ class ClassifierEvaluation(ClassificationMetrics, Evaluation):
     """For each column of `by`, the figures for each of its values."""
     by_subject: NotRequired[dict[str, Any]]
     """With `by_subject`, the figures when each group's clips of one label count once."""
+    refusals: NotRequired[Refusals]
+    """If the model refuses. The other figures judge a refused clip by its nearest label."""
+    background: NotRequired[FalseAlarms]
 
 
 class ClassifierModel(LoadedModel):
@@ -59,7 +66,7 @@ class ClassifierModel(LoadedModel):
     def classify(
         self, audio: Audio, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[ClassifyOptions]
     ) -> Prediction:
-        """With a confidence under `unsure_below`, the `label` is "unsure", and there are no `labels`."""
+        """The `label` is empty for sound that is none of the classes, and "unsure" under `unsure_below`."""
         return self._labeller.recordings(options).of_one(audio, sample_rate)
 
     def classify_all(self, *inputs: Data, **options: Unpack[ClassifyOptions]) -> Results[Prediction]:
@@ -84,6 +91,7 @@ class ClassifierModel(LoadedModel):
         group_column: str | None = None,
         by: str | Sequence[str] = (),
         by_subject: bool = False,
+        background: Data | None = None,
         predictions: str | Path | None = None,
         overwrite: bool = False,
         robustness: bool = False,
@@ -94,6 +102,7 @@ class ClassifierModel(LoadedModel):
 
         `by` names columns whose values each get their own figures. `predictions` is a CSV file to write, and
         `overwrite` lets it replace a file that Wavesmith did not write, or that has been changed since.
+        `background` holds sound that is none of the classes, on which false alarms are counted.
         `robustness` adds figures by channel; `noise` and `rooms` are folders of your own sounds for it.
         """
         channels = Robustness.if_asked(robustness, noise, rooms, self._rate)
@@ -111,15 +120,22 @@ class ClassifierModel(LoadedModel):
             _, _, warnings = (label_matrix if is_multi_label else number_labels)(corpus, self.labels)
 
             def assess(clips: Iterable[Clip]) -> Assessment:
-                return Assessment.of(
-                    corpus, self.labels, np.array(self._labeller.probabilities.run(clips)), self._labeller.thresholds
-                )
+                probabilities, refused = map(np.array, zip(*self._labeller.verdicts.run(clips), strict=True))
+                judged = Assessment.of(corpus, self.labels, probabilities, self._labeller.thresholds)
+                return replace(judged, refused=refused) if refusal_of(card) else judged
 
             judged = assess(clips_of(corpus))
             metrics = judged.figures(by, by_subject)
             if channels:
                 names = [name for name in _BY_CHANNEL if name in metrics]
                 metrics["robustness"] = channels.measure(corpus, lambda c: assess(c).plain_figures(), metrics, names)
+        if judged.refused is not None:
+            warnings += unfamiliar_notices(judged.refused.tolist())
+        if background is not None:
+            unlabelled = ReadOptions(sample_rate=self._rate, labels="as_written", sensor_scale=card.sensor_scale)
+            with scratch_corpus(as_source(background), unlabelled) as sounds:
+                metrics["background"] = count_false_alarms(self._labeller, sounds)
+                warnings += Provenance.of(self._saved).leaks(sounds, "background")
         if table:
             write_predictions(Guard([data, *(clip.path for clip in corpus.recordings)], overwrite), table, judged)
         warnings += group_warnings(corpus, "test", card.seen_speakers.get("training", []))

@@ -1,6 +1,6 @@
 """The deployable network."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.settings import Section, check
+from wavesmith.tasks.classifier.labelling import refusal_of
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
+from wavesmith.tasks.classifier.strangeness import Strangeness, StrangenessShape
 
 
 class OutputSettings(Section):
@@ -48,6 +50,13 @@ class ProbeHead(nn.Linear):
         return super().forward((vectors - self.mean) * self.scale)
 
 
+class Hearing(NamedTuple):
+    vectors: Tensor
+    own_logits: Tensor
+    """Without any spectrum model's part."""
+    logits: Tensor
+
+
 class MemberNetwork(ClipNetwork):
     """(batch, samples) to calibrated logits, (batch, classes)."""
 
@@ -65,29 +74,53 @@ class MemberNetwork(ClipNetwork):
 
     def member_logits(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         """(batch, members, classes): the network's own logits, then the spectrum model's if there is one."""
-        logits = [self.head(self.embed(waveforms, lengths))]
+        return self._logits_of(self.embed(waveforms, lengths), waveforms, lengths)
+
+    def hear_alone(self, waveforms: Tensor, lengths: Tensor | None) -> Hearing:
+        vectors = self.embed(waveforms, lengths)
+        weighted = self._logits_of(vectors, waveforms, lengths) * self.blend[:, None]
+        return Hearing(vectors, weighted[:, 0], weighted.sum(1))
+
+    def _logits_of(self, vectors: Tensor, waveforms: Tensor, lengths: Tensor | None) -> Tensor:
+        logits = [self.head(vectors)]
         if self.spectrum is not None:
             logits.append(self.spectrum(waveforms, lengths))
         return torch.stack(logits, 1)
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
-        return (self.member_logits(waveforms, lengths) * self.blend[:, None]).sum(1)
+        return self.hear_alone(waveforms, lengths).logits
 
 
 class ClassifierNetwork(MemberNetwork):
+    """One that refuses also gives each row's strangeness, in the way that `labelling.split_output` reads."""
+
     def __init__(self, settings: ClassifierNetworkSettings, classes: int) -> None:
         super().__init__(settings, classes)
+        self.is_multi_label = settings.output.multi_label
+        self.strangeness: Strangeness | None = None
         self.others = nn.ModuleList(
             MemberNetwork(check(MemberSettings, table, "ensemble.members"), classes)
             for table in settings.ensemble.members
         )
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
-        logits = super().forward(waveforms, lengths)
-        for other in self.others:
-            logits = logits + other(waveforms, lengths)
-        return logits
+        heard = self.hear(waveforms, lengths)
+        if self.strangeness is None:
+            return heard.logits
+        strangeness = self.strangeness(*heard)[:, None]
+        if self.is_multi_label:
+            return torch.cat([heard.logits, strangeness], 1)
+        return heard.logits - heard.logits.mean(1, keepdim=True) - strangeness
+
+    def hear(self, waveforms: Tensor, lengths: Tensor | None) -> Hearing:
+        members = [cast(MemberNetwork, member).hear_alone(waveforms, lengths) for member in (self, *self.others)]
+        vectors, own_logits, logits = zip(*members, strict=True)
+        return Hearing(torch.cat(vectors, 1), torch.stack(own_logits).sum(0), torch.stack(logits).sum(0))
 
 
 def build(saved: SavedModel) -> ClassifierNetwork:
-    return ClassifierNetwork(saved.card.tables(ClassifierNetworkSettings, saved.folder), len(saved.card.labels))
+    classes = len(saved.card.labels)
+    network = ClassifierNetwork(saved.card.tables(ClassifierNetworkSettings, saved.folder), classes)
+    if refusal := refusal_of(saved.card):
+        network.strangeness = Strangeness(check(StrangenessShape, refusal.get("shape", {}), saved.folder), classes)
+    return network

@@ -2,14 +2,12 @@
 
 from itertools import compress
 
-import numpy as np
-
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import labels_of
 from wavesmith.inference.parity_check import Outcomes, ParityCheck, clips_or_synthetic, on_corpus
 from wavesmith.inference.runtime import Runtime
 from wavesmith.models.card import Card
-from wavesmith.tasks.classifier.labelling import probability_pipeline, thresholds_of
+from wavesmith.tasks.classifier.labelling import Verdict, thresholds_of, verdict_pipeline
 
 _MOST_CLIPS = 1000
 
@@ -21,11 +19,14 @@ def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
     cells = [recording.label for recording in corpus.recordings] if corpus else []
     truth = [{cell} if thresholds is None else set(labels_of(cell)) for cell in cells]
 
-    def found(row: np.ndarray) -> set[str]:
+    def found(verdict: Verdict) -> set[str]:
+        row = verdict.probabilities
+        if verdict.is_unfamiliar:
+            return set()
         return {card.labels[row.argmax()]} if thresholds is None else set(compress(card.labels, row >= thresholds))
 
     def run(runtime: Runtime) -> Outcomes | None:
-        rows = probability_pipeline(card, runtime).run(clips_or_synthetic(corpus))
+        rows = verdict_pipeline(card, runtime).run(clips_or_synthetic(corpus))
         if set().union(*truth).isdisjoint(card.labels):
             return None
         return Outcomes.mean_of([found(row) == labels for row, labels in zip(rows, truth, strict=True)])

@@ -31,4 +31,6 @@ def write_predictions(guard: Guard, path: Path, judged: Assessment, folds: np.nd
         f"probability_{name}": column.tolist()
         for name, column in zip(judged.names, judged.probabilities.T, strict=True)
     }
+    if judged.refused is not None:
+        columns["refused"] = judged.refused.tolist()
     write_clip_table(guard, path, judged.corpus, columns)

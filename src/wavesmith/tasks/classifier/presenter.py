@@ -40,6 +40,8 @@ def panels(history: History, audio: bool) -> list[Panel]:
         caption = f"{where} Rows are labels, and columns what they were taken for."
         matrix = render("matrix", labels=labels, counts=metrics["confusion"])
         found.append(Panel("Confusion matrix", matrix, caption, len(labels) > 10))
+    if refusals := _refusal_rows(metrics):
+        found.append(Panel("None of these", table((), refusals.items()), where))
     header, *rows = class_rows(metrics)
     found.append(Panel("Classes", table(header, rows), where))
     tables = {"Each class against the rest": interval_rows(metrics), **breakdowns(metrics)}
@@ -116,12 +118,30 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
     else:
         rows |= {"Accuracy": accuracy, "Macro F1": f"{metrics['macro_f1']:.3f}"}
     rows["Recordings"] = f"{metrics['recordings']:,}"
+    rows |= _refusal_rows(metrics)
     if "calibration_error" in metrics:
         rows["Calibration"] = f"confidence is off by {metrics['calibration_error']:.1%} on average"
     if "fold_accuracies" in metrics:
         each = ", ".join(f"{accuracy:.1%}" for accuracy in metrics["fold_accuracies"])
         spread = f"mean accuracy {metrics['accuracy_mean']:.2%}, deviation {metrics['accuracy_deviation']:.2%}"
         rows["Folds"] = f"{spread}  ({each})"
+    return rows
+
+
+def _refusal_rows(metrics: dict[str, Any]) -> dict[str, str]:
+    rows = {}
+    if counts := metrics.get("refusals"):
+        rightly = f", of which {counts['refused_rightly']:,} are none of the classes" * bool(counts["refused_rightly"])
+        rows["Labelled"] = f"{counts['right']:,} rightly and {counts['mistakes']:,} wrongly"
+        rows["Refused"] = (
+            f"{counts['refused']:,} ({counts['refused_share']:.1%}){rightly}. "
+            "The other figures judge these by their nearest label."
+        )
+    if alarms := metrics.get("background"):
+        rows["False alarms"] = (
+            f"{alarms['false_alarms_per_hour']:,.1f} an hour: {alarms['false_alarms']:,} of {alarms['windows']:,} "
+            f"background windows of {alarms['window_seconds']:g} s were labelled"
+        )
     return rows
 
 

@@ -48,6 +48,13 @@ class ProbeSettings(Section):
     """The ridge penalty, for each feature of a regression."""
 
 
+class RefusalSettings(Section):
+    enabled: bool = False
+    """Once training ends, learn to give no label to sound that is none of the classes."""
+    rate: float = Field(0.02, gt=0, le=0.5)
+    """The share of held-out clips that may be refused. A higher one refuses more of other sounds too."""
+
+
 class SelectionSettings(Section):
     enabled: bool = False
     """Try several models, and blend the best. Each --init is one more candidate."""
@@ -73,6 +80,7 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     batch: BatchSettings = BatchSettings()
     loss: LossSettings = LossSettings()
     background: BackgroundSettings = BackgroundSettings()
+    refusal: RefusalSettings = RefusalSettings()
     probe: ProbeSettings = ProbeSettings()
     selection: SelectionSettings = SelectionSettings()
     report: ReportSettings = ReportSettings()
@@ -89,6 +97,10 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
+        if not self.refusal.enabled:
+            unused["refusal.rate"] = "it needs refusal.enabled"
+        if not (self.refusal.enabled or self.output.head == "linear"):
+            unused["background"] = "it needs refusal.enabled"
         if not self.selection.enabled:
             unused["selection"] = "it needs --preset auto"
         if not (self.selection.enabled or self.output.head == "probe"):

@@ -8,11 +8,13 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import label_warnings, left_out, refuse_other_than_classes
 from wavesmith.engine.world import World
 from wavesmith.models.card import Card
+from wavesmith.models.store import read_model
 from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.settings import fill_auto
 from wavesmith.tasks.classifier.assessment import check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
+from wavesmith.tasks.classifier.refusal import with_refusal
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.targets import Classes, SeveralLabels
 from wavesmith.tasks.common.clip_task import DataNotes, TargetRecipe, clip_sizes
@@ -58,6 +60,13 @@ def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     return TargetRecipe("classifier", kind(replace(job, settings=settings), training, validation), notes).setup()
 
 
+def _finish(recipe: TargetRecipe[ClassifierSettings]) -> None:
+    saved = read_model(recipe.run.model)
+    refusing = with_refusal(saved, recipe.settings, recipe.training, recipe.validation, recipe.world.device)
+    if refusing is not saved:
+        refusing.write()
+
+
 def sizes(settings: ClassifierSettings, training: Corpus, world: World) -> dict[str, float | str]:
     return clip_sizes(settings, settings.batch, settings.output.head == "probe", training, world)
 
@@ -76,6 +85,7 @@ TRAINING = TrainingSpec(
     format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
     monitor=TargetRecipe.monitor,
+    finish=_finish,
     cross_validate=cross_validate,
     preset_for_init=_preset_for,
     search_space=OPTIMISER_SPACE | {"augment.noise": "0.0:0.8", "loss.dropout": "0.0:0.4"},

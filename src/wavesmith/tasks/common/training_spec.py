@@ -116,6 +116,8 @@ class TrainingSpec(Generic[S]):
     """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""
     cross_validate: Callable[[Job[S], int, Fit], Metrics] | None = None
     """Its second argument is the number of folds."""
+    finish: Callable[[Any], None] | None = None
+    """Given the recipe once its steps are over, on the main process, it may fit more to the published model."""
     choose_rate: Callable[[Path, S], int] = _rate_for_clips
     """For a sample rate of "auto", from DATA."""
     suit_features: Callable[[Path, S, int], Table] | None = None
