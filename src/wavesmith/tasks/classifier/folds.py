@@ -1,5 +1,6 @@
 """Grouped cross-validation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
