@@ -308,6 +308,30 @@ def search(
         return workflow.search(index, examples, unwanted, _path(out), options)
 
 
+def review(
+    table: AnyPath,
+    *,
+    index: AnyPath | None = None,
+    gallery: AnyPath | None = None,
+    model: AnyPath | None = None,
+    rate: float | None = None,
+    port: int = 8001,
+    browser: bool = True,
+) -> None:
+    """Serve a local page on which the table's rows are heard and corrected, until it is interrupted.
+
+    The decisions on `hits.csv` are saved in `hits.reviewed.csv`. With `index` the page can search again, and with
+    `gallery` it can enrol speakers. `model` is the speaker model for a new gallery.
+
+    >>> wavesmith.review("hits.csv", index="index")
+    >>> pandas.read_csv("hits.reviewed.csv").verdict.value_counts()
+    """
+    from wavesmith.workflows import review as workflow
+
+    named = None if model is None else str(model)
+    workflow.review(Path(table), _path(index), _path(gallery), named, rate, port, browser)
+
+
 @host_state_kept()
 def voices(
     index: AnyPath,

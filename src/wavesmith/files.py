@@ -66,6 +66,16 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def flush_folder(folder: Path) -> None:
+    """So that a file's new name outlasts a power cut. Windows and some network disks cannot do this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def remove_abandoned_partials(paths: Iterable[Path]) -> None:
     """Of these files, remove the unfinished writes of commands that were killed."""
     for partial in {path.with_name(found[1]) for path in paths if (found := _PARTIAL.fullmatch(path.name))}:

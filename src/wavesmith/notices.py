@@ -12,7 +12,13 @@ from typing import Any, Self
 _USES_FLAGS = ContextVar("uses_flags", default=False)
 # A whole command stays as it is, since any caller can run it. So does a flag-like part of a file's name.
 _COMMAND_OR_FLAG = re.compile(r"\bwavesmith [a-z]+[^`\n]*|(?<![\w/\\.-])--(?P<flag>[a-z][a-z0-9-]*)(?![\w/\\-]|\.\w)")
-_KEYWORDS = {"set": "settings", "search": "space", "no-trim": "trim=False", "no-audio": "audio=False"}
+_KEYWORDS = {
+    "set": "settings",
+    "search": "space",
+    "no-trim": "trim=False",
+    "no-audio": "audio=False",
+    "no-browser": "browser=False",
+}
 
 
 @contextmanager

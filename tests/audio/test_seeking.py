@@ -1,8 +1,11 @@
+from contextlib import closing
+
 import av
 import numpy as np
 import pytest
 
 from wavesmith.audio.decode import AudioFile
+from wavesmith.audio.excerpts import Excerpts
 from wavesmith.audio.seeking import seek_span
 from wavesmith.audio.synthetic import Voice
 
@@ -60,3 +63,18 @@ def test_what_comes_before_a_span_is_not_decoded(tmp_path):
 def test_a_file_whose_timestamps_mislead_is_read_from_its_start(tmp_path, name, gap):
     audio = encoded(tmp_path / name, "flac", 16_000, gap)
     check_spans(audio, np.concatenate(list(audio)))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"),
+    [("a.flac", "flac", 44_100), ("a.mp3", "mp3", 22_050), ("a.opus", "libopus", 48_000), ("a.m4a", "aac", 16_000)],
+)
+def test_an_excerpt_is_found_without_reading_the_file_through(tmp_path, monkeypatch, name, codec, rate):
+    path = encoded(tmp_path / name, codec, rate).source
+    whole = np.concatenate(list(AudioFile(path, rate=rate)))
+    monkeypatch.delattr(AudioFile, "span")
+    with closing(Excerpts(path, None)) as excerpts:
+        for start, end in ((3.5, 9), (2.2, 2.6)):
+            np.testing.assert_allclose(
+                excerpts.between(start, end), whole[round(start * rate) : round(end * rate)], 0, 1e-2
+            )

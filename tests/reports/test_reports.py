@@ -74,7 +74,8 @@ def test_every_run_ends_with_a_page_that_needs_nothing_else(request, run, titles
         title for title in [*titles, "Where the time went", "Training", "optimiser.rate"] if title not in page.text
     ]
     assert all(source.startswith("data:") for source in page.sources())
-    assert not {"script", "img", "link"} & {tag for tag, _ in page.tags} and "Not finished" not in page.text
+    assert [tag for tag, _ in page.tags].count("script") == (run == "hostile_run")  # the viewer's, for its mistakes
+    assert not {"img", "link"} & {tag for tag, _ in page.tags} and "Not finished" not in page.text
 
 
 def test_mistakes_can_be_played_unless_audio_is_left_out(cli, hostile_run, tmp_path):

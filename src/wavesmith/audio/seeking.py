@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 import av
@@ -22,29 +23,33 @@ _IN_OGG = ("opus",)
 
 def seek_span(audio: AudioFile, origin: int | None, first: int, end: int) -> np.ndarray:
     """Like `audio.span`. `origin` is the one that a whole reading of the file found."""
-    samples = None if origin is None else _sought(audio, origin, first, end)
-    return audio.span(first, end) if samples is None else samples
+    if origin is not None:
+        with suppress(av.FFmpegError), audio.open() as container:
+            samples = sought(container, audio, origin, first, end) if can_seek(container) else None
+            if samples is not None and len(samples) == end - first:
+                return samples
+    return audio.span(first, end)
 
 
-def _sought(audio: AudioFile, origin: int, first: int, end: int) -> np.ndarray | None:
-    """None if the file cannot be entered there."""
-    try:
-        with audio.open() as container:
-            stream = audio_streams(container)[0]
-            codec = stream.codec_context
-            if not codec.name.startswith(_IN_OGG if container.format.name == "ogg" else _LOSSLESS + _LOSSY):
-                return None
-            rate = codec.sample_rate
-            # Starting where both rates have a sample keeps the resampler's phase.
-            periods_a_second = math.gcd(rate, audio.rate)
-            period = max(math.floor((first / audio.rate - _RESAMPLER_SECONDS) * periods_a_second), 0)
-            start = period * rate // periods_a_second
-            stop = math.ceil((end / audio.rate + _RESAMPLER_SECONDS) * rate)
-            settling = _SETTLING_SECONDS if codec.name.startswith(_LOSSY) else 0
-            frames = _placed_frames(container, origin, start - round(settling * rate))
-            stretch = _between(frames, start, stop)
-    except av.FFmpegError:
-        return None
+def can_seek(container: av.container.InputContainer) -> bool:
+    streams = audio_streams(container)
+    codecs = _IN_OGG if container.format.name == "ogg" else _LOSSLESS + _LOSSY
+    return len(streams) == 1 and streams[0].codec_context.name.startswith(codecs)
+
+
+def sought(
+    container: av.container.InputContainer, audio: AudioFile, origin: int, first: int, end: int
+) -> np.ndarray | None:
+    """It is shorter where the file ends. None if the file cannot be entered there."""
+    codec = audio_streams(container)[0].codec_context
+    rate = codec.sample_rate
+    # Starting where both rates have a sample keeps the resampler's phase.
+    periods_a_second = math.gcd(rate, audio.rate)
+    period = max(math.floor((first / audio.rate - _RESAMPLER_SECONDS) * periods_a_second), 0)
+    start = period * rate // periods_a_second
+    stop = math.ceil((end / audio.rate + _RESAMPLER_SECONDS) * rate)
+    settling = _SETTLING_SECONDS if codec.name.startswith(_LOSSY) else 0
+    stretch = _between(_placed_frames(container, origin, start - round(settling * rate)), start, stop)
     if stretch is None:
         return None
     skipped = period * audio.rate // periods_a_second
@@ -52,8 +57,8 @@ def _sought(audio: AudioFile, origin: int, first: int, end: int) -> np.ndarray |
     for block in to_standard_form([stretch], audio.name, audio.channel, audio.rate):
         samples = np.concatenate([samples, block])
         if skipped + len(samples) >= end:
-            return samples[first - skipped : end - skipped]
-    return None
+            break
+    return samples[first - skipped : end - skipped]
 
 
 def _placed_frames(

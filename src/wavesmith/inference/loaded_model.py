@@ -18,10 +18,11 @@ from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.own_output import refuse_own_table
 from wavesmith.inference.robustness import WithRobustness
 from wavesmith.inference.runtime import Runtime
-from wavesmith.metrics.caveats import with_kinds
+from wavesmith.metrics.caveats import CONFIRMED_ONLY, with_kinds
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import USES, Provenance
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.notices import as_notice
 
 
 class LoadedModel:
@@ -56,6 +57,8 @@ class LoadedModel:
         """The plain dictionary that `evaluate` returns. Any leak is added to the warnings, and all are shown."""
         warnings = [*Provenance.of(self._saved).leaks(corpus, "test", uses), *warnings]
         warn(*warnings)
+        # Listing the corpus has shown these already.
+        warnings += [own for own in corpus.warnings if as_notice(own, "").kind == CONFIRMED_ONLY]
         notes = {"warnings": warnings, "problems": problem_entries(corpus.problems), "left_out": left_out(corpus)}
         return with_kinds({"task": self.task, "recordings": len(corpus), **metrics, **notes})
 

@@ -9,9 +9,11 @@ from wavesmith.notices import Notice, as_notice
 LEAK = "leak"
 NO_GROUPS = "no_groups"
 ONE_SESSION = "one_session"
+CONFIRMED_ONLY = "confirmed_only"
 
 _CAVEATS = {
     LEAK: "leaked: the model has met some of this data",
+    CONFIRMED_ONLY: "leaves out the rows that a review marked wrong",
     NO_GROUPS: "may not hold for new subjects",
     ONE_SESSION: "may not hold for new sessions",
 }

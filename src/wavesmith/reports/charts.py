@@ -14,7 +14,9 @@ Series = Mapping[str, Iterable[Sequence[float | None]]]
 
 # A chart's height, and its margins, in pixels.
 _HEIGHT = 290
-_LEFT = 58
+_BESIDE_TICKS = 30
+"""For the name of the vertical axis, to the left of its longest number."""
+_CHARACTER = 8
 _RIGHT = 16
 _TOP = 10
 _BOTTOM = 44
@@ -83,8 +85,9 @@ def chart(
     everything = [point for *_, points in layers for point in points] + [label[:2] for label in labels]
     if not everything:
         return Markup('<p class="quiet">Nothing to show yet.</p>')
-    across = _Ruler(x, [point[0] for point in everything], _LEFT, width - _RIGHT)
     up = _Ruler(y, [point[1] for point in everything], _HEIGHT - _BOTTOM, _TOP)
+    left = _BESIDE_TICKS + _CHARACTER * max((len(words) for _, words in up.ticks()), default=0)
+    across = _Ruler(x, [point[0] for point in everything], left, width - _RIGHT)
     names = dict.fromkeys(name for _, name, _ in layers)
     legend = {name: index % COLOURS for index, name in enumerate(names)}
     return render(

@@ -61,6 +61,19 @@ class Enrolment(Answer):
     added: int
     people: int
     clips: int
+    name: str
+    """As the gallery spells it."""
+    ids: list[str]
+    """Those of the new clips, by which they can be removed."""
+
+
+class Person(BaseModel):
+    name: str
+    clips: list[str]
+
+
+class People(BaseModel):
+    people: list[Person]
 
 
 class Turn(BaseModel, from_attributes=True):

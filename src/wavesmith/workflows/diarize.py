@@ -5,6 +5,8 @@ from typing import Any
 
 from wavesmith.apps.diarization.evaluation import files_ending
 from wavesmith.apps.diarization.model import SpeakerModel
+from wavesmith.data.formats.confirmed import is_reviewed_table
+from wavesmith.data.formats.results import read_results
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import TurnOptions
 from wavesmith.metrics.caveats import with_kinds
@@ -18,9 +20,11 @@ _OPTIONS = {*options_of(TurnOptions), "collar"}
 
 
 def is_diarization(data: str | Path, options: dict[str, Any]) -> bool:
-    """Whether `evaluate` is asked for it: by an option of its own or, given none at all, by RTTM files not ours."""
+    """Whether `evaluate` is asked for it: by an option of its own or, given none at all, by corrected turns."""
     if options:
         return not _OPTIONS.isdisjoint(options)
+    if is_reviewed_table(Path(data)):
+        return read_results(Path(data)).kind == "turns"
     return not all(map(is_as_written, files_ending(".rttm", Path(data))))
 
 

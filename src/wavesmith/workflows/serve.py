@@ -1,8 +1,5 @@
 """`serve`: opening a model or a gallery, and listening."""
 
-import ipaddress
-import os
-import socket
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,8 +11,6 @@ from wavesmith.notices import flags_named
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.load import is_gallery, load
 
-_TOKEN = "WAVESMITH_TOKEN"
-_SHORTEST_TOKEN = 16
 _WORKERS = 2
 """One request is decoded while the network, which uses every core, works on another."""
 
@@ -34,53 +29,21 @@ def serve(
 ) -> None:
     """Until a signal comes, and the requests in hand are answered."""
     require_extra("serve", "fastapi", "uvicorn", "python_multipart")
-    import uvicorn
-
     from wavesmith.serving.app import build_app
-    from wavesmith.serving.guard import Access, Limits
+    from wavesmith.serving.guard import Limits
     from wavesmith.serving.operations import Operations
+    from wavesmith.workflows.listening import Place, server_for
 
     if not all(0 < limit < float("inf") for limit in (max_megabytes, max_seconds, queue)):
         raise WavesmithError("--max-megabytes, --max-seconds and --queue must be above 0.")
-    family, address = _address(host, port)
-    is_loopback = ipaddress.ip_address(address[0]).is_loopback
-    access = Access(frozenset(name.lower() for name in (host, *allow_host)), is_loopback, _token(host, is_loopback))
+    place = Place.of(host, port, allow_host)
     operations = Operations(*_opened(model, segmentation, device), max_seconds)
-    try:
-        listener = socket.create_server(address, family=family)
-    except OSError as error:
-        raise WavesmithError(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.") from error
-    with listener, ThreadPoolExecutor(_WORKERS) as workers:
-        app = build_app(operations, access, Limits(max_megabytes, max_seconds, queue), workers)
-        name = f"[{host}]" if ":" in host else host
+    with place.listen() as listener, ThreadPoolExecutor(_WORKERS) as workers:
+        app = build_app(operations, place.access, Limits(max_megabytes, max_seconds, queue), workers)
         note(f"Serving {model}: {', '.join(operation.__name__ for operation in operations.offered())}. Ctrl-C stops.")
-        print(f"http://{name}:{listener.getsockname()[1]}", flush=True)
-        config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", server_header=False)
+        print(place.url(listener), flush=True)
         with silenced(True), flags_named(False), suppress(KeyboardInterrupt):  # warnings go into the answers
-            uvicorn.Server(config).run([listener])
-
-
-def _address(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
-    if not 0 <= port < 2**16:
-        raise WavesmithError(f"--port {port}: expected 0 to 65535. 0 takes a free one.")
-    try:
-        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    except (OSError, UnicodeError) as error:
-        raise WavesmithError(f"--host {host}: is not an address of this machine ({error}).") from error
-    return family, address
-
-
-def _token(host: str, is_loopback: bool) -> str | None:
-    """From the environment, since other users can read a command's arguments."""
-    token = os.environ.get(_TOKEN)
-    if token is None and is_loopback:
-        return None
-    if token is None or len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.split() == [token]):
-        why = "" if is_loopback else f"--host {host} lets other machines in, so it needs a token. "
-        raise WavesmithError(
-            f"{why}Set {_TOKEN} to a secret of at least {_SHORTEST_TOKEN} ASCII characters, with no spaces."
-        )
-    return token
+            server_for(app).run([listener])
 
 
 def _opened(path: str, segmentation: str | None, device: str) -> tuple[Any, Any, Any]:

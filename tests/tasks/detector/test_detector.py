@@ -32,7 +32,8 @@ def test_it_finds_overlapping_events_in_new_recordings_and_shows_them(cli, detec
     assert sum(wavesmith.inspect(new_calls)["events"].values()) == result["events"]
     assert "False alarms" in cli("evaluate", detector_run, new_calls, "--collar", 0.002)[1]
     page = (detector_run / "report.html").read_text()
-    assert all(part in page for part in ("Missed: ", "False alarm: ", "data:image/png", "<audio", str(new_calls)))
+    assert all(part in page for part in ("Missed: ", "False alarm: ", "data:image/png", "<audio", new_calls.name))
+    assert str(new_calls) not in page
     cli("report", detector_run, "--no-audio")
     assert "data:image" not in (detector_run / "report.html").read_text()
 

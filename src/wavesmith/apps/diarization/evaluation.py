@@ -1,4 +1,4 @@
-"""The diarization error rate on a folder of recordings with RTTM files."""
+"""The diarization error rate on a folder of recordings with RTTM files, or on a reviewed table of turns."""
 
 import math
 from collections import defaultdict
@@ -9,13 +9,15 @@ from typing import TypedDict, TypeVar
 import numpy as np
 
 from wavesmith.apps.diarization.results import Diarization
+from wavesmith.apps.diarization.reviewed import reviewed_reference
 from wavesmith.audio.decode import AUDIO_SUFFIXES, SAMPLE_RATE
 from wavesmith.console import note, warn
+from wavesmith.data.formats.confirmed import is_reviewed_table
 from wavesmith.data.formats.rttm import as_field, read_rttm, read_uem
 from wavesmith.data.recording import Problem, Recording
 from wavesmith.errors import WavesmithError, some_of
-from wavesmith.inference.audio_work import AudioWork
-from wavesmith.inference.inputs import list_items, recording_of
+from wavesmith.inference.audio_work import AudioWork, Results
+from wavesmith.inference.inputs import items_of, list_items, recording_of
 from wavesmith.inference.loaded_model import ProblemEntry, problem_entries
 from wavesmith.inference.own_output import UNEDITED, copy_warnings, unedited
 from wavesmith.inference.work import Findings
@@ -82,6 +84,15 @@ def files_ending(suffix: str, folder: Path) -> list[Path]:
 def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> DiarizationEvaluation:
     if not 0 <= collar < math.inf:
         raise WavesmithError(f"The collar is a number of seconds from 0 up, not {collar}.")
+    findings = Findings()
+    if is_reviewed_table(folder):
+        recordings, references, regions = reviewed_reference(folder)
+        items = list(items_of(((recording, None) for recording in recordings), findings))
+        warnings: list[str] = [
+            Notice("verdicts", f"{folder}: only its judged turns are scored, so missed speech may not show.")
+        ]
+        warn(*warnings)
+        return _scored(work.of_items(items, findings), references, regions, collar, warnings, folder)
     rttms = files_ending(".rttm", folder)
     if own := [path for path in rttms if is_as_written(path)]:
         if own == rttms:
@@ -89,7 +100,6 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
         rttms = [path for path in rttms if path not in own]
     if not rttms:
         raise WavesmithError(f"{folder}: is not a folder with RTTM files, which say who speaks when in its recordings.")
-    findings = Findings()
     items = list(list_items([folder], findings, SAMPLE_RATE))
     recordings = list(map(recording_of, items))
     problems = findings.problems
@@ -99,7 +109,7 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     if not chosen:
         named = some_of(problem.id for problem in problems)
         raise WavesmithError(f"{folder}: holds no audio file with a name that its RTTM files give: {named}.")
-    warnings: list[str] = [Notice("own_output", f"{path}: {UNEDITED}, so it was not read.") for path in own]
+    warnings = [Notice("own_output", f"{path}: {UNEDITED}, so it was not read.") for path in own]
     if left_out := [recording.id for recording in recordings if recording.id not in references]:
         warnings.append(f"No RTTM file speaks of {some_of(left_out)}: {len(left_out):,} recording(s) left out.")
     if regions and (whole := [recording.id for recording in chosen if recording.id not in regions]):
@@ -107,7 +117,17 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     note(f"Measuring diarization against {some_of((path.name for path in rttms), 3)}")
     warn(*warnings)
     results = work.of_items((item for item in items if item.id in references), findings)
+    return _scored(results, references, regions, collar, warnings, folder)
 
+
+def _scored(
+    results: Results[Diarization],
+    references: dict[str, list[Annotation]],
+    regions: dict[str, list[Annotation]],
+    collar: float,
+    warnings: list[str],
+    folder: Path,
+) -> DiarizationEvaluation:
     errors = {}
     entries = {}
     for name, result in results.items():
@@ -129,7 +149,7 @@ def evaluate(work: AudioWork[Diarization], folder: Path, collar: float) -> Diari
     warnings += copied
     total = total_errors(errors.values())
     if not total.speech:
-        raise WavesmithError(f"{folder}: its RTTM files have no speech in the regions that are scored.")
+        raise WavesmithError(f"{folder}: its turns have no speech in the regions that are scored.")
     return DiarizationEvaluation(
         task="diarization",
         der=total.rate,

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wavesmith.apps.gallery.sources import file_digest
-from wavesmith.apps.gallery.turns import list_turns, rttm_files, without_overlaps
+from wavesmith.apps.gallery.turns import list_confirmed, list_turns, rttm_files, without_overlaps
 from wavesmith.apps.gallery.voices import Voices
 from wavesmith.data.cache import CachedFile
 from wavesmith.data.corpus import describe_problems
+from wavesmith.data.formats.confirmed import is_reviewed_table
 from wavesmith.data.formats.manifests import refuse_columns
 from wavesmith.data.formats.source_paths import recording_at
 from wavesmith.data.names import name_key, tidy
@@ -45,6 +46,7 @@ def list_candidates(
 ) -> list[Candidate]:
     """`known` are the names in the gallery."""
     files: Sequence[CachedFile | None] = ()
+    unknown: list[Recording] = []
     rttms = rttm_files(data)
     if name is not None and rttms == [data]:
         raise WavesmithError(f"--name gives every clip one name, and {data} has a name for each turn. Leave it out.")
@@ -54,13 +56,15 @@ def list_candidates(
     elif rttms and name is None:
         refuse_columns(data, options)
         listing = list_turns(data, rttms, known)
+    elif is_reviewed_table(data) and not (options.label_column or options.group_column):
+        listing, unknown = list_confirmed(data)
     else:
         listing = list_recordings(data, options)
     findings.problems += listing.problems
     findings.notices += [as_notice(warning, "listing") for warning in listing.warnings]
     recordings = _named(listing, name)
     if not files:
-        recordings = list(without_overlaps(recordings))
+        recordings = list(without_overlaps(recordings, unknown))
         files = [None] * len(recordings)
     candidates = [Candidate(recordings[row], files[row]) for row in rows_of_part(listing, "train") or range(len(files))]
     candidates = _without_anonymous(data, candidates, findings)

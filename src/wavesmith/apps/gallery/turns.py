@@ -1,4 +1,4 @@
-"""Turns as clips to enrol: those of RTTM files, and the part of each in which nobody else speaks."""
+"""Turns as clips to enrol: those of RTTM files and reviews, and the part of each in which nobody else speaks."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from wavesmith.apps.diarization.evaluation import by_recording, files_ending
+from wavesmith.data.formats.decisions import read_review
+from wavesmith.data.formats.results import Row
 from wavesmith.data.formats.rttm import as_field, read_rttm
 from wavesmith.data.recording import Listing, ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
+from wavesmith.errors import WavesmithError
 from wavesmith.outputs import is_as_written
 
 
@@ -35,10 +38,26 @@ def list_turns(data: Path, files: Sequence[Path], known: Collection[str]) -> Lis
     return listing
 
 
-def without_overlaps(recordings: Sequence[Recording]) -> Iterator[Recording]:
+def list_confirmed(table: Path) -> tuple[Listing, list[Recording]]:
+    """The rows of a reviewed table that were marked yes, and those not judged, in which someone else may speak."""
+    review = read_review(table)
+    rows = review.confirmed()
+    if not rows:
+        raise WavesmithError(f"{table}: no row has the verdict yes yet. Review some rows first.")
+    sources = {row.source_path for row in rows}
+    unknown = [_as_clip(row, table) for row in review.unknown() if row.source_path in sources]
+    return Listing(table, [_as_clip(row, table) for row in rows]), unknown if review.results.kind == "turns" else []
+
+
+def _as_clip(row: Row, table: Path) -> Recording:
+    name = row.path if row.start is None else f"{row.path}#{row.start:.10g}-{row.end:.10g}"
+    return row.recording(table)._replace(id=name, label="", speaker=row.label)
+
+
+def without_overlaps(recordings: Sequence[Recording], unknown: Sequence[Recording] = ()) -> Iterator[Recording]:
     """Each segment is cut to its longest part in which nobody else speaks, which may be of no length."""
     by_track = defaultdict(list)
-    for recording in recordings:
+    for recording in (*recordings, *unknown):
         if recording.end is not None:
             by_track[recording.track, recording.in_samples].append(recording)
     spans = {key: np.array([(turn.start, turn.end) for turn in turns]) for key, turns in by_track.items()}

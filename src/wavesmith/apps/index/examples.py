@@ -7,8 +7,10 @@ from typing import NamedTuple
 from wavesmith.apps.index.records import Entry
 from wavesmith.apps.index.snapshot import Snapshot
 from wavesmith.audio.decode import AudioFile
+from wavesmith.data.formats.decisions import ADDED, ORIGINAL_LABEL
 from wavesmith.data.formats.source_paths import SOURCE_PATH
 from wavesmith.data.formats.verdicts import VERDICT, Verdict, parse_verdict
+from wavesmith.data.names import name_key
 from wavesmith.data.recording import ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError, some_of
@@ -46,6 +48,7 @@ def _listed(source: str | Path, is_counter: bool, findings: Findings) -> Iterato
     findings.notices += [as_notice(warning, "listing") for warning in listing.warnings]
     labels = set()
     is_any_judged = False
+    others = _other_sounds(listing.recordings, source)
     for recording in listing.recordings:
         cells = dict(recording.cells)
         is_reviewed = VERDICT in cells
@@ -54,6 +57,7 @@ def _listed(source: str | Path, is_counter: bool, findings: Findings) -> Iterato
         verdict: Verdict | None = "no" if is_counter else "yes"
         if is_reviewed:
             verdict = parse_verdict(cells[VERDICT], f"{source}, {recording.id}")
+            verdict = "no" if verdict == "yes" and recording.label in others else verdict
         if verdict:
             is_any_judged = True
             labels |= {recording.label} if verdict == "yes" and "label" in " ".join(cells) else set()
@@ -63,6 +67,18 @@ def _listed(source: str | Path, is_counter: bool, findings: Findings) -> Iterato
     if len(labels - {""}) > 1 and Path(source).suffix != ".txt":
         text = f"{source}: its examples have several labels ({some_of(sorted(labels - {''}))}), and count as one sound."
         findings.notices.append(Notice("labels", text))
+
+
+def _other_sounds(recordings: Sequence[Recording], source: str | Path) -> set[str]:
+    """The labels that a review gave only to rows which had turned out to be something else."""
+    confirmed: set[str] = set()
+    given: set[str] = set()
+    for recording in recordings:
+        cells = dict(recording.cells)
+        if ORIGINAL_LABEL in cells and parse_verdict(cells.get(VERDICT, ""), f"{source}, {recording.id}") == "yes":
+            is_kept = cells.get(ADDED) or name_key(cells[ORIGINAL_LABEL]) == name_key(recording.label)
+            (confirmed if is_kept else given).add(recording.label)
+    return given - confirmed if confirmed else set()
 
 
 def _in_seconds(recording: Recording) -> Recording:

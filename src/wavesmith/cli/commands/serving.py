@@ -1,8 +1,11 @@
-"""serve."""
+"""serve and review: the two local pages."""
 
+import sys
 from typing import Any
 
-from wavesmith.cli.grammar import MODEL, Commands, add_command, add_device
+from wavesmith import api
+from wavesmith.cli.grammar import MODEL, Commands, add_command, add_device, add_options
+from wavesmith.inference.options import RateOptions
 
 
 def add_commands(commands: Commands) -> None:
@@ -20,6 +23,19 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--queue", type=int, metavar="N", default=32, help="requests in hand; default: %(default)s")
     add_device(parser)
+
+    parser = add_command(commands, "review", review, "Check and correct a table by ear, on a local page.")
+    parser.add_argument("table", metavar="TABLE", help="a CSV file that detect, search, diarize or the like wrote")
+    parser.add_argument("--index", metavar="INDEX", help="lets the page search again with your decisions")
+    parser.add_argument("--gallery", metavar="GALLERY", help="lets the page enrol the speakers that you have named")
+    parser.add_argument("--model", metavar="MODEL", help="the speaker model for a new gallery; default: the index's")
+    add_options(parser, RateOptions)
+    parser.add_argument("--port", type=int, metavar="N", default=8001, help="0 takes a free one; default: %(default)s")
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def review(table: str, no_browser: bool, **options: Any) -> None:
+    api.review(table, browser=sys.stdout.isatty() and not no_browser, **options)
 
 
 def serve(model: str, **options: Any) -> None:

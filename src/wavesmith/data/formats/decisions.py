@@ -70,6 +70,16 @@ class Review:
                 rows[index] = decision.row
         return list(rows.values())
 
+    def confirmed(self) -> list[Row]:
+        """The rows that were marked yes, as they were corrected."""
+        return [own.row for _, own in sorted(self.decisions.items()) if own.verdict == "yes"]
+
+    def unknown(self) -> list[Row]:
+        """The rows that were marked neither yes nor no."""
+        rows = dict(enumerate(self.results.rows)) | {index: own.row for index, own in self.decisions.items()}
+        judged = {index for index, own in self.decisions.items() if own.verdict in ("yes", "no")}
+        return [row for index, row in rows.items() if index not in judged]
+
 
 def decisions_path(table: Path) -> Path:
     return table if table.name.endswith(ENDING) else table.with_name(table.stem + ENDING)
@@ -115,6 +125,8 @@ def decisions_table(review: Review) -> tuple[list[str], list[list[object]]]:
         label_column = "label"
     written = {column_name(name): name for name in results.header}
     others = dict.fromkeys(name for decision in decisions for name in decision.row.cells)
+    if results.kind == "hits":
+        others.pop("label", None)  # The labels that were typed may all have been cleared again.
     names = dict.fromkeys([*written, *([label_column] if label_column else []), *others])
     columns = [*(name for name in names if name not in ("", SOURCE_PATH, *_OWN_COLUMNS)), *_OWN_COLUMNS, SOURCE_PATH]
     rows = [_cells_of(decision, label_column) for decision in decisions]

@@ -23,6 +23,7 @@ from wavesmith.data.formats.columns import (
     TimeColumn,
     choose_columns,
 )
+from wavesmith.data.formats.confirmed import confirmed_rows, has_verdicts
 from wavesmith.data.formats.parts import part_of, unused_part_warnings
 from wavesmith.data.formats.pase_lists import has_part, list_part, list_scp
 from wavesmith.data.formats.published import in_usual_columns, is_published
@@ -95,6 +96,10 @@ def _from_root(recordings: list[Recording], manifest: Path, options: ReadOptions
 def _read_table(manifest: Path, options: ReadOptions) -> Listing:
     rows = iter(_rows(manifest))
     sample = list(islice(rows, _ROWS_THAT_DECIDE))
+    left_out: list[str] = []
+    # As the input of a model or a search, every row counts.
+    if sample and has_verdicts(sample[0][1]) and not options.plain_folders:
+        sample, left_out = confirmed_rows([*sample, *rows], manifest, options.label_column)
     # The few rows that are marked for testing may come last.
     if any(name in row for _, row in sample for name in SPLIT_NAMES):
         sample += rows
@@ -120,7 +125,7 @@ def _read_table(manifest: Path, options: ReadOptions) -> Listing:
         if columns.channel == "channel" and is_numbered(row["channel"]) and not row.get(SOURCE_PATH):
             numbered.append(index)
         recordings.append(recording)
-    warnings = list(dict.fromkeys(warning for columns in by_keys.values() for warning in columns.warnings))
+    warnings = left_out + list(dict.fromkeys(warning for columns in by_keys.values() for warning in columns.warnings))
     if any(recording.part for recording in recordings):
         recordings = [r if r.part else r._replace(part=part_of("")) for r in recordings]
         warnings += unused_part_warnings(recordings, manifest, "Write one of those words in each row.")

@@ -64,7 +64,7 @@ def read_results(path: Path) -> Results:
     if table is None:
         raise WavesmithError(f"{path}: has no column path. Give a table that a command such as detect or search wrote.")
     names = [column_name(name) for name in table.header]
-    kind = _kind_of(names)
+    kind = kind_of(names)
     label_column = None if kind == "anomalies" else _first(names, _LABEL_COLUMNS)
     score_column = _first(names, _SCORE_COLUMNS)
     with collector_paused():
@@ -79,7 +79,7 @@ def _first(names: list[str], wanted: tuple[str, ...]) -> str | None:
     return next((name for name in names if name in wanted), None)
 
 
-def _kind_of(names: list[str]) -> Kind:
+def kind_of(names: list[str]) -> Kind:
     first = _first(names, (*_LABEL_COLUMNS, "anomalous"))
     if first == "anomalous":
         return "anomalies"

@@ -11,9 +11,9 @@ from wavesmith.errors import AudioError
 from wavesmith.reports.charts import COLOURS, Axis, chart
 from wavesmith.reports.history import History, Judged
 from wavesmith.reports.page import Panel, table
-from wavesmith.reports.players import player
 from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.rendering import render
+from wavesmith.reports.viewer import viewer
 from wavesmith.tasks.classifier.candidate_table import candidate_rows, remarks
 from wavesmith.tasks.classifier.tables import breakdowns, class_rows, interval_rows
 from wavesmith.tasks.classifier.verdict import headline, may_blame_labels, paired_gain
@@ -67,23 +67,25 @@ def _curves(judged: Judged) -> list[Panel]:
 
 
 def _mistakes(judged: Judged, audio: bool) -> list[Panel]:
-    rows = [
-        [m["id"], m["label"], m["predicted"], f"{m['confidence']:.0%}", _player(m) if audio else ""]
-        for m in judged.details.get("mistakes", [])
-    ]
+    mistakes = judged.details.get("mistakes", [])
+    rows = [[m["id"], m["label"], m["predicted"], f"{m['confidence']:.0%}"] for m in mistakes]
     caption = f"{judged.where}: the clips on which the model was most sure, and wrong."
     caption += " Some may be wrongly labelled." if may_blame_labels(judged.figures) else ""
-    header = ["clip", "label", "taken for", "confidence", ""]
-    return [Panel("Worst mistakes", table(header, rows), caption, True)] if rows else []
+    found = [Panel("Worst mistakes", table(["clip", "label", "taken for", "confidence"], rows), caption, True)]
+    for mistake in mistakes if audio else ():
+        if heard := _viewer(mistake):
+            found.append(Panel(f"{mistake['label']}, taken for {mistake['predicted']}", heard, mistake["id"]))
+    return found if rows else []
 
 
-def _player(mistake: dict[str, Any]) -> Markup:
+def _viewer(mistake: dict[str, Any]) -> Markup:
     """Nothing, if the recording has since moved."""
     rate = mistake.get("rate", SAMPLE_RATE)
     first = round(mistake["start"] * rate)
     end = first + round(min(mistake["seconds"], _CLIP_SECONDS) * rate)
     with suppress(AudioError):
-        return player(AudioFile(Path(mistake["path"]), mistake.get("channel"), rate).span(first, end), rate)
+        samples = AudioFile(Path(mistake["path"]), mistake.get("channel"), rate).span(first, end)
+        return viewer(samples, rate, mistake["start"])
     return Markup()
 
 

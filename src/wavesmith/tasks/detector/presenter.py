@@ -12,9 +12,8 @@ from wavesmith.audio.decode import AudioFile
 from wavesmith.errors import AudioError
 from wavesmith.reports.history import History
 from wavesmith.reports.page import Panel, Result, table
-from wavesmith.reports.players import player
 from wavesmith.reports.presenter import Presenter
-from wavesmith.reports.spectrograms import spectrogram
+from wavesmith.reports.viewer import viewer
 from wavesmith.tasks.detector.scoring import FEWEST_EVENTS, paired_gain
 from wavesmith.text import aligned, share_with_interval, text_table
 
@@ -55,9 +54,9 @@ def panels(history: History, audio: bool) -> list[Panel]:
         found.append(Panel(f"By {column}", table(header, rows), f"{judged.where}.", wide=True))
     for excerpt, samples in _with_samples(judged.details.get("excerpts", [])) if audio else ():
         lanes = {name: excerpt[name] for name in ("true", "found")}
-        picture = spectrogram(samples, excerpt["rate"], excerpt["start"], lanes, list(judged.figures["classes"]))
+        heard = viewer(samples, excerpt["rate"], excerpt["start"], lanes, list(judged.figures["classes"]))
         title = f"{excerpt['kind'].capitalize()}: {excerpt['label']} at {excerpt['at']:.2f} s"
-        found.append(Panel(title, picture + player(samples, excerpt["rate"]), f"{excerpt['id']}. {judged.where}."))
+        found.append(Panel(title, heard, f"{excerpt['id']}. {judged.where}."))
     return found
 
 

@@ -1,0 +1,1 @@
+"""Checking a table by ear: its decisions, its sounds, and the commands that follow from them."""

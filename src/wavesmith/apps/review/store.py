@@ -1,0 +1,122 @@
+"""A review's decisions, kept on disk. A change counts only once the whole table has been written."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wavesmith.data.formats.decisions import Decision, Review, decisions_path, decisions_table, read_review
+from wavesmith.digests import digest
+from wavesmith.errors import WavesmithError
+from wavesmith.files import flush_folder, remove_abandoned_partials, write_csv, write_errors_named
+
+Changes = Mapping[int, Decision | None]
+"""By the index of the row. None leaves no decision."""
+
+
+class Conflict(WavesmithError):
+    """The row is not as the page last saw it."""
+
+
+class DecisionStore:
+    """For one thread at a time."""
+
+    def __init__(self, table: Path) -> None:
+        self.table = table
+        self.path = decisions_path(table)
+        self._stamp = self._stamps()
+        self._review = read_review(table)
+        self._history: dict[str, tuple[Changes, Changes]] = {}
+
+    @property
+    def review(self) -> Review:
+        return self._review
+
+    def refresh(self) -> None:
+        """Take in what was saved from a spreadsheet, or written by a command, meanwhile."""
+        if (stamp := self._stamps()) != self._stamp:
+            self._review = read_review(self.table)
+            self._stamp = stamp
+
+    def decision(self, index: int) -> Decision:
+        """A row that nobody has touched gets one that says nothing."""
+        rows = self._review.results.rows
+        if index in self._review.decisions:
+            return self._review.decisions[index]
+        if not 0 <= index < len(rows):
+            raise Conflict("That row is no longer in the table.")
+        return Decision(rows[index], rows[index])
+
+    def checked(self, index: int, version: str) -> Decision:
+        decision = self.decision(index)
+        if version_of(decision) != version:
+            raise Conflict("This row was changed elsewhere, perhaps in another tab. Here it is as it now stands.")
+        return decision
+
+    def free_index(self) -> int:
+        return max(len(self._review.results.rows), max(self._review.decisions, default=-1) + 1)
+
+    def apply(self, changes: Changes) -> str:
+        """Returns the name by which `undo` knows the change."""
+        before = {index: self._review.decisions.get(index) for index in changes}
+        decisions = {index: own for index, own in {**self._review.decisions, **changes}.items() if own}
+        review = Review(self._review.results, decisions)
+        write_csv(self.path, *decisions_table(review))
+        flush_folder(self.path.parent)
+        self._review = review
+        self._stamp = (self._stamp[0], self._stamps()[1])
+        name = uuid.uuid4().hex
+        self._history[name] = (before, changes)
+        return name
+
+    def undo(self, name: str) -> None:
+        if name not in self._history:
+            raise Conflict("That was decided before the review was restarted. Go to the row, and change it there.")
+        before, after = self._history[name]
+        restored: dict[int, Decision | None] = {}
+        for index, made in after.items():
+            now = self._review.decisions.get(index)
+            if (now and version_of(now)) != (made and version_of(made)):
+                raise Conflict("That row has been changed since, perhaps in another tab, so it was left as it is.")
+            restored[index] = before[index]
+            # A row that was drawn meanwhile stays in the sample.
+            if now and now.draw and now.original:
+                restored[index] = (before[index] or Decision(now.original, now.original))._replace(draw=now.draw)
+        self.apply(restored)
+
+    def _stamps(self) -> tuple[object, object]:
+        return _stamp_of(self.table), _stamp_of(self.path)
+
+
+def version_of(decision: Decision) -> str:
+    """It differs for another row, and after any change to this one."""
+    row = decision.row
+    return digest(ascii((row.source_path, row.start, row.end, row.label, decision.verdict)).encode())
+
+
+@contextmanager
+def only_reviewer(table: Path) -> Iterator[None]:
+    """Two commands on one table would write over each other's decisions."""
+    path = decisions_path(table)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
+    with write_errors_named(path):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise WavesmithError(
+                f"{table}: another `wavesmith review` has it open. Use its page, or stop it."
+            ) from None
+    try:
+        remove_abandoned_partials(path.parent.glob(".*"))
+        yield
+    finally:
+        lock.release()
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int] | None:
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
