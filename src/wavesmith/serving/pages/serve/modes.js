@@ -46,12 +46,12 @@ const MODES = {
   },
   classify: {
     title: "Classify",
-    read: ({ label, confidence, probabilities }) => {
+    read: ({ label, confidence, probabilities, nearest }) => {
       const shares = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
       return {
         headline: label.replaceAll(";", ", ") || "None of the classes",
-        sentence: label ? `Confidence ${percent(confidence)}.` : `The nearest is ${shares[0][0]}.`,
-        records: [{ label, confidence }],
+        sentence: label ? `Confidence ${percent(confidence)}.` : `The nearest is ${nearest}.`,
+        records: [{ label, confidence, nearest }],
         shares: label ? shares : [],
       };
     },
