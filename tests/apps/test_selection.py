@@ -5,14 +5,23 @@ import json
 import numpy as np
 import pytest
 import torch
+from scipy.signal import resample_poly
+from scipy.special import softmax
 
 import wavesmith
 from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sweeps, weights_in
-from wavesmith.apps.selection import frozen_trials, procedure
+from wavesmith.apps.selection import procedure
+from wavesmith.apps.selection.assembly import blended_model, members_of
+from wavesmith.apps.selection.candidates import Candidate
 from wavesmith.audio.synthetic import write_words
 from wavesmith.engine.loop import Trainer
 from wavesmith.errors import WavesmithError
+from wavesmith.inference.torch_runtime import weights_of
+from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import read_model
+from wavesmith.tasks.classifier.network import MemberNetwork, MemberSettings
+from wavesmith.tasks.common import frozen_encoder
+from wavesmith.tasks.common.built_in import spectrum_model
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 
 OFFLINE = SMALL_CLASSIFIER | {"selection.encoders": [], "probe.copies": 1}
@@ -57,24 +66,24 @@ def test_a_frozen_encoder_ends_its_run_with_the_head(home, tmp_path, cli):
 
 @pytest.mark.slow
 def test_auto_reports_what_its_model_does_on_clips_that_chose_nothing(home, tmp_path, monkeypatch, cli):
-    def everyone(self, candidates, data):
-        assert not {r.speaker for r in data.corpus.recordings} & {r.speaker for r in self.held_out.recordings}
-        return {candidate: 0.2 + place / 10 for place, candidate in enumerate(candidates)}
-
-    monkeypatch.setattr(procedure.ClassifierSelection, "_choose", everyone)
     monkeypatch.setattr(procedure.TrainedTrials, "worth_tuning", lambda self, ranked, seconds: ranked[0])
     run = tmp_path / "run"
-    inits = ["--init", home / "first", "--init", home / "second"]
-    command = ["train", "classifier", home / "train", "--preset", "auto", *inits, "--valid", home / "valid"]
-    command += ["--out", run, "--minutes", 0.15, *set_flags(OFFLINE | {"probe.clips": 1000})]
+    command = ["train", "classifier", home / "train", "--preset", "auto", "--init", home / "first"]
+    command += ["--valid", home / "valid", "--sample-rate", 22_050]
+    command += ["--out", run, "--minutes", 0.1, *set_flags(OFFLINE | {"probe.clips": 1000})]
     status, out, _ = cli(*command, "--json")
     result = json.loads(out)
     assert status == 0 and not result["refitted"]
-    assert [row["method"] for row in result["candidates"]] == ["frozen", "frozen", "fine-tuned", "from scratch"]
+    assert {"plain regression", "frozen", "fine-tuned", "from scratch"} <= {
+        row["method"] for row in result["candidates"]
+    }
+    for trained in run.glob("candidates-*/*"):
+        seen = read_model(trained).card.seen_speakers
+        judges = set(read_model(run).card.seen_speakers["training"]) - {*seen["training"], *seen["validation"]}
+        assert len(judges) == 2  # One fold of the ten speakers neither trained it nor stopped it.
     evaluated = wavesmith.evaluate(run, home / "valid")
     assert evaluated["confusion"] == result["confusion"]
     assert evaluated["calibration_error"] == pytest.approx(result["calibration_error"], abs=1e-4)
-    assert read_model(run).card.licence == "MIT AND CC-BY-4.0"
     assert "Candidates" in (run / "report.html").read_text()
 
     wavesmith.export_model(run, out=tmp_path / "exported")
@@ -86,13 +95,18 @@ def test_auto_reports_what_its_model_does_on_clips_that_chose_nothing(home, tmp_
     assert "is finished" in errors and "real time" in out and read_model(run).fingerprint == before
 
 
-def test_auto_goes_on_without_a_model_that_cannot_be_had(home, tmp_path):
-    settings = OFFLINE | {"selection.encoders": [str(tmp_path / "absent"), str(home / "first")]}
+def test_auto_goes_on_without_a_download_and_says_which_model_it_measured(home, tmp_path, monkeypatch):
+    def refuse(model):
+        raise WavesmithError(f"{model}: the Hub refused it.")
+
+    monkeypatch.setattr("wavesmith.workflows.import_model.download", refuse)
+    settings = OFFLINE | {"selection.encoders": ["ced-tiny", "spectrum"]}
     settings |= {"selection.from_scratch": False, "selection.fine_tune": False}
     run = tmp_path / "run"
     result = wavesmith.train("classifier", home / "train", out=run, preset="auto", minutes=1, settings=settings)
-    assert list(result["not_tried"]) == [str(tmp_path / "absent")] and result["refitted"]
-    assert [row["weight"] for row in result["candidates"]] == [1]
+    assert list(result["not_tried"]) == ["ced-tiny"] and result["refitted"]
+    assert [row["name"] for row in result["candidates"] if row["weight"]] == ["spectrum"]
+    assert "before its last fit" in (run / "report.html").read_text()
     assert len(read_model(run).card.seen_speakers["training"]) == 10
 
 
@@ -100,12 +114,12 @@ def test_auto_leaves_out_the_candidates_that_do_not_fit_in_memory(home, tmp_path
     def run_out(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    def take_parts(network, model, take=frozen_trials.take_parts):
+    def take_parts(network, model, take=frozen_encoder.take_parts):
         take(network, model)
         if model.card.licence == "MIT":
             network.encoder.register_forward_pre_hook(run_out)
 
-    monkeypatch.setattr(frozen_trials, "take_parts", take_parts)
+    monkeypatch.setattr(frozen_encoder, "take_parts", take_parts)
     monkeypatch.setattr(Trainer, "run", run_out)
     settings = OFFLINE | {
         "selection.encoders": [str(home / "first"), str(home / "second")],
@@ -113,25 +127,51 @@ def test_auto_leaves_out_the_candidates_that_do_not_fit_in_memory(home, tmp_path
     }
     result = wavesmith.train("classifier", home / "train", out=tmp_path, preset="auto", minutes=1, settings=settings)
     assert result["not_tried"] == dict.fromkeys([str(home / "first"), "fast"], "too large for the device's memory")
-    assert [row["name"] for row in result["candidates"]] == [str(home / "second")]
+    assert {row["name"] for row in result["candidates"]} == {str(home / "second")}
 
 
-def test_auto_tries_each_member_of_a_blend_as_it_would_alone(home, tmp_path, monkeypatch):
-    def run(out, init):
-        settings = OFFLINE | {"selection.from_scratch": False, "selection.fine_tune": False, "probe.copies": 0}
-        options = {"preset": "auto", "minutes": 1, "settings": settings, "init": init}
-        return wavesmith.train("classifier", home / "train", out=tmp_path / out, **options)["candidates"]
+@torch.no_grad()
+def test_a_blend_feeds_each_member_at_its_own_rate_and_comes_apart_again(home, tmp_path):
+    torch.manual_seed(0)
+    signal = sweeps(0.6) + 0.02 * np.random.default_rng(0).standard_normal(9600).astype("f")
+    signal = resample_poly(signal, 2, 1).astype("f")
+    members = {}
+    expected = 0
+    for source, weight in ((read_model(home / "first"), 0.7), (spectrum_model(32_000), 0.4)):
+        own = {"output": {"head": "probe"}, "input": {"level": True, "pad_seconds": 1}, "adapter": {"size": 0}}
+        settings = MemberSettings(**source.card.settings | own)
+        network = MemberNetwork(settings, 3).eval()
+        frozen_encoder.take_parts(network, source)
+        own_samples = resample_poly(signal, settings.features.rate, 32_000, window=("kaiser", 9)).astype("f")
+        expected += weight * network(torch.from_numpy(own_samples)[None])[0].numpy()
+        facts = {"name": "", "method": "", "cost": 1, "crossed_logits": np.empty(0)}
+        members[Candidate(source=source, settings=settings, weights=weights_of(network), **facts)] = weight
+    preprocessing = {"sample_rate": 32_000, "window_seconds": 1}
+    blend = blended_model(tmp_path / "blend", members, list("abc"), preprocessing, Provenance.of(None), {})
+    blend.write()
+    wavesmith.export_model(blend.folder, out=tmp_path / "exported")
+    for folder in (blend.folder, tmp_path / "exported"):
+        found = wavesmith.load(folder).classify(signal, sample_rate=32_000).probabilities
+        assert list(found.values()) == pytest.approx(softmax(expected), abs=0.01)
+    first, second = (frozen_encoder.frozen_network(one, 32_000) for one in members_of("blend", blend).values())
+    assert [first[1].features.rate, second[1].features.rate] == [16_000, 32_000]
+    np.testing.assert_array_equal(first[0].encoder.norm.weight, weights_in(home / "first")["encoder.norm.weight"])
 
-    monkeypatch.setattr(
-        procedure.ClassifierSelection, "_choose", lambda self, everyone, data: dict.fromkeys(everyone, 0.5)
-    )
-    alone = run("blend", [home / "first", home / "second"])
-    again = run("again", tmp_path / "blend")
-    assert [row["name"] for row in again] == [f"{tmp_path / 'blend'}, member {number}" for number in (1, 2)]
-    assert [row["accuracy"] for row in again] == [row["accuracy"] for row in alone]
-    first, second = (weights_in(tmp_path / out) for out in ("blend", "again"))
-    encoders = [name for name in first if "encoder." in name]
-    assert all(np.array_equal(first[name], second[name]) for name in encoders)
+
+def test_auto_gives_several_labels_a_clip_with_thresholds_from_its_cross_validation(home, tmp_path):
+    write_manifests(home, tmp_path)
+    settings = {"output.multi_label": True, "selection.encoders": ["spectrum"], "selection.from_scratch": False}
+    options = {
+        "preset": "auto",
+        "minutes": 1,
+        "valid": tmp_path / "valid.csv",
+        "settings": settings | {"probe.copies": 0},
+    }
+    result = wavesmith.train("classifier", tmp_path / "train.csv", out=tmp_path / "run", **options)
+    assert result["macro_f1"] > result["chance"] + 0.25
+    assert wavesmith.evaluate(tmp_path / "run", tmp_path / "valid.csv")["macro_f1"] == result["macro_f1"]
+    assert list(read_model(tmp_path / "run").card.thresholds) == result["labels"]
+    assert "average precision (" in (tmp_path / "run/report.html").read_text()
 
 
 def test_auto_refuses_what_it_would_ignore(home, tmp_path):
@@ -146,12 +186,18 @@ def test_only_auto_takes_several_models_to_start_from(home, tmp_path):
         wavesmith.train("classifier", home / "train", out=tmp_path, init=[home / "first", home / "second"])
 
 
-def test_a_head_for_several_labels_is_fitted_at_step_0_and_kept_by_a_later_run(home, tmp_path):
+def write_manifests(home, tmp_path):
+    """Each clip has its word, and whether that is early or late in the alphabet. Returns the words."""
     for part in ("train", "valid"):
         clips = sorted((home / part).rglob("*.wav"))
         words = sorted({clip.parts[-3] for clip in clips})
         rows = [f"{clip},{clip.parts[-3]};{'early' if clip.parts[-3] in words[:2] else 'late'}" for clip in clips]
         (tmp_path / f"{part}.csv").write_text("\n".join(["path,label", *rows]))
+    return words
+
+
+def test_a_head_for_several_labels_is_fitted_at_step_0_and_kept_by_a_later_run(home, tmp_path):
+    words = write_manifests(home, tmp_path)
     options = {"valid": tmp_path / "valid.csv", "steps": 0, "settings": {"output.multi_label": True}}
     first = wavesmith.train("classifier", tmp_path / "train.csv", out=tmp_path / "a", init=home / "first", **options)
     shares = np.array([1 / len(words)] * len(words) + [2 / len(words), 1 - 2 / len(words)])

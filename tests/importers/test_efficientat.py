@@ -7,6 +7,9 @@ from torch import nn
 
 import wavesmith
 from wavesmith.apps.search.encoders import window_encoder
+from wavesmith.importers.onnx_encoder import trunk_model
+from wavesmith.models.store import read_model
+from wavesmith.tasks.common.frozen_encoder import frozen_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 SIGNAL = np.random.RandomState(0).standard_normal(32_000) * np.sin(np.arange(32_000) / 2000) + np.sin(np.arange(32_000))
@@ -45,6 +48,8 @@ def test_it_gives_the_embedding_at_32_khz_and_an_index_takes_its_middle(axes, tm
     wavesmith.import_model(tmp_path / "mn.onnx", out=tmp_path / "model", config="efficientat")
     wavesmith.export_model(tmp_path / "model", out=tmp_path / "exported")
     middle = network.trunk(spectrogram()).mean(-1).ravel().numpy()
+    layers, _ = frozen_network(trunk_model(read_model(tmp_path / "model")), 32_000, level=False)
+    np.testing.assert_allclose(layers.embed(torch.from_numpy(SIGNAL)[None])[0], middle, atol=1e-3)
     for folder in ("model", "exported"):
         model = wavesmith.load(tmp_path / folder)
         np.testing.assert_allclose(model.features(SIGNAL, sample_rate=32_000), network(spectrogram())[1], atol=1e-3)

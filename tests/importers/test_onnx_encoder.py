@@ -13,7 +13,7 @@ from torch import nn
 
 import wavesmith
 from support import sweeps
-from wavesmith.audio.synthetic import write_wav, write_words
+from wavesmith.audio.synthetic import write_wav
 from wavesmith.importers.onnx_graph import read_graph
 from wavesmith.models.store import read_model
 from wavesmith.nn.frontends.kaldi import KaldiFbankSettings
@@ -148,7 +148,7 @@ def test_a_graph_hears_a_long_recording_at_its_own_rate(rate, seconds, tmp_path)
         )
 
 
-def test_a_classifier_on_such_a_graph_hears_above_8_khz_and_auto_refuses_it(tmp_path):
+def test_a_classifier_on_such_a_graph_hears_above_8_khz_under_auto_too(tmp_path):
     imported_at(32_000, 0.5, tmp_path)
     random = np.random.default_rng(0)
     for hertz, number in product((10_000, 14_000), range(12)):
@@ -158,9 +158,11 @@ def test_a_classifier_on_such_a_graph_hears_above_8_khz_and_auto_refuses_it(tmp_
     assert wavesmith.train("classifier", tmp_path / "tones", out=tmp_path / "run", steps=0, **options)["accuracy"] == 1
     assert read_model(tmp_path / "run").card.sample_rate == 32_000
     assert wavesmith.evaluate(tmp_path / "model", tmp_path / "tones")["accuracy"] == 1
-    write_words(tmp_path / "words", range(6))
-    with pytest.raises(wavesmith.WavesmithError, match="listens at 32,000 Hz"):
-        wavesmith.train("classifier", tmp_path / "words", out=tmp_path / "auto", preset="auto", minutes=1, **options)
+    options["settings"] |= {"selection.encoders": [], "selection.from_scratch": False}
+    result = wavesmith.train(
+        "classifier", tmp_path / "tones", out=tmp_path / "auto", preset="auto", minutes=1, **options
+    )
+    assert result["accuracy"] == 1
 
 
 @pytest.mark.parametrize("task", ["features", "speaker"])

@@ -18,6 +18,7 @@ from wavesmith.notices import Notice
 from wavesmith.settings import as_table
 
 _TRIAL_SECONDS = (2, 4)
+_TRUNK_TRIAL_FRAMES = 128
 _MAX_BYTES = 2**31
 """Protobuf's limit."""
 
@@ -60,6 +61,24 @@ def convert(source: Source) -> SavedModel:
     if config.features.kind == "efficientat" and (trunk := _trunk(model, config.features.bands, path)):
         saved.extras[TRUNK] = np.frombuffer(trunk, np.uint8)
     return saved
+
+
+def trunk_model(saved: SavedModel) -> SavedModel:
+    """An imported EfficientAT's first layers as an encoder. A frame holds every channel of every band."""
+    graph = saved.extras[TRUNK].tobytes()
+    trunk = onnx.load_from_string(graph)
+    features = saved.card.settings["features"]
+    silence = np.zeros((1, 1, features["bands"], _TRUNK_TRIAL_FRAMES), np.float32)
+    (planes,) = open_session(graph).run(None, {trunk.graph.input[0].name: silence})
+    size = planes[..., 0].size
+    graph = row_by_row(trunk, 4, False, (True, True), size).SerializeToString()
+    stride = _TRUNK_TRIAL_FRAMES // planes.shape[-1]
+    table = {
+        "features": features,
+        "encoder": {"kind": "onnx", "graph_bytes": len(graph), "size": size, "stride": stride},
+    }
+    weights = {"encoder.graph": np.frombuffer(bytearray(graph), np.uint8)}
+    return frame_model(saved.folder, str(saved.card.imported), table, weights, saved.card.licence)
 
 
 def _trunk(model: onnx.ModelProto, bands: int, path: Path) -> bytes | None:

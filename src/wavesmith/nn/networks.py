@@ -67,14 +67,15 @@ class AudioNetwork(nn.Module):
         self.stored_as = settings.encoder.stored_as
         self._own_rate = settings.features.rate
         self._is_levelled = settings.input.level
+        self._least_samples = round(settings.input.pad_seconds * self._own_rate) * settings.encoder.is_padded
         self.listen_at(self._own_rate)
 
     def listen_at(self, rate: int) -> None:
         """Take audio at this rate from now on, and resample it to the front end's own. Call it before `to(device)`."""
         front_end = self.features.features if isinstance(self.features, Listening) else self.features
-        if rate != self._own_rate or self._is_levelled:
-            front_end = Listening(front_end, rate, self._own_rate, self._is_levelled).train(self.training)
-        self.features = front_end
+        if rate != self._own_rate or self._is_levelled or self._least_samples:
+            front_end = Listening(front_end, rate, self._own_rate, self._is_levelled, self._least_samples)
+        self.features = front_end.train(self.training)
 
     def transferable_parts(self) -> dict[str, nn.Module]:
         """What another model can give to this one, by the prefixes of their weights."""

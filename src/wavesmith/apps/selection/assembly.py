@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from wavesmith.apps.selection.candidates import Candidate
-from wavesmith.engine.recipe import Metrics
-from wavesmith.inference.torch_runtime import weights_of, weights_under
+from wavesmith.inference.torch_runtime import weights_under
+from wavesmith.metrics.answers import Answers
 from wavesmith.models.card import Card
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
@@ -23,13 +23,12 @@ def blended_model(
     labels: list[str],
     preprocessing: dict[str, Any],
     provenance: Provenance,
-    metrics: Metrics,
+    thresholds: dict[str, float],
 ) -> SavedModel:
     """Each member's weight goes into its own `blend`, so the network only has to add their logits."""
     weights: dict[str, np.ndarray] = {}
     for place, (member, weight) in enumerate(members.items()):
-        own = weights_of(member.network)
-        own["blend"] = own["blend"] * np.float32(weight)
+        own = member.weights | {"blend": member.weights["blend"] * np.float32(weight)}
         prefix = f"others.{place - 1}." if place else ""
         weights |= {prefix + name: array for name, array in own.items()}
     first, *others = (as_table(member.settings) for member in members)
@@ -39,7 +38,7 @@ def blended_model(
         settings=first | {"ensemble": {"members": tables}},
         labels=labels,
         preprocessing=preprocessing,
-        figures=metrics,
+        thresholds=thresholds,
         seen_speakers=provenance.speakers,
         imported=provenance.imported,
         licence=provenance.licence,
@@ -61,24 +60,34 @@ def members_of(name: str, model: SavedModel) -> dict[str, SavedModel]:
 
 
 def candidate_table(
-    candidates: Sequence[Candidate], members: Mapping[Candidate, float], classes: np.ndarray
+    candidates: Sequence[Candidate], members: Mapping[Candidate, float], answers: Answers
 ) -> list[dict[str, Any]]:
-    """`shared_accuracy` is on the clips that judged every candidate."""
-    shared = np.all([candidate.is_judged for candidate in candidates], axis=0)
+    """The `shared_` figures are on the clips that judged every candidate."""
+    shared = np.all([candidate.entry.is_judged for candidate in candidates], axis=0)
     rows = []
     for candidate in candidates:
-        correct = candidate.crossed_logits.argmax(1) == classes
-        row = {
-            "name": candidate.name,
-            "method": candidate.method,
-            "accuracy": float(correct[candidate.is_judged].mean()),
-            "clips": int(candidate.is_judged.sum()),
-            "shared_accuracy": float(correct[shared].mean()),
-            "shared_clips": int(shared.sum()),
-            "megabytes": sum(array.nbytes for array in weights_of(candidate.network).values()) / 1e6,
+        row: dict[str, Any] = {"name": candidate.name, "method": candidate.method}
+        for prefix, clips in (("", candidate.entry.is_judged), ("shared_", shared)):
+            logits = candidate.crossed_logits[clips]
+            measure, score = score_of(logits, answers.select(clips))
+            loss = float(answers.select(clips).losses(logits).mean())
+            row |= {f"{prefix}{measure}": score, f"{prefix}loss": loss, f"{prefix}clips": int(clips.sum())}
+        row |= {
+            "megabytes": candidate.entry.megabytes,
             "times_real_time": 1 / candidate.cost,
             "weight": members.get(candidate, 0.0) / sum(members.values()),
             "licence": candidate.source.card.licence,
         }
         rows.append(row)
     return rows
+
+
+def score_of(logits: np.ndarray, answers: Answers) -> tuple[str, float]:
+    """A figure that readers know, and its name. The choice goes by the loss."""
+    from sklearn.metrics import average_precision_score
+
+    if answers.kind == "classes":
+        return "accuracy", float(np.mean(logits.argmax(1) == answers.rows.argmax(1)))
+    present = np.flatnonzero(answers.rows.any(0))
+    precisions = [average_precision_score(answers.rows[:, label], logits[:, label]) for label in present]
+    return "average_precision", float(np.mean(precisions or 0))

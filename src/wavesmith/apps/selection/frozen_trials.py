@@ -1,155 +1,187 @@
-"""Trying encoders frozen: which ones the time affords, and how deep."""
+"""Trying encoders frozen: which ones the time affords, how deep, and with which heads."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from wavesmith.apps.selection.blending import clip_losses
-from wavesmith.apps.selection.candidates import FrozenCandidate
+from wavesmith.apps.selection.assembly import score_of
+from wavesmith.apps.selection.candidates import FROZEN, KERNEL, PLAIN, Candidate, EncodedClips
 from wavesmith.apps.selection.clock import Clock
+from wavesmith.apps.selection.conditions import folds_by_sound
 from wavesmith.augment.augmenter import Augmenter
 from wavesmith.console import note, warn
+from wavesmith.data.splits import group_ids
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import SavedModel
-from wavesmith.nn.devices import seed_torch, size_limited
+from wavesmith.nn.devices import seed_torch
 from wavesmith.nn.encoders.transformer import TransformerSettings
 from wavesmith.nn.networks import ClipNetworkSettings
-from wavesmith.released.catalogue import RELEASED
-from wavesmith.settings import as_table, check, fill_auto, updated
-from wavesmith.tasks.classifier.network import MemberNetwork
+from wavesmith.notices import Notice
+from wavesmith.released.catalogue import RELEASED, SPECTRUM
+from wavesmith.settings import as_table, check, updated
 from wavesmith.tasks.classifier.probing import ProbeData, affordable_clips, affordable_copies
 from wavesmith.tasks.classifier.settings import ClassifierSettings
-from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
+from wavesmith.tasks.common.built_in import is_spectrum, spectrum_model
+from wavesmith.tasks.common.frozen_encoder import FrozenEncoder, encoder_settings, network_of
 from wavesmith.tasks.common.training_spec import Job
-from wavesmith.tasks.common.transfer import take_parts
 
 Fetch = Callable[[str], SavedModel]
 """Reads a MODEL, which may be a released one's name."""
 
 _FIRST_SHARE = 0.5
 """Of the budget. If the first encoder needs more for all the clips, every candidate is compared on fewer."""
+_FOLDS_SHARE = 0.15
+"""Of the budget, for the spectra that give folds to clips without groups."""
 _LEAST_DEPTH = 0.4
 """An encoder that would have to be cut to less than this share of its layers is not tried."""
+_MOST_ANCHORS = 2500
+"""A kernel head stores the features of every clip."""
+_TOO_SLOW = "too slow for the budget"
 
 
 class FrozenTrials:
     def __init__(
-        self, job: Job[ClassifierSettings], data: ProbeData, held_seconds: float, clock: Clock, share: float
+        self, job: Job[ClassifierSettings], whole: ProbeData, held_seconds: float, clock: Clock, share: float
     ) -> None:
         """The job's settings are those for a released encoder. `share` of the budget may be spent here."""
         self.job = job
-        self.data = data
         self.held_seconds = held_seconds
         self.clock = clock
         self.share = share
-        self.augmenter = Augmenter(job.settings.augment, data.corpus)
-        self.candidates: list[FrozenCandidate] = []
+        self.augmenter = Augmenter(job.settings.augment, whole.corpus)
+        self.window_seconds = float(job.settings.batch.crop_seconds)
+        self.spectrum = self._build(SPECTRUM, spectrum_model(whole.corpus.rate))
+        self.whole = self._with_folds_by_sound(whole)
+        self.data = self.whole
+        """The part of it on which candidates are compared."""
         self.not_tried: dict[str, str] = {}
         """Why, by name."""
+        self._tried: dict[EncodedClips, dict[str, Candidate]] = {}
         self._seconds_a_gigaflop = 0.0
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [candidate for by_method in self._tried.values() for candidate in by_method.values()]
 
     def try_given(self, name: str, model: SavedModel) -> None:
         """An --init model is tried whole, whatever it costs."""
-        self._fit(self._build(name, model, self._settings_for(model)))
+        if not is_spectrum(model.card):
+            self._try(self._build(name, model))
+        elif self.spectrum not in self._tried:
+            self._try(self.spectrum)
 
     def try_listed(self, name: str, fetch: Fetch) -> None:
         known = RELEASED.get(name)
         gigaflops = (known and known.gigaflops) or 0.0
-        if self.candidates and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
-            self.not_tried[name] = "too slow for the budget"
+        if self._tried and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
+            self.not_tried[name] = _TOO_SLOW
             return
         try:
             with self.clock.stopped():
                 model = fetch(name)
         except WavesmithError as error:
-            warn(f"{name} is left out. {error}")
+            warn(Notice("left_out", f"Going on without {name}, which could not be fetched or read. {error}"))
             self.not_tried[name] = "could not be fetched or read"
             return
-        if any(model.folder == candidate.source.folder for candidate in self.candidates):
-            return
-        whole = self._build(name, model, self._settings_for(model))
-        if gigaflops:
-            self._seconds_a_gigaflop = whole.cost / gigaflops
-        if candidate := self._cut_to_fit(whole) if self.candidates else whole:
-            self._fit(candidate)
-        else:
-            self.not_tried[name] = "too slow for the budget"
+        if is_spectrum(model.card):  # It costs next to nothing.
+            self.try_given(name, model)
+        elif model.card.sample_rate < (self.data.corpus.least_rate or 0):
+            self.not_tried[name] = "its sample rate is too low for these sounds"
+        elif all(model.folder != tried.source.folder for tried in self._tried):
+            self._try_in_time(self._build(name, model), gigaflops)
 
     def add_copies(self) -> None:
         """The time that is left goes to the best."""
-        for candidate in self.ranked():
-            audio_seconds = self.clock.left(self.share) / candidate.cost
-            if copies := affordable_copies(self.data, candidate.settings.probe, audio_seconds):
-                note(f"{candidate.name}: {copies} augmented {'copy' if copies == 1 else 'copies'} of each clip")
-                self._fit_and_credit(candidate, copies)
+        for features in self.ranked():
+            audio_seconds = self.clock.left(self.share) / features.encoder.cost
+            if copies := affordable_copies(self.data, features.settings.probe, audio_seconds):
+                note(f"{features.name}: {copies} augmented {'copy' if copies == 1 else 'copies'} of each clip")
+                self._encode(features, self.data, copies)
+                self._tried[features][FROZEN] = features.candidate(FROZEN, self.data)
 
-    def ranked(self) -> list[FrozenCandidate]:
-        counts = self.data.counts(self.job.settings.loss.balance)
-        return sorted(
-            self.candidates, key=lambda one: clip_losses(one.crossed_logits, self.data.classes, counts).mean()
-        )
+    def ranked(self) -> list[EncodedClips]:
+        return sorted(self._tried, key=lambda features: self._loss(self._tried[features][FROZEN]))
+
+    def _with_folds_by_sound(self, data: ProbeData) -> ProbeData:
+        corpus = data.corpus
+        units = group_ids(corpus)
+        count = data.folds.max() + 1
+        if data.kind != "classes" or any(recording.speaker for recording in corpus.recordings) or units.max() < count:
+            return data
+        if corpus.seconds * self.spectrum.encoder.cost > _FOLDS_SHARE * self.clock.budget_seconds:
+            return data
+        self._encode(self.spectrum, data, 0)
+        folds = folds_by_sound(self.spectrum.copies[0], data.rows.argmax(1), units, count)
+        if folds is None:
+            return data
+        note("The clips name no groups, so those that sound alike share a fold.")
+        return data._replace(folds=folds)
+
+    def _try_in_time(self, whole: EncodedClips, gigaflops: float) -> None:
+        """A transformer's lower layers are an encoder by themselves, and often the better one."""
+        if gigaflops:
+            self._seconds_a_gigaflop = whole.encoder.cost / gigaflops
+        total = whole.settings.encoder.layer_count
+        cut = whole
+        while self._tried and (depth := self._affordable_depth(cut.encoder.cost)) < 1:
+            layers = int(depth * cut.settings.encoder.layer_count)
+            if not isinstance(whole.settings.encoder, TransformerSettings) or layers < _LEAST_DEPTH * total:
+                self.not_tried[whole.name] = _TOO_SLOW
+                return
+            cut = self._build(f"{whole.name}, {layers} of {total} layers", whole.source, layers)
+        self._try(cut)
 
     def _affordable_depth(self, cost: float) -> float:
         """The share of an encoder's work that there is time for."""
         return self.clock.left(self.share) / (cost * (self.data.corpus.seconds + self.held_seconds) + 1e-9)
 
-    def _cut_to_fit(self, whole: FrozenCandidate) -> FrozenCandidate | None:
-        """A transformer's lower layers are an encoder by themselves, and often the better one."""
-        total = whole.settings.encoder.layer_count
-        candidate = whole
-        while (depth := self._affordable_depth(candidate.cost)) < 1:
-            layers = int(depth * candidate.settings.encoder.layer_count)
-            if not isinstance(whole.settings.encoder, TransformerSettings) or layers < _LEAST_DEPTH * total:
-                return None
-            name = f"{whole.name}, {layers} of {total} layers"
-            candidate = self._build(name, whole.source, updated(whole.settings, {"encoder.layers": layers}))
-        return candidate
-
-    def _settings_for(self, model: SavedModel) -> ClassifierSettings:
-        if model.card.export or model.card.task == "basecaller":
-            raise WavesmithError(f"{model.folder}: is exported, or is no audio model, so it cannot be a candidate.")
-        if model.card.sample_rate != self.data.corpus.rate:
-            raise WavesmithError(
-                f"{model.folder}: listens at {model.card.sample_rate:,} Hz, and the preset auto compares its "
-                f"candidates at {self.data.corpus.rate:,} Hz. Give it as --init without that preset."
-            )
-        network = as_table(model.card.tables(ClipNetworkSettings, model.folder))
-        settings = check(ClassifierSettings, as_table(self.job.settings) | network, model.folder)
+    def _build(self, name: str, model: SavedModel, layers: int | None = None) -> EncodedClips:
+        own = as_table(encoder_settings(model))
+        table = as_table(self.job.settings) | {
+            key: own[key] for key in ClipNetworkSettings.model_fields.keys() - {"input"}
+        }
+        settings = check(ClassifierSettings, table, model.folder)
         if isinstance(settings.encoder, TransformerSettings):
-            settings = updated(settings, {"encoder.output": "stack"})
-        return fill_auto(settings, {"adapter.size": 0})
-
-    def _build(self, name: str, model: SavedModel, settings: ClassifierSettings) -> FrozenCandidate:
+            changes = {"encoder.output": "stack", "encoder.layers": layers or settings.encoder.layers}
+            settings = updated(settings, changes)
         world = self.job.world
         with self.clock.stopped():
             seed_torch(settings.training.seed, world.device)
-            with size_limited(model.folder):
-                network = MemberNetwork(settings, self.data.classes.max() + 1)
-            take_parts(network, model)
-            network.to(world.device).eval()
-            window_seconds = float(settings.batch.crop_seconds)
-            encoder = FrozenEncoder(network, settings, self.augmenter, window_seconds, world, not self.job.stream)
-        return FrozenCandidate(
-            name=name,
-            method="frozen",
-            source=model,
-            settings=settings,
-            network=network,
-            cost=encoder.cost,
-            crossed_logits=np.empty(0),
-            encoder=encoder,
-        )
+            network = network_of(model, settings, self.augmenter.training.rate).to(world.device)
+            encoder = FrozenEncoder(network, settings, self.augmenter, self.window_seconds, world, not self.job.stream)
+        return EncodedClips(name, model, settings, encoder)
 
-    def _fit(self, candidate: FrozenCandidate) -> None:
-        if not self.candidates:
-            audio_seconds = self.clock.left(_FIRST_SHARE) / candidate.cost
-            self.data = affordable_clips(self.data, candidate.settings.probe, audio_seconds)
-        self._fit_and_credit(candidate, 0)
-        self.candidates.append(candidate)
-        accuracy = np.mean(candidate.crossed_logits.argmax(1) == self.data.classes)
-        note(f"{candidate.name}, frozen: {accuracy:.1%} of {len(self.data.classes):,} clips in cross-validation")
+    def _try(self, features: EncodedClips) -> None:
+        if not self._tried:
+            audio_seconds = self.clock.left(_FIRST_SHARE) / features.encoder.cost
+            self.data = affordable_clips(self.whole, features.settings.probe, audio_seconds)
+            if len(self.data.corpus) < len(self.whole.corpus):
+                self.spectrum.copies.clear()
+        self._encode(features, self.data, 0)
+        by_method = {method: features.candidate(method, self.data) for method in self._methods(features)}
+        if KERNEL in by_method and self._loss(by_method[KERNEL]) >= self._loss(by_method[FROZEN]):
+            del by_method[KERNEL]
+        self._tried[features] = by_method
+        measure, score = score_of(min(by_method.values(), key=self._loss).crossed_logits, self.data.answers)
+        said = f"{measure.replace('_', ' ')} {score:.1%} on {len(self.data.corpus):,} clips in cross-validation"
+        note(f"{features.name}, frozen: {said}")
 
-    def _fit_and_credit(self, candidate: FrozenCandidate, copies: int) -> None:
-        before = candidate.encoder.recalled_seconds
-        candidate.fit(self.data, copies)
-        self.clock.credited_seconds += (candidate.encoder.recalled_seconds - before) * candidate.cost
+    def _methods(self, features: EncodedClips) -> list[str]:
+        """The simplest first. The first transformer gets the plain regression that every other must beat."""
+        methods = [FROZEN]
+        has_plain = any(candidate.method == PLAIN for candidate in self.candidates)
+        if isinstance(features.settings.encoder, TransformerSettings) and self.data.kind == "classes" and not has_plain:
+            methods.insert(0, PLAIN)
+        # A kernel is fitted to each clip's mean features, which a long clip's single windows are unlike.
+        usual_seconds = np.quantile(self.data.corpus.lengths, 0.9) / self.data.corpus.rate
+        if len(self.data.corpus) <= _MOST_ANCHORS and usual_seconds < 1.5 * self.window_seconds:
+            methods.append(KERNEL)
+        return methods
+
+    def _loss(self, candidate: Candidate) -> float:
+        return float(self.data.answers.losses(candidate.crossed_logits).mean())
+
+    def _encode(self, features: EncodedClips, data: ProbeData, copies: int) -> None:
+        before = features.encoder.recalled_seconds
+        features.encode(data, copies)
+        self.clock.credited_seconds += (features.encoder.recalled_seconds - before) * features.encoder.cost

@@ -1,4 +1,4 @@
-"""Trying models that need gradient steps. Each is an ordinary run, judged on the one fold that it leaves out."""
+"""Trying models that need gradient steps. Each is an ordinary run, judged on a fold that it has never met."""
 
 import re
 from dataclasses import replace
@@ -6,19 +6,20 @@ from typing import cast
 
 import numpy as np
 
-from wavesmith.apps.selection.candidates import FrozenCandidate, TrainedCandidate
+from wavesmith.apps.selection.candidates import Candidate, EncodedClips
 from wavesmith.apps.selection.clock import Clock
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.console import note
+from wavesmith.data.corpus import Corpus
+from wavesmith.data.splits import hold_out
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import Budget
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.torch_runtime import TorchRuntime
 from wavesmith.models.store import SavedModel
-from wavesmith.tasks.classifier.network import MemberNetwork
 from wavesmith.tasks.classifier.probing import ProbeData
-from wavesmith.tasks.classifier.settings import ClassifierSettings, SelectionSettings
+from wavesmith.tasks.classifier.settings import ClassifierSettings, RefusalSettings, SelectionSettings
 from wavesmith.tasks.common.frozen_encoder import seconds_a_second
 from wavesmith.tasks.common.training_spec import Fit, Job
 
@@ -26,6 +27,7 @@ _PASSES = (3, 1)
 """Over the data: the first is worth wanting, and the last is the least that makes fine-tuning worth trying."""
 _STEP_COST = 2.5
 """A step on the top half of an encoder, in forward passes."""
+_STOPPING_SHARE = 0.08
 
 
 class TrainedTrials:
@@ -45,55 +47,64 @@ class TrainedTrials:
         self.window_seconds = window_seconds
         self.clock = clock
         self.fit = fit
-        classes = len(set(whole.classes))
-        leaving_all = [f for f in np.unique(compared.folds) if len(set(whole.classes[whole.folds != f])) == classes]
-        self.fold = max(leaving_all, key=lambda f: len(set(compared.classes[compared.folds == f])), default=None)
-        """None if every fold holds all of some class."""
+        self.fold = judging_fold(whole, compared)
+        self.parts = None if self.fold is None else training_and_stopping(whole, self.fold)
+        """None if the clips cannot be divided three ways with every label in training."""
 
-    def worth_tuning(self, ranked: list[FrozenCandidate], seconds: float) -> FrozenCandidate | None:
+    def worth_tuning(self, ranked: list[EncodedClips], seconds: float) -> EncodedClips | None:
         """The best encoder that has time to learn."""
         for passes in _PASSES:
-            for candidate in ranked:
-                needed = passes * _STEP_COST * candidate.cost * self.whole.corpus.seconds
-                if candidate.settings.tuned_layers != 0 and needed <= seconds:
-                    return candidate
+            for features in ranked:
+                needed = passes * _STEP_COST * features.encoder.cost * self.whole.corpus.seconds
+                if features.settings.tuned_layers != 0 and needed <= seconds:
+                    return features
         return None
 
-    def train(
-        self, name: str, settings: ClassifierSettings, init: SavedModel | None, seconds: float
-    ) -> TrainedCandidate:
+    def train(self, name: str, settings: ClassifierSettings, init: SavedModel | None, seconds: float) -> Candidate:
+        assert self.parts is not None
         method = "fine-tuned" if init else "from scratch"
         job = self.job
-        folder = job.run / f"candidates-{job.settings.budget.minutes:g}" / re.sub(r"\W+", "-", f"{name} {method}")
+        folder = job.run / f"candidates-{job.settings.budget.minutes:g}" / re.sub(r"\W+", "-", f"{method} {name}")
         run = RunFolder(folder)
         minutes = run.read_identity()["settings"]["budget"]["minutes"] if run.has_work else round(seconds / 60, 4)
-        own = {"budget": Budget(minutes=minutes), "selection": SelectionSettings()}
-        is_held = self.whole.folds == self.fold
-        part = replace(
-            job,
-            settings=settings.model_copy(update=own),
-            init=init,
-            candidates={},
-            corpus=self.whole.corpus.select(np.flatnonzero(~is_held)),
-            held_out=self.whole.corpus.select(np.flatnonzero(is_held)),
-            run=folder,
-        )
+        alone = {"budget": Budget(minutes=minutes), "selection": SelectionSettings(), "refusal": RefusalSettings()}
+        own = settings.model_copy(update=alone)
+        training, stopping = self.parts
         note(f"{name}, {method}")
         started = self.clock.elapsed
-        saved, runtime = self.fit(part)
+        saved, runtime = self.fit(
+            replace(job, settings=own, init=init, candidates={}, corpus=training, held_out=stopping, run=folder)
+        )
         self.clock.credited_seconds += max(0.0, 60 * minutes - (self.clock.elapsed - started))
-        network = cast(MemberNetwork, cast(TorchRuntime, runtime).network)
-        pipeline = mean_pipeline(runtime, self.window_seconds, SAMPLE_RATE)
         rows = np.flatnonzero(self.compared.folds == self.fold)
-        logits = np.full((len(self.compared.classes), len(saved.card.labels)), np.nan)
+        logits = np.full(self.compared.rows.shape, np.nan)
+        pipeline = mean_pipeline(runtime, self.window_seconds, training.rate)
         logits[rows] = pipeline.run(clips_of(self.compared.corpus, rows.tolist()))
-        return TrainedCandidate(
+        return Candidate(
             name=name,
             method=method,
             source=saved,
             settings=saved.card.tables(ClassifierSettings, saved.folder),
-            network=network,
-            cost=seconds_a_second(network, self.whole.corpus, self.window_seconds, job.world),
+            weights=saved.weights,
+            cost=seconds_a_second(cast(TorchRuntime, runtime).network, training, self.window_seconds, job.world),
             crossed_logits=logits,
-            pipeline=pipeline,
         )
+
+
+def judging_fold(whole: ProbeData, compared: ProbeData) -> int | None:
+    """Of the folds that leave every label for training, the one with most labels, and then nearest the usual size."""
+    folds, sizes = np.unique(compared.folds, return_counts=True)
+    merits = {
+        int(fold): (compared.rows[compared.folds == fold].any(0).sum(), -abs(size - sizes.mean()))
+        for fold, size in zip(folds, sizes, strict=True)
+        if whole.rows[whole.folds != fold].any(0).all()
+    }
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def training_and_stopping(whole: ProbeData, fold: int) -> tuple[Corpus, Corpus] | None:
+    """The clips outside the fold. Those that pick a run's best step and calibrate it would flatter it as its judges."""
+    try:
+        return hold_out(whole.corpus.select(np.flatnonzero(whole.folds != fold)), _STOPPING_SHARE, whole.kind)
+    except WavesmithError:
+        return None

@@ -76,6 +76,8 @@ class EncoderSettings(Section):
 
 class AudioEncoderSettings(EncoderSettings):
     is_trainable: ClassVar[bool] = True
+    is_padded: ClassVar[bool] = False
+    """Whether input.pad_seconds applies to it."""
     part_names: ClassVar[tuple[str, ...]] = ()
     """The keys of `FrameEncoder.named_parts`."""
     stored_as: ClassVar[Mapping[str, str]] = {"projection.": "encoder.output."}

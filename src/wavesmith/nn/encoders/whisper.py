@@ -17,6 +17,7 @@ _UNIT_DB = 40
 
 
 class WhisperSettings(TransformerSettings):
+    is_padded = True
     kind: Literal["whisper"] = "whisper"
     """Whisper's encoder. Other kinds have other keys."""
     positions: int = Field(1500, ge=1, le=10_000)

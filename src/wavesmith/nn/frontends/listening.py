@@ -1,4 +1,4 @@
-"""What a network does to audio before its front end: resampling it, and bringing it to one loudness."""
+"""What a network does to audio before its front end: resampling, levelling and padding."""
 
 import math
 from fractions import Fraction
@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from wavesmith.nn.frontends.base import FrontEnd
@@ -25,6 +26,8 @@ _LONGEST_STRIDE = 1000
 class InputSettings(Section):
     level: bool = False
     """Whether each window is first brought to one loudness, so that quiet recordings work like loud ones."""
+    pad_seconds: float = Field(0.0, ge=0, le=30)
+    """For Whisper, which was trained on padded audio: a shorter window is padded with silence to this length."""
 
 
 class Resampler(nn.Module):
@@ -57,9 +60,11 @@ class Resampler(nn.Module):
 
 
 class Listening(FrontEnd):
-    """Another front end, after the resampling and levelling that its audio needs."""
+    """Another front end, after the resampling, levelling and padding that its audio needs."""
 
-    def __init__(self, front_end: FrontEnd, from_rate: int, to_rate: int, is_levelled: bool) -> None:
+    def __init__(
+        self, front_end: FrontEnd, from_rate: int, to_rate: int, is_levelled: bool, least_samples: int
+    ) -> None:
         super().__init__()
         self.features = front_end
         self.size = front_end.size
@@ -67,6 +72,7 @@ class Listening(FrontEnd):
         self.is_logarithmic = front_end.is_logarithmic
         self.resampler = Resampler(from_rate, to_rate) if from_rate != to_rate else None
         self.is_levelled = is_levelled
+        self.least_samples = least_samples
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         with torch.autocast(waveforms.device.type, enabled=False):
@@ -74,4 +80,8 @@ class Listening(FrontEnd):
                 waveforms, lengths = self.resampler(waveforms, lengths)
             if self.is_levelled:
                 waveforms = _LEVEL * unit_level(waveforms, lengths)
+        if self.least_samples:
+            kept = torch.as_tensor(waveforms.shape[1]).clamp(min=self.least_samples)
+            waveforms = F.pad(without_padding(waveforms, lengths), (0, self.least_samples))[:, :kept]
+            lengths = None if lengths is None else lengths.clamp(min=self.least_samples)
         return self.features(waveforms, lengths)

@@ -2,38 +2,36 @@
 
 from typing import Any
 
-_REFITTED = "After this result, the frozen encoders' heads were fitted to the held-out clips too."
+_REFITTED = (
+    "The held-out figures are of the model before its last fit. The saved model's heads were then fitted to the "
+    "held-out clips too, so it has not been measured. To measure it, run `wavesmith evaluate` on other clips."
+)
 
 
 def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
     """With a header."""
     candidates = metrics["candidates"]
+    measure = "accuracy" if "accuracy" in candidates[0] else "average_precision"
+    named = measure.replace("_", " ")
     most = max(candidate["clips"] for candidate in candidates)
     shared = candidates[0]["shared_clips"]
-    header = ["candidate", "method", f"all folds ({most:,} clips)", f"one fold ({shared:,})", "size", "speed", "blend"]
-    rows = [header]
+    on_all = f"{named} ({most:,} clips)"
+    rows = [["candidate", "method", on_all, f"on one fold ({shared:,})", "size", "speed", "blend"]]
     for candidate in candidates:
         rows.append(
             [
                 candidate["name"],
                 candidate["method"],
-                f"{candidate['accuracy']:.1%}" if candidate["method"] == "frozen" else "",
-                f"{candidate['shared_accuracy']:.1%}",
+                f"{candidate[measure]:.1%}" if candidate["clips"] == most else "",
+                f"{candidate[f'shared_{measure}']:.1%}",
                 f"{candidate['megabytes']:,.1f} MB",
                 f"{candidate['times_real_time']:,.0f}x real time",
                 f"{candidate['weight']:.0%}" if candidate["weight"] else "",
             ]
         )
-    if most == shared:
-        unneeded = 2 if _has_trained(metrics) else 3
-        return [row[:unneeded] + row[unneeded + 1 :] for row in rows]
-    return rows
+    return [row[:3] + row[4:] for row in rows] if most == shared else rows
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
     not_tried = [f"Not tried: {name} ({reason})." for name, reason in metrics["not_tried"].items()]
     return not_tried + ([_REFITTED] if metrics["refitted"] else [])
-
-
-def _has_trained(metrics: dict[str, Any]) -> bool:
-    return any(candidate["method"] != "frozen" for candidate in metrics["candidates"])

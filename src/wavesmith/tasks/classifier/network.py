@@ -3,10 +3,12 @@
 from typing import Any, Literal, NamedTuple, cast
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
+from wavesmith.nn.probe_head import ProbeHead
 from wavesmith.settings import Section, check
 from wavesmith.tasks.classifier.labelling import refusal_of
 from wavesmith.tasks.classifier.spectrum import SpectrumModel
@@ -18,6 +20,8 @@ class OutputSettings(Section):
     """Blend in a logistic regression on each clip's log-mel mean and deviation, as far as validation favours it."""
     head: Literal["linear", "probe"] = "linear"
     """linear is learned step by step. probe is first fitted at once to the frozen --init encoder: see [probe]."""
+    anchors: NonNegativeInt = 0
+    """The training clips that a kernel head compares a clip with. Only the preset auto fills it in."""
     multi_label: bool = False
     """A clip may have any number of labels, written a;b. Each gets its own probability and threshold."""
 
@@ -35,21 +39,6 @@ class ClassifierNetworkSettings(MemberSettings):
     ensemble: EnsembleSettings = EnsembleSettings()
 
 
-class ProbeHead(nn.Linear):
-    """It reads standardised features, so that one learning rate suits all its weights."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, size: int, classes: int) -> None:
-        super().__init__(size, classes)
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        return super().forward((vectors - self.mean) * self.scale)
-
-
 class Hearing(NamedTuple):
     vectors: Tensor
     own_logits: Tensor
@@ -65,11 +54,13 @@ class MemberNetwork(ClipNetwork):
 
     def __init__(self, settings: MemberSettings, classes: int) -> None:
         super().__init__(settings)
-        is_probe = settings.output.head == "probe"
         is_multi_label = settings.output.multi_label
-        self.head = ProbeHead(self.size, classes) if is_probe else nn.Linear(self.size, classes, bias=is_multi_label)
+        if settings.output.head == "probe":
+            self.head: nn.Linear = ProbeHead(self.size, classes, settings.output.anchors)
+        else:
+            self.head = nn.Linear(self.size, classes, bias=is_multi_label)
         has_spectrum = settings.output.spectrum_model and not is_multi_label
-        self.spectrum = SpectrumModel(classes, settings.features.rate) if has_spectrum else None
+        self.spectrum = SpectrumModel(classes, settings.features.rate, settings.input.level) if has_spectrum else None
         self.register_buffer("blend", torch.ones(1 if self.spectrum is None else 2))
 
     def member_logits(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -123,4 +114,7 @@ def build(saved: SavedModel) -> ClassifierNetwork:
     network = ClassifierNetwork(saved.card.tables(ClassifierNetworkSettings, saved.folder), classes)
     if refusal := refusal_of(saved.card):
         network.strangeness = Strangeness(check(StrangenessShape, refusal.get("shape", {}), saved.folder), classes)
+    for member in network.modules():
+        if isinstance(member, MemberNetwork):
+            member.listen_at(saved.card.sample_rate)
     return network

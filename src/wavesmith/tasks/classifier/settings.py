@@ -5,7 +5,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.augment.backgrounds import BackgroundSettings
 from wavesmith.data.recording import Part, ReadOptions
 from wavesmith.data.settings import GroupedDataSettings
@@ -57,9 +56,9 @@ class RefusalSettings(Section):
 
 class SelectionSettings(Section):
     enabled: bool = False
-    """Try several models, and blend the best. Each --init is one more candidate."""
+    """Try several models, and keep the smallest of the best, or a blend. Each --init is one more candidate."""
     encoders: tuple[str, ...] = ()
-    """The models to try as frozen encoders, the cheapest first. One is fetched only if the budget affords it."""
+    """The models to try as frozen encoders, in this order. One is fetched only if the budget affords it."""
     from_scratch: bool = True
     """Also train the network that the other settings describe."""
     fine_tune: bool = True
@@ -106,7 +105,7 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
         if not (self.selection.enabled or self.output.head == "probe"):
             unused["probe"] = "it needs --preset released or auto"
         if self.output.multi_label:
-            keys = ("output.spectrum_model", "loss.log_confusion", "probe.clips", "probe.copies")
+            keys = ("output.spectrum_model", "loss.log_confusion")
             unused |= dict.fromkeys(keys, "it needs one label a clip")
         return unused
 
@@ -114,14 +113,10 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
     def _can_be_trained(self) -> Self:
         if self.data.label_columns and (self.data.label_column or not self.output.multi_label):
             raise ValueError("data.label_columns needs output.multi_label = true, and no data.label_column")
-        if self.selection.enabled and self.output.multi_label:
-            raise ValueError("the preset auto needs one label a clip. With several, name an encoder with --init")
-        if self.ensemble.members:
-            raise ValueError("ensemble.members describes a finished blend. Use --preset auto to make one")
+        if self.ensemble.members or self.output.anchors:
+            raise ValueError("ensemble.members and output.anchors describe what --preset auto made. Leave them out")
         if self.selection.enabled and (self.budget.steps is not None or self.budget.epochs):
             raise ValueError("the preset auto divides time among its candidates, so give its budget as --minutes")
-        if self.selection.enabled and self.features.rate != SAMPLE_RATE:
-            raise ValueError("the preset auto tries released encoders, which listen at 16 kHz. Use fast at this rate")
         if self.selection.enabled and self.transfer != TransferSettings():
             raise ValueError("the preset auto decides what is frozen. See selection.fine_tune")
         return self

@@ -19,10 +19,10 @@ class SpectrumModel(nn.Module):
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, classes: int, rate: int) -> None:
+    def __init__(self, classes: int, rate: int, is_levelled: bool = False) -> None:
         super().__init__()
         mel = _MEL if rate >= LOWEST_SOUND_RATE else _MEL.model_copy(update=_MEL.at_rate(rate) | {"sample_rate": rate})
-        self.features = LogMel(mel)
+        self.features = LogMel(mel.model_copy(update={"unit_level": is_levelled}))
         self.register_buffer("weight", torch.zeros(2 * mel.bands, classes))
         self.register_buffer("bias", torch.zeros(classes))
 

@@ -14,12 +14,12 @@ from wavesmith.data.corpus import Corpus
 from wavesmith.data.labels import label_matrix, labels_of, number_labels, unchecked_warnings
 from wavesmith.data.splits import group_ids
 from wavesmith.engine.recipe import Metrics
-from wavesmith.inference.torch_runtime import load_weights, weights_under
+from wavesmith.inference.torch_runtime import fill, load_weights, weights_under
 from wavesmith.metrics.calibration import fit_blend
 from wavesmith.metrics.counts import for_storage
-from wavesmith.metrics.linear_head import LinearHead, logistic_head, standardisation
 from wavesmith.metrics.multi_label import crossed_thresholds, fit_thresholds
 from wavesmith.models.store import SavedModel
+from wavesmith.nn.networks import FrameNetworkSettings
 from wavesmith.tasks.classifier.assessment import Assessment
 from wavesmith.tasks.classifier.labelling import has_several_labels
 from wavesmith.tasks.classifier.objective import ClassifierObjective
@@ -28,14 +28,14 @@ from wavesmith.tasks.classifier.probing import (
     ProbeData,
     affordable_clips,
     affordable_copies,
+    block_of_each_feature,
     class_weights,
-    fit_head,
-    set_head,
 )
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.clip_recipe import Crops
 from wavesmith.tasks.common.clip_task import CLIPS_SHARE, Target
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
+from wavesmith.tasks.common.linear_probe import fit_probe
 from wavesmith.tasks.common.samplers import Sampler
 from wavesmith.tasks.common.training_spec import Job
 
@@ -44,9 +44,6 @@ _USUAL_BLEND = np.array([1.0, 0.4])
 """The prior for the weights of the network and of the spectrum model."""
 _COPIES_SHARE = 0.3
 """Of the budget, for a frozen encoder's features of the clips and their copies, when steps are to follow."""
-_FEWEST_PROBE_CLIPS = 200
-_MOST_PROBE_CLIPS = 20_000
-_FEATURES_A_PENALTY = 100
 _CLIPS_A_BACKGROUND = 4
 _SPLICED_SHARE = 0.35
 
@@ -65,6 +62,7 @@ class LabelTarget(Target[ClassifierSettings]):
         by_clip, in_loss = self._weights()
         self.sampler = Sampler(settings.batch, training.lengths, by_clip, training.rate)
         self.objective = ClassifierObjective(settings, torch.from_numpy(in_loss).float())
+        self.objective.model.listen_at(training.rate)  # A candidate of the preset auto gets audio at the data's rate.
         length = round(self.window_seconds * training.rate)
         self.backgrounds = Backgrounds(settings.background, training, length, settings.training.seed)
         self.inputs = self.backgrounds.inputs
@@ -94,12 +92,31 @@ class LabelTarget(Target[ClassifierSettings]):
     def has_head_of(self, init: SavedModel) -> bool:
         theirs = {name: weight.shape for name, weight in weights_under("head.", init.weights).items()}
         own = {name: tuple(weight.shape) for name, weight in self.objective.model.head.state_dict().items()}
+        if init.card.tables(FrameNetworkSettings, init.folder).input != self.settings.input:
+            return False
         is_multi_label = has_several_labels(init.card)
         return init.card.labels == self.labels and theirs == own and is_multi_label == self.settings.output.multi_label
 
     def start_head(self, init: SavedModel) -> None:
         if self.has_head_of(init):
             load_weights(self.objective.model.head, init, prefix="head.")
+
+    def fit_probe(self, encoder: FrozenEncoder, audio_seconds: float) -> None:
+        settings = self.settings
+        whole = ProbeData.of(self.training, self.labels, settings)
+        data = affordable_clips(whole, settings.probe, CLIPS_SHARE * audio_seconds)
+        clips = data.corpus
+        share = CLIPS_SHARE if settings.tuned_layers == 0 else _COPIES_SHARE
+        copies = affordable_copies(data, settings.probe, share * audio_seconds - clips.seconds)
+        note(f"Fitting a head to {len(clips):,} of {len(self.training):,} clips, and {copies} augmented copies")
+        vectors = [encoder.vectors(clips, copy) for copy in range(copies + 1)]
+        blocks = block_of_each_feature(settings, encoder.network.size)
+        penalty = settings.probe.penalty
+        probe = self.job.world.from_main(lambda: fit_probe(vectors, data.answers, data.folds, blocks, penalty))
+        if len(probe.block_weights) > 1:
+            by_layer = probe.block_weights.reshape(2, -1).sum(0)
+            note(f"The mix of layers, from the first: {', '.join(f'{share:.0%}' for share in by_layer)}")
+        fill(self.objective.model.head, probe.weights, self.job.run)
 
     def _figures(self, judged: Assessment) -> Metrics:
         report = self.settings.report
@@ -117,20 +134,6 @@ class Classes(LabelTarget):
         for index, label in enumerate(map(composed, self.labels)):
             if label in rows:
                 self.objective.model.head.weight[index].copy_(torch.from_numpy(rows[label]))
-
-    def fit_probe(self, encoder: FrozenEncoder, audio_seconds: float) -> None:
-        settings = self.settings
-        data = affordable_clips(ProbeData.of(self.training, self.labels), settings.probe, CLIPS_SHARE * audio_seconds)
-        clips = data.corpus
-        share = CLIPS_SHARE if settings.tuned_layers == 0 else _COPIES_SHARE
-        copies = affordable_copies(data, settings.probe, share * audio_seconds - clips.seconds)
-        note(f"Fitting a head to {len(clips):,} of {len(self.training):,} clips, and {copies} augmented copies")
-        vectors = [encoder.vectors(clips, copy) for copy in range(copies + 1)]
-        probe = self.job.world.from_main(lambda: fit_head(self.objective.model, settings, data, vectors))
-        if len(probe.block_weights) > 1:
-            by_layer = probe.block_weights.reshape(2, -1).sum(0)
-            note(f"The mix of layers, from the first: {', '.join(f'{share:.0%}' for share in by_layer)}")
-        set_head(self.objective.model, probe.head)
 
     def validate(self) -> Metrics:
         model = self.objective.model
@@ -169,16 +172,6 @@ class Classes(LabelTarget):
 
 
 class SeveralLabels(LabelTarget):
-    def fit_probe(self, encoder: FrozenEncoder, audio_seconds: float) -> None:
-        affordable = CLIPS_SHARE * audio_seconds / self.training.seconds * len(self.training)
-        count = int(np.clip(affordable, _FEWEST_PROBE_CLIPS, _MOST_PROBE_CLIPS))
-        # The clips of rare labels come first.
-        lots = np.random.default_rng(0).exponential(size=len(self.training)) / self._weights()[0]
-        clips = np.sort(np.argsort(lots)[:count])
-        vectors = encoder.vectors(self.training.select(clips))
-        head = self.job.world.from_main(lambda: _regressions(vectors, self.rows[clips], self.settings.probe.penalty))
-        set_head(self.objective.model, head)
-
     def validate(self) -> Metrics:
         logits = self.outputs(self.objective.model, self.validation).astype(float)
         truth = self.truth[:, : len(self.labels)]
@@ -206,14 +199,3 @@ class SeveralLabels(LabelTarget):
 
 def all_labels(corpus: Corpus) -> list[str]:
     return corpus.ordered(label for recording in corpus.recordings for label in labels_of(recording.label))
-
-
-def _regressions(vectors: np.ndarray, truth: np.ndarray, penalty: float) -> LinearHead:
-    """A logistic regression for each label. One that all the clips have, or none, gets only its odds."""
-    odds = (truth.sum(0) + 0.5) / (len(truth) - truth.sum(0) + 0.5)
-    head = LinearHead(*standardisation(vectors), np.zeros((len(odds), vectors.shape[1])), np.log(odds))
-    for label in np.flatnonzero(truth.std(0)):
-        one = logistic_head(vectors, truth[:, label], penalty=penalty * vectors.shape[1] / _FEATURES_A_PENALTY)
-        head.weight[label] = one.weight[1] - one.weight[0]
-        head.bias[label] = one.bias[1] - one.bias[0]
-    return head

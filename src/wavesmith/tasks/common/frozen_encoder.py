@@ -32,15 +32,22 @@ _TIMED_CPU_SECONDS = 12
 
 def frozen_network(model: SavedModel, rate: int, level: bool = True) -> tuple[ClipNetwork, ClipNetworkSettings]:
     """Any audio model without its head, in eval mode, for audio at `rate`. With `level`, loudness has no effect."""
+    settings = updated(encoder_settings(model), {"input.level": level})
+    return network_of(model, settings, rate), settings
+
+
+def encoder_settings(model: SavedModel) -> ClipNetworkSettings:
     if model.card.export or model.card.task in ("basecaller", "segmentation"):
         raise WavesmithError(f"{model.folder}: is exported, or has no audio encoder, so it cannot be a candidate.")
-    settings = fill_auto(model.card.tables(ClipNetworkSettings, model.folder), {"adapter.size": 0})
-    settings = updated(settings, {"input.level": level})
+    return fill_auto(model.card.tables(ClipNetworkSettings, model.folder), {"adapter.size": 0})
+
+
+def network_of(model: SavedModel, settings: ClipNetworkSettings, rate: int) -> ClipNetwork:
     with size_limited(model.folder):
         network = ClipNetwork(settings)
     take_parts(network, model)
     network.listen_at(rate)
-    return network.eval(), settings
+    return network.eval()
 
 
 class FrozenEncoder:
