@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from wavesmith import plugins
+from wavesmith.apps.exchange.options import ConvertOptions
 from wavesmith.apps.recurring.options import Changes, VoicesOptions
 from wavesmith.apps.search.options import SearchOptions
+from wavesmith.apps.summary.options import SummariseOptions
 from wavesmith.console import note
 from wavesmith.errors import WavesmithError
 from wavesmith.host import host_state_kept
@@ -57,11 +59,13 @@ if TYPE_CHECKING:
     from wavesmith.tasks.pretrain.model import PretrainedModel
     from wavesmith.tasks.regressor.model import RegressorModel
     from wavesmith.workflows.calibrate import CalibrationResult
+    from wavesmith.workflows.convert import Converted
     from wavesmith.workflows.export import ExportResult
     from wavesmith.workflows.import_model import ImportResult
     from wavesmith.workflows.operate import Summary
     from wavesmith.workflows.released import ModelList
     from wavesmith.workflows.search import Hits
+    from wavesmith.workflows.summarise import Counts
     from wavesmith.workflows.tune import StudyResult
 
 AnyPath = str | Path
@@ -256,9 +260,10 @@ def identify(gallery: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[
 
 
 def diarize(model: AnyPath, *inputs: "Data", out: AnyPath, **options: Unpack[DiarizeCommand]) -> "Results[Diarization]":
-    """Write who speaks when to `out`, an .rttm, .csv or .html file. Returns those results too.
+    """Write who speaks when to `out`, a table, RTTM, page, label file or subtitles. Returns those results too.
 
     >>> wavesmith.diarize("campplus", "meetings", out="turns.rttm", segmentation="segmentation-3.0")
+    >>> wavesmith.diarize("campplus", "talk.wav", out="named.srt", transcript="whisper.json")
     """
     return _collected(DIARIZE, model, inputs, out, options)
 
@@ -384,6 +389,35 @@ def _resumable() -> Iterator[None]:
     except KeyboardInterrupt:
         note(HOW_TO_RESUME)
         raise
+
+
+@host_state_kept()
+def summarise(table: AnyPath, *, out: AnyPath | None = None, **options: Unpack[SummariseOptions]) -> "Counts":
+    """Count a table's events by place, time and label, beside the hours that were recorded.
+
+    `out` is a .csv file, or an .html page with plots. A review of the table adds corrected counts.
+
+    >>> counts = wavesmith.summarise("events.csv", by=["site", "hour"], time_zone="Europe/Madrid")
+    >>> pandas.DataFrame(counts).pivot_table("events_per_hour", "site", "hour")
+    """
+    from wavesmith.workflows import summarise as workflow
+
+    return workflow.summarise(Path(table), _path(out), options)
+
+
+summarize = summarise
+
+
+@host_state_kept()
+def convert(source: AnyPath, *, out: AnyPath, **options: Unpack[ConvertOptions]) -> "Converted":
+    """Write a table of events or turns as ELAN, Praat, Audacity or Raven files, or read such files into a table.
+
+    >>> wavesmith.convert("turns.csv", out="for-elan", format="elan")
+    >>> wavesmith.convert("for-elan", out="corrected.csv")["rows"]
+    """
+    from wavesmith.workflows import convert as workflow
+
+    return workflow.convert(Path(source), Path(out), options)
 
 
 def _collected(

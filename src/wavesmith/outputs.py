@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from wavesmith.console import note
+from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
 from wavesmith.files import flush_to_disk, partial_beside, remove_abandoned_partials, write_errors_named
 from wavesmith.ledger import LEDGER, Ledger, entry_of
@@ -30,6 +31,7 @@ _RESERVED_NAMES = {
 Inputs = Iterable[str | Path | None]
 Reason = Literal["edited", "foreign", "other_owner", "input", "model", "not_a_file"]
 
+_CORRECTED = "corrected"
 _REMEDY = "so it is left alone. Choose another --out, move it, or replace it with --overwrite."
 _REFUSALS: dict[Reason, str] = {
     "edited": f"has been changed since Wavesmith wrote it, {_REMEDY}",
@@ -60,9 +62,11 @@ class Guard:
     `overwrite` lifts that rule, but never for one of `inputs`, for the user's files in an input folder, or for the
     files of a model, run, study, gallery or corpus. `owners` are names for what a file is written for, such as the
     recording of a label file. A file is replaced only for something that has one of its names.
+    A command that passes on people's labels `holds_corrections`, so that its files may serve as the truth.
     """
 
-    def __init__(self, inputs: Inputs = (), overwrite: bool = False) -> None:
+    def __init__(self, inputs: Inputs = (), overwrite: bool = False, holds_corrections: bool = False) -> None:
+        self._marks = [_CORRECTED] if holds_corrections else []
         self._inputs = {_inode(source) for source in inputs if source and Path(source).exists()}
         self._overwrite = overwrite
         self._ledgers: dict[Path, Ledger] = {}
@@ -89,10 +93,10 @@ class Guard:
                 flush_to_disk(partial)
             self.claim(path, *owners)
             # The record comes first, so that after a kill both the old content and the new are known.
-            self._ledger(path.parent).add(entry, path.name, *owners or [""])
+            self._ledger(path.parent).add(entry, path.name, *owners or [""], *self._marks)
             if is_new:
                 partial.replace(path)
-            self._ledger(path.parent).add(entry, path.name, *owners or [""])
+            self._ledger(path.parent).add(entry, path.name, *owners or [""], *self._marks)
 
     def write(self, out: str | Path, text: str, *owners: str) -> None:
         """Like `writing`, but quicker where the file already holds this text."""
@@ -102,7 +106,7 @@ class Guard:
             with write_errors_named(out):
                 entry = entry_of(path.name, path)
                 for _ in ("before", "after"):
-                    self._ledger(path.parent).add(entry, path.name, *owners or [""])
+                    self._ledger(path.parent).add(entry, path.name, *owners or [""], *self._marks)
             return
         with self.writing(path, *owners) as file:
             file.write(content)
@@ -167,12 +171,13 @@ def move_aside(path: Path) -> Path:
 
 
 def is_as_written(path: Path) -> bool:
-    """Whether this is an output of Wavesmith that nobody has changed."""
+    """Whether this is an output of Wavesmith that nobody has changed, and that holds nobody's corrections."""
     try:
         real = Path(os.path.realpath(path))
         status = real.with_name(LEDGER).stat()
         ledger = _ledger_as_of(real.parent, status.st_size, status.st_mtime_ns)
-        return bool(ledger.owners_of(entry_of(real.name, real), real.name))
+        owners = ledger.owners_of(entry_of(real.name, real), real.name)
+        return bool(owners) and digest(_CORRECTED.encode()) not in owners
     except (OSError, ValueError):
         return False
 

@@ -32,6 +32,7 @@ def indexes(tmp_path_factory, voices):
     folder = tmp_path_factory.mktemp("indexes")
     for name, model in (("sounds", "spectrum"), ("voices", STORED / "speaker-fast")):
         wavesmith.index(model, voices / "synthetic000", out=folder / name)
+    wavesmith.search(folder / "sounds", voices / "synthetic000", out=folder / "hits.csv")
     return folder
 
 
@@ -58,6 +59,10 @@ def commands(tmp_path, voices, gallery, words, detector_run, indexes):
         "index": (["spectrum", clips], "out"),
         "search": ([indexes / "sounds", clips], "out.csv"),
         "voices": ([indexes / "voices"], "out.csv"),
+        "predict": ([STORED / "classifier-fast", clips], "out.csv"),
+        "summarise": ([indexes / "hits.csv"], "out.csv"),
+        "summarize": ([indexes / "hits.csv"], "out.html"),
+        "convert": ([indexes / "hits.csv", "--format=elan"], "out"),
         "report": ([STORED / "classifier-fast"], "out.html"),
         "basecall": (caller, "out.bam"),
         "label": ([*caller, "--reference", tmp_path / "genome.fasta", "--chunk=1000"], "out"),

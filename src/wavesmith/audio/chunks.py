@@ -73,6 +73,13 @@ def find_repair(file: BinaryIO, highest_rate: int) -> Repair:
     return _ChunkedFile(file, dialect).repair(highest_rate) if dialect else Repair()
 
 
+def guano_text(file: BinaryIO) -> str:
+    """Empty if the file has no GUANO chunk."""
+    file.seek(0)
+    dialect = _DIALECTS.get(file.read(4))
+    return _ChunkedFile(file, dialect).guano() if dialect else ""
+
+
 class _ChunkedFile:
     def __init__(self, file: BinaryIO, dialect: _Dialect) -> None:
         self._file = file
@@ -101,6 +108,11 @@ class _ChunkedFile:
         if b"guan" in chunks and b"fmt " in chunks:
             self._undo_expansion(chunks[b"guan"], chunks[b"fmt "], highest_rate)
         return self._repair
+
+    def guano(self) -> str:
+        chunks = self._chunks(self._dialect.header_bytes + self._dialect.name_bytes)
+        found = next((chunk for chunk in chunks if chunk.name == b"guan"), None)
+        return self._read(found.start, min(found.size, _TAIL_BYTES)).decode(errors="replace") if found else ""
 
     def _real_end(self, sound: _Chunk) -> tuple[int, int]:
         """Where the sound ends, and where the chunks after it begin."""

@@ -21,6 +21,7 @@ from wavesmith.cli.commands import (
     recurring,
     search,
     serving,
+    tables,
     training,
     voices,
 )
@@ -78,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--plugin", metavar="FILE.py", action="append", default=[], help="run this first, to register your own parts"
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below; each has a --help")
-    for group in (training, data, operations, search, recurring, voices, basecall, labelling, models, serving):
+    for group in (training, data, operations, search, tables, recurring, voices, basecall, labelling, models, serving):
         group.add_commands(commands)
     parser.epilog = overview(commands.choices)
     return parser

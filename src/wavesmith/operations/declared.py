@@ -6,6 +6,7 @@ This is read for `--help`, so it imports nothing heavy.
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from wavesmith.apps.exchange.options import FormatOptions, TranscriptOptions
 from wavesmith.inference.options import (
     BasecallOptions,
     ChannelOptions,
@@ -67,16 +68,16 @@ class PredictCommand(ChannelOptions, TableOptions, total=False):
     keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
 
 
-class DetectCommand(DetectOptions, ChannelOptions, TableOptions):
+class DetectCommand(DetectOptions, ChannelOptions, FormatOptions, TableOptions):
     pass
 
 
-class IdentifyCommand(IdentifyOptions, TableOptions, total=False):
+class IdentifyCommand(IdentifyOptions, FormatOptions, TableOptions, total=False):
     segments: Annotated[bool, Flag("find where each person speaks, with start and end")]
     model: Annotated[object, Flag("an export of the gallery's model, to run in its place", "MODEL")]
 
 
-class DiarizeCommand(DiarizeOptions, TableOptions):
+class DiarizeCommand(DiarizeOptions, TranscriptOptions, TableOptions):
     pass
 
 
@@ -131,7 +132,7 @@ DETECT = Operation(
     name="detect",
     summary="Write the events in each recording, with their times.",
     task="detector",
-    out=Flag("or a folder, for Audacity's and Raven's files", "FILE.csv"),
+    out=Flag("or .eaf, .TextGrid, .txt or .selections.txt; or a folder, for each recording's label files", "FILE.csv"),
     options=DetectCommand,
     plan="wavesmith.operations.detect:plan",
     served=DetectOptions,
@@ -141,7 +142,7 @@ IDENTIFY = Operation(
     name="identify",
     summary="Name the speaker of each recording, or say unknown.",
     task="gallery",
-    out=Flag("gets path, name (empty if unknown) and score", "FILE.csv"),
+    out=Flag("gets path, name (empty if unknown) and score; with --segments, also as for `detect`", "FILE.csv"),
     options=IdentifyCommand,
     plan="wavesmith.operations.identify:plan",
     served=IdentifyOptions,
@@ -150,7 +151,7 @@ DIARIZE = Operation(
     name="diarize",
     summary="Find who speaks when.",
     task="speaker",
-    out=Flag(".rttm, .csv, or .html for a page that plays", "FILE"),
+    out=Flag(".csv, .rttm, .html, .srt, .vtt, .json, .eaf, .TextGrid or .txt; or a folder, with --format", "FILE"),
     options=DiarizeCommand,
     plan="wavesmith.operations.diarize:plan",
     served=_DiarizeFields,

@@ -1,4 +1,4 @@
-"""`diarize`: who speaks when, as a table, as RTTM or as a page."""
+"""`diarize`: who speaks when, as a table, RTTM, a page, label files or subtitles."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,9 @@ from typing import Any, BinaryIO
 from wavesmith.apps.diarization.diarizer import diarization_work
 from wavesmith.apps.diarization.evaluation import recording_name
 from wavesmith.apps.diarization.results import Diarization
+from wavesmith.apps.exchange.sheets import TEXT, Mark
+from wavesmith.apps.exchange.texts import ENDINGS
+from wavesmith.apps.exchange.writing import label_files
 from wavesmith.data.formats.rttm import as_fields, rttm_text
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork
@@ -17,28 +20,54 @@ from wavesmith.inference.inputs import recording_of
 from wavesmith.inference.options import DiarizeOptions
 from wavesmith.inference.store import Store
 from wavesmith.operations.names import RecordingNames
-from wavesmith.operations.tables import Table
+from wavesmith.operations.timed_outputs import LabelWriter, MarkTable, marks_of, refuse_verbatim
+from wavesmith.operations.transcripts import TranscriptFiles, Transcripts, TranscriptTable
 from wavesmith.options import only
 from wavesmith.outputs import Guard
 from wavesmith.tasks.speaker.model import SpeakerModel
 
+_TABLES = (".rttm", ".csv", ".html")
+
 
 def plan(model: SpeakerModel, inputs: Sequence[str | Path], out: Path, options: Mapping[str, Any]) -> Plan:
     suffix = out.suffix.lower()
-    if suffix not in (".rttm", ".csv", ".html"):
-        raise WavesmithError(f"--out {out}: must end in .rttm, .csv or .html.")
-    if options.get("verbatim") and suffix != ".csv":
-        raise WavesmithError("--verbatim applies only to a CSV file.")
+    transcripts = _transcripts(options, suffix, inputs)
+    columns = ["start", "end", "speaker", *([TEXT] if transcripts else [])]
+    target = label_files(out, options.get("format"), inputs, columns, {}, tables=_TABLES, formats=list(ENDINGS))
+    if suffix != ".csv":
+        refuse_verbatim(options)
+    if target and "json" in target.formats and not transcripts:
+        raise WavesmithError(f"--out {out}: JSON is a transcript with its speakers, so it needs --transcript.")
     work = diarization_work(model, only(DiarizeOptions, options))
     writer: Writer
-    if suffix == ".csv":
-        writer = Table(out, work, ["start", "end", "speaker"], lambda found: map(list, found.turns), options, "turns")
+    if target and transcripts:
+        writer = TranscriptFiles(target, work, _marks, RecordingNames(inputs), "cues", transcripts=transcripts)
+    elif target:
+        writer = LabelWriter(target, work, _marks, RecordingNames(inputs), "turns")
+    elif transcripts:
+        writer = TranscriptTable(out, work, columns, _marks, options, "cues", transcripts=transcripts)
+    elif suffix == ".csv":
+        writer = MarkTable(out, work, columns, _marks, options, "turns")
     elif suffix == ".rttm":
         as_fields(options["gallery"].people if "gallery" in options else ())
         writer = Rttm(out, work, RecordingNames(inputs))
     else:
         writer = FileWriter(out, partial(_fill_page, work, RecordingNames(inputs)))
     return work.plan(inputs, writer)
+
+
+def _marks(found: Diarization) -> list[Mark]:
+    return marks_of(found.turns)
+
+
+def _transcripts(options: Mapping[str, Any], suffix: str, inputs: Sequence[str | Path]) -> Transcripts | None:
+    if not options.get("transcript"):
+        return None
+    if suffix in (".rttm", ".html", ".txt") or options.get("format") in ("audacity", "raven"):
+        raise WavesmithError(
+            "--transcript needs an output that holds text: .srt, .vtt, .json, .csv, .eaf or .TextGrid."
+        )
+    return Transcripts(Path(options["transcript"]), RecordingNames(inputs))
 
 
 @dataclass

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from wavesmith.data.formats.heard import Heard, record_path, write_heard
 from wavesmith.data.formats.source_paths import SOURCE_PATH, source_path_of
 from wavesmith.data.recording import Recording
 from wavesmith.data.sheet_columns import sheet_columns
@@ -32,10 +33,13 @@ class Table(Writer, Generic[T]):
     options: Mapping[str, Any]
     unit: str = "rows"
 
+    def files(self, store: Store) -> list[str | Path]:
+        return [self.out, record_path(self.out)]
+
     def claim(self, store: Store, guard: Guard) -> None:
         if self.options.get("keep_columns") and not any(recording_of(item).cells for item in store.items()):
             raise WavesmithError("--keep-columns: none of the inputs is a manifest.")
-        super().claim(store, guard)
+        guard.claim(self.out)
 
     def write(self, store: Store, guard: Guard) -> Written:
         verbatim = bool(self.options.get("verbatim"))
@@ -56,6 +60,7 @@ class Table(Writer, Generic[T]):
 
         with guard.writing(self.out) as file:
             write_rows(file, [*header[:-1], *kept.values(), SOURCE_PATH], rows(), verbatim)
+            write_heard(self.out, (Heard.of(recording_of(item)) for item, _ in store.results()))
         escaped = [Notice("escaped", _ESCAPED)] if has_escaped and not verbatim else []
         return Written(count, self.unit, [*escaped, *self.work.reviewed(store)])
 

@@ -1,12 +1,15 @@
 """`voices`, which links an index's speakers into people and keeps the user's changes, and `search` for a voice."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
+from wavesmith.apps.exchange.sheets import Mark, Sheet
+from wavesmith.apps.exchange.writing import label_files, named_sheets
 from wavesmith.apps.gallery.naming import Namer
 from wavesmith.apps.gallery.people import Gallery
 from wavesmith.apps.index.editor import editing
@@ -30,11 +33,13 @@ from wavesmith.apps.recurring.results import (
 from wavesmith.apps.recurring.roster import Roster, label_of
 from wavesmith.apps.recurring.tables import carry_over, create_tables, has_unlinked, people_locked
 from wavesmith.console import note, warn
+from wavesmith.data.formats.heard import write_heard
 from wavesmith.data.names import name_key
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.inference.loaded_model import LoadedModel
 from wavesmith.inference.options import NamingOptions
 from wavesmith.inference.work import Findings
+from wavesmith.operations.timed_outputs import marks_of, sheets_of
 from wavesmith.options import check_options, only
 from wavesmith.outputs import Guard
 from wavesmith.tasks.speaker.model import SpeakerModel
@@ -42,6 +47,9 @@ from wavesmith.text import amount_of
 from wavesmith.timed import Annotation
 from wavesmith.workflows.galleries import open_gallery
 from wavesmith.workflows.indexes import open_index_model
+
+_COLUMNS = ("start", "end", "speaker")
+_FACTS = {"labels_span_recordings": True}
 
 
 def voices(
@@ -52,18 +60,27 @@ def voices(
     clips = Path(options["clips"] or "") if options.get("clips") else None
     verbatim = bool(options.get("verbatim"))
     guard = Guard([path], bool(options.get("overwrite")))
-    _claim(guard, out, people_file, clips, verbatim)
+    target = out and label_files(out, options.get("format"), [path], _COLUMNS, _FACTS, tables=(".csv", ".rttm"))
+    if options.get("format") and not out:
+        raise WavesmithError("--format needs a folder as --out.")
+    _claim(guard, None if target else out, people_file, clips, verbatim)
+    if target:
+        with read_index(require_voices(path).path) as snapshot:
+            target.claim(named_sheets(_sheets(snapshot, [])), guard)
     is_rttm = out is not None and out.suffix.lower() == ".rttm"
     namer = _namer(path, options)
     with _roster(path, changes, namer) as roster:
         names = names_of(roster, namer)
         people = people_of(roster, names)
         warnings = list(namer.notices) if namer else []
-        if out and is_rttm:
+        if target:
+            warnings += target.write(_sheets(roster.appearances.snapshot, turns_of(roster, names)), guard)[1]
+        elif out and is_rttm:
             recordings = files.rttm_names(roster.appearances.entries, names.values())
             files.write_rttm(out, turns_of(roster, names), recordings, guard)
         elif out:
             files.write_table(out, SpeakerTurn._fields, rows_of(turns_of(roster, names)), guard, verbatim)
+            write_heard(out, (entry.heard for entry in roster.appearances.snapshot.entries()), **_FACTS)
         turns = list(rows_of(turns_of(roster, names))) if keep_turns else []
     if people_file:
         files.write_table(people_file, Person._fields, people, guard, verbatim)
@@ -97,6 +114,14 @@ def search_voices(
     return list(islice(hits, options.get("top")))
 
 
+def _sheets(index: Snapshot, turns: Iterable[tuple[Entry, list[Annotation]]]) -> list[Sheet]:
+    """Also of the files in which nobody speaks."""
+    marks: dict[str, list[Mark]] = defaultdict(list)
+    for entry, own in turns:
+        marks[entry.recording.path] += marks_of(own)
+    return sheets_of([entry.heard for entry in index.entries()], marks)
+
+
 def _gallery_for(model: LoadedModel, gallery: Gallery | str | Path) -> Gallery:
     """It is refused unless its vectors can be compared with the index's."""
     opened = gallery if isinstance(gallery, Gallery) else open_gallery(gallery, "cpu")
@@ -105,8 +130,6 @@ def _gallery_for(model: LoadedModel, gallery: Gallery | str | Path) -> Gallery:
 
 
 def _claim(guard: Guard, out: Path | None, people: Path | None, clips: Path | None, verbatim: bool) -> None:
-    if out and out.suffix.lower() not in (".csv", ".rttm"):
-        raise WavesmithError(f"--out {out}: must end in .csv or .rttm.")
     if people and people.suffix.lower() != ".csv":
         raise WavesmithError(f"--people {people}: must end in .csv.")
     if out and people and out.resolve() == people.resolve():

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wavesmith.apps.index.examples import read_examples
+from wavesmith.apps.index.examples import Example, read_examples
 from wavesmith.apps.index.snapshot import read_index
 from wavesmith.apps.search.options import SearchOptions, VoiceSearchOptions
-from wavesmith.apps.search.ranking import DEFAULT_TOP, search_sounds
+from wavesmith.apps.search.ranking import DEFAULT_TOP, default_per_file, search_sounds
 from wavesmith.console import note, warn
 from wavesmith.data.corpus import describe_problems
+from wavesmith.data.formats.heard import write_heard
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.recording import Problem
 from wavesmith.errors import WavesmithError
@@ -64,14 +65,20 @@ def search(
         if not index.shards:
             raise WavesmithError(f"{path}: holds no recordings yet.")
         model = open_index_model(path, options.get("device") or "auto")
+        top = options.get("top")
+        per_file = options.get("per_file")
         if index.description.holds == "voices":
             found = search_voices(index, model, sources, counter_sources, options, findings)
         elif for_voices := only(VoiceSearchOptions, options):
             raise WavesmithError(f"{as_flag(min(for_voices))} applies only to an index of voices.")
         else:
             examples = read_examples(index, sources, counter_sources, findings)
-            top = options.get("top") or DEFAULT_TOP
-            found = search_sounds(index, model, examples, top, options.get("per_file"), findings)
+            top = top or DEFAULT_TOP
+            found = search_sounds(index, model, examples, top, per_file, findings)
+            per_file = per_file or default_per_file(index, top)
+        heard = [entry.heard for entry in index.entries()] if out else []
+        tables = [source for source in sources if Path(source).suffix.lower() in (".csv", ".tsv", ".xlsx")]
+        confirmed = _confirmed(read_examples(index, tables, [], Findings())) if out else []
     rows = (
         Hit(
             hit.recording,
@@ -89,5 +96,16 @@ def search(
     if out:
         with guard.writing(out) as file:
             write_rows(file, Hit._fields, hits, bool(options.get("verbatim")))
+            write_heard(out, heard, top=top, per_file=per_file, confirmed=confirmed)
         note(f"Wrote {amount_of(len(hits), 'hits')} to {out}")
     return hits
+
+
+def _confirmed(examples: Iterable[Example]) -> list[tuple[str, str, float, float]]:
+    """A search does not offer the reviewed rows of earlier rounds again, so `summarise` must be told of them."""
+    return [
+        (entry.recording.id, entry.source_path, example.recording.start, example.recording.end or entry.end)
+        for example in examples
+        if example.is_judged and example.verdict == "yes"
+        for entry in example.entries[:1]
+    ]

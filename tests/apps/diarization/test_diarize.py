@@ -135,7 +135,7 @@ def test_a_reference_is_never_replaced(cli, diarizer_run, folder):
         (["--speakers=0"], "from 1 to"),
         (["--speakers=2", "--max-speakers=3"], "not both"),
         (["--min-speakers=3", "--max-speakers=2"], "more than"),
-        (["--out=turns.txt"], "must end in"),
+        (["--out=turns.doc"], "must end in"),
         (["--verbatim"], "only to a CSV"),
         (["--segmentation=nowhere"], "nowhere"),
     ],
@@ -197,3 +197,14 @@ def test_exported_models_diarize_without_torch(diarizer_run, folder, tmp_path):
     arguments = [tmp_path / name for name in ("speaker", "segmentation", "talks", "out")]
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], check=True)
     assert error(read_rttm(tmp_path / "out.rttm")["day_1/talk"]) < 0.1
+
+
+def test_subtitles_follow_their_transcript_and_never_replace_it(diarizer_run, folder, tmp_path, cli):
+    transcript = tmp_path / "words.srt"
+    command = ("diarize", diarizer_run, folder, "--speakers=1", "--workers=1", "--transcript", transcript, "--out")
+    for text in ("Hello", "Good morning"):
+        transcript.write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{text}\n")
+        assert cli(*command, tmp_path / "named.vtt")[0] == 0
+        assert (tmp_path / "named.vtt").read_text().endswith(f"00:00:02.000\n<v speaker1>{text}\n\n")
+    code, _, message = cli(*command, transcript, "--overwrite")
+    assert code == 2 and "is also an input" in message

@@ -205,7 +205,7 @@ def test_a_gallery_names_the_enrolled_unless_the_user_says_otherwise(archive, ga
         ({"split": {"speaker2": ["b.wav", "d.wav"]}}, "that is all of"),
         ({"split": {"speaker3": []}}, "cannot be divided"),
         ({"remove": ["speaker1", "Ida"]}, "nobody in it"),
-        ({"remove": "speaker1", "out": "turns.txt"}, "must end in"),
+        ({"remove": "speaker1", "out": "turns.doc"}, "must end in"),
         ({"false_accept": 0.1}, "need"),
     ],
 )
@@ -267,3 +267,13 @@ def test_strangers_are_accepted_at_about_the_rate_asked_for(archive):
 def test_an_example_that_is_not_one_voice_is_refused(archive, example, cause):
     with pytest.raises(WavesmithError, match=cause):
         wavesmith.search(archive.index, archive.folder / example)
+
+
+def test_the_turns_go_out_as_label_files_and_are_summed_by_person(archive, tmp_path):
+    wavesmith.voices(archive.index, out=tmp_path / "turns.csv")
+    wavesmith.voices(archive.index, out=tmp_path / "elan", format="elan")
+    assert sorted(path.stem for path in (tmp_path / "elan").glob("*.eaf")) == ["b", "c", "d", "quiet"]
+    wavesmith.convert(tmp_path / "elan", out=tmp_path / "back.csv")
+    counts = wavesmith.summarise(tmp_path / "back.csv")
+    assert counts == wavesmith.summarise(tmp_path / "turns.csv")
+    assert [row["label"] for row in counts] == ["speaker1", "speaker2", "speaker3"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wavesmith.data.formats.heard import Heard
 from wavesmith.data.formats.source_paths import source_path_of
 from wavesmith.data.recording import Recording
 from wavesmith.inference.work import AS_ARRAY, Codec
@@ -42,6 +43,10 @@ class Entry(NamedTuple):
     def source_path(self) -> str:
         """For a table with times of its own."""
         return source_path_of(self.recording, with_span=False)
+
+    @property
+    def heard(self) -> Heard:
+        return Heard.of(self.recording, (self.start, self.end))
 
     def source_of(self, channel: int | None) -> str:
         """For something that was found in one of its channels, or in all."""

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
+from wavesmith.apps.exchange.options import FormatOptions
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.options import NamingOptions
 from wavesmith.options import Flag
 
 
-class VoicesOptions(NamingOptions, total=False):
+class VoicesOptions(NamingOptions, FormatOptions, total=False):
     gallery: Annotated[Any, Flag("name the people who are enrolled in it", "GALLERY")]
     people: Annotated[str | Path | None, Flag("gets a row for each person, with their time and a clip", "FILE.csv")]
     clips: Annotated[str | Path | None, Flag("gets each person's clip as a WAV file", "FOLDER")]

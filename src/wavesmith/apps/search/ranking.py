@@ -56,6 +56,11 @@ def search_sounds(
     return _best_hits(index, scores, top, per_file)
 
 
+def default_per_file(index: Snapshot, top: int) -> int:
+    query = "SELECT count(*) FROM (SELECT DISTINCT path FROM recordings LIMIT ?)"
+    return math.ceil(top / int(index.table.execute(query, [_FILES_TO_FILL]).fetchone()[0]))
+
+
 def merged(scores: np.ndarray) -> Iterator[tuple[int, int, float]]:
     """The first window, the end and the score of each hit in a recording, the best first. No two hits touch."""
     left = scores.copy()
@@ -91,9 +96,7 @@ def _scores_of(entry: Entry, scores: Mapping[int, np.ndarray]) -> np.ndarray:
 def _best_hits(
     index: Snapshot, scores: Mapping[int, np.ndarray], top: int, per_file: int | None
 ) -> list[tuple[Entry, Annotation]]:
-    if not (most := per_file):
-        query = "SELECT count(*) FROM (SELECT DISTINCT path FROM recordings LIMIT ?)"
-        most = math.ceil(top / index.table.execute(query, [_FILES_TO_FILL]).fetchone()[0])
+    most = per_file or default_per_file(index, top)
     counts: Counter[str] = Counter()
     hits = []
     full = set()

@@ -13,7 +13,7 @@ _MOST_SHOWN = 20
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "voices", voices, "Give each person one label across an indexed archive.", json=True)
     parser.add_argument("index", metavar="INDEX", help="a folder that `index` made with a speaker model")
-    parser.add_argument("--out", metavar="FILE.csv|.rttm", help="gets every turn: path, start, end and speaker")
+    parser.add_argument("--out", metavar="FILE.csv|.rttm", help="gets every turn; or a folder, with --format")
     add_options(parser, VoicesOptions)
     changes = parser.add_argument_group("changes, which the index keeps; WHO is a label or a name")
     changes.add_argument("--name", metavar=("WHO", "NAME"), nargs=2, action="append", help="give someone a name")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wavesmith.data.formats.events import ITS_OWN, EventFile, checked, event_time, is_time, may_hold_labels, one_cell
 from wavesmith.data.formats.tables import Line, read_lines
+from wavesmith.data.formats.tiers import unmarked
 from wavesmith.errors import WavesmithError
 from wavesmith.files import read_text
 from wavesmith.timed import Annotation
@@ -40,7 +41,7 @@ def read_headerless(path: Path) -> EventFile | None:
             events.append((name, start, end, cells[first + 2 :], where))
     column = _label_column([(end - start, rest) for _, start, end, rest, _ in events], path)
     for name, start, end, rest, where in events:
-        read.marks[name].append(checked(start, end, "".join(rest[column : column + 1]), where))
+        read.marks[name].append(checked(start, end, unmarked("".join(rest[column : column + 1])).name, where))
     return read
 
 

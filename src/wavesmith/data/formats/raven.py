@@ -33,14 +33,14 @@ _WRITTEN = (
     *("Annotation", "Confidence"),
 )
 _WRITTEN_ROW = re.compile(
-    r"([0-9]+)\tSpectrogram 1\t[0-9]+(?:\t[0-9]+\.[0-9]{6}){2}\t0\t[0-9.]+\t[^\t]+\t[01]\.[0-9]{3}"
+    r"([0-9]+)\tSpectrogram 1\t[0-9]+(?:\t[0-9]+\.[0-9]{6}){2}\t0(?:\.0)?\t[0-9.]+\t[^\t]+\t[01]\.[0-9]{3}"
 )
 
 
 def raven_text(annotations: Iterable[Annotation], highest_hz: float) -> str:
     lines = ["\t".join(_WRITTEN)]
     for number, a in enumerate(annotations, 1):
-        box = f"{(a.channel or 0) + 1}\t{a.start:.6f}\t{a.end:.6f}\t0\t{highest_hz:g}"
+        box = f"{(a.channel or 0) + 1}\t{a.start:.6f}\t{a.end:.6f}\t0.0\t{highest_hz:.1f}"
         confidence = "" if a.score is None else f"{a.score:.3f}"
         lines.append(f"{number}\tSpectrogram 1\t{box}\t{one_cell(a.name)}\t{confidence}")
     return "\n".join(lines) + "\n"
@@ -59,13 +59,18 @@ def is_raven_header(names: list[str]) -> bool:
     return _START in names and _END in names and not has_other_paths
 
 
+def raven_label_column(rows: list[dict[str, str]], path: Path, options: ReadOptions) -> str:
+    names = list(rows[0])
+    others = [name for name in names if not _RAVENS_OWN.fullmatch(name) and may_hold_labels(name, rows)]
+    return chosen_column(names, usual_label_columns(names, rows) or others, "column", path, options)
+
+
 def read_raven(rows: list[Row], path: Path, options: ReadOptions) -> EventFile:
     if not rows:
         return EventFile({ITS_OWN: []})
     cells = [row for _, row in rows]
     names = list(cells[0])
-    others = [name for name in names if not _RAVENS_OWN.fullmatch(name) and may_hold_labels(name, cells)]
-    label = chosen_column(names, usual_label_columns(names, cells) or others, "column", path, options)
+    label = raven_label_column(cells, path, options)
     file_column = next((name for name in _FILES if name in names), "")
     if file_column and len({row[file_column] for row in cells}) > 1 and _OFFSET not in names:
         raise WavesmithError(

@@ -60,6 +60,11 @@ def located(source_path: str, name: str, table: Path) -> Recording:
     return recording._replace(path=next(filter(_is_file, paths), recording.path))
 
 
+def file_id(name: str) -> str:
+    """A recording's id without the marks of its segment and channel."""
+    return _ID_SUFFIX.sub("", name.replace("\\", "/"))
+
+
 def span_in_id(name: str) -> tuple[float, float] | None:
     """The segment that an id such as `a.wav#5-8` stands for."""
     suffix = _ID_SUFFIX.search(name)

@@ -2,11 +2,13 @@
 
 import re
 from collections import deque
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from wavesmith.data.formats.events import ITS_OWN, EventFile, checked, chosen_column
 from wavesmith.data.formats.tables import column_name
+from wavesmith.data.formats.tiers import Tiers, unmarked
 from wavesmith.data.recording import ReadOptions
 from wavesmith.errors import WavesmithError, some_of
 from wavesmith.files import read_text
@@ -22,14 +24,43 @@ class _Tier(NamedTuple):
     entries: list[tuple[list[float], str]]
 
 
+def textgrid_text(tiers: Tiers, seconds: float) -> str:
+    """In the long form. Praat needs every tier filled from start to end, so each gap is an interval with no text."""
+    end = max([seconds, *(own[-1].end for own in tiers.values() if own)])
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_bounds(0, end, "")]
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, own) in enumerate(tiers.items(), 1):
+        edges = [0.0, *(edge for annotation in own for edge in (annotation.start, annotation.end)), end]
+        texts = ["", *(text for annotation in own for text in (annotation.name, ""))]
+        intervals = [(a, b, text) for (a, b), text in zip(pairwise(edges), texts, strict=True) if a < b]
+        lines += [f"    item [{number}]:", '        class = "IntervalTier"', f"        name = {_quoted(name)}"]
+        lines += [*_bounds(0, end, " " * 8), f"        intervals: size = {len(intervals)}"]
+        for place, (first, last, text) in enumerate(intervals, 1):
+            lines += [f"        intervals [{place}]:", *_bounds(first, last, " " * 12)]
+            lines.append(f"            text = {_quoted(text)}")
+    return "\n".join(lines) + "\n"
+
+
+def _bounds(start: float, end: float, indent: str) -> list[str]:
+    return [f"{indent}xmin = {start:.6f}", f"{indent}xmax = {end:.6f}"]
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def read_textgrid_tiers(path: Path) -> Tiers:
+    """Every tier, without its gaps. A point ends where it starts."""
+    tiers: Tiers = {}
+    for tier in _read_tiers(path):
+        marks = [checked(times[0], times[-1], text, str(path)) for times, text in tier.entries if text.strip()]
+        tiers.setdefault(tier.name, []).extend(marks)
+    return tiers
+
+
 def read_textgrid(path: Path, options: ReadOptions) -> EventFile:
     """Intervals with text are events."""
-    try:
-        tiers = _tiers(read_text(path))
-    except (IndexError, KeyError, ValueError) as error:
-        raise WavesmithError(
-            f"{path}: is cut short, has a stray quote, or is not a TextGrid that Praat saved as text."
-        ) from error
+    tiers = [tier._replace(name=column_name(unmarked(tier.name).name)) for tier in _read_tiers(path)]
     names = list(dict.fromkeys(tier.name for tier in tiers if tier.has_intervals))
     if not names:
         raise WavesmithError(f"{path}: has no interval tier. Points have no length to learn from.")
@@ -42,6 +73,15 @@ def read_textgrid(path: Path, options: ReadOptions) -> EventFile:
     if points and not options.label_column:
         read.warnings.append(Notice("labels", f"The tier {some_of(points)} holds points, and was left out."))
     return read
+
+
+def _read_tiers(path: Path) -> list[_Tier]:
+    try:
+        return _tiers(read_text(path))
+    except (IndexError, KeyError, ValueError) as error:
+        raise WavesmithError(
+            f"{path}: is cut short, has a stray quote, or is not a TextGrid that Praat saved as text."
+        ) from error
 
 
 def _tiers(text: str) -> list[_Tier]:
@@ -63,7 +103,7 @@ def _tiers(text: str) -> list[_Tier]:
             entries.append((_numbers(tokens, width), _text(tokens)))
         if len(entries) < count:
             raise ValueError(name)
-        tiers.append(_Tier(column_name(name), width == 2, entries))
+        tiers.append(_Tier(name, width == 2, entries))
     if kind != "TextGrid" or len(tiers) < tier_count:
         raise ValueError(kind)
     return tiers

@@ -1,0 +1,1 @@
+"""Events and turns as the files of other tools, and back."""
