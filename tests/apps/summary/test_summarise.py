@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import pytest
 from scipy.io import wavfile
 
 import wavesmith
+from wavesmith.apps.review.jobs import Helpers
 from wavesmith.data.formats.decisions import Decision, decisions_path, decisions_table, read_review
 from wavesmith.data.formats.heard import Heard, write_heard
-from wavesmith.data.review_sample import draw_more
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv
+from wavesmith.serving.review_desk import Desk
 
 FILES = ["east/20240528_235900.wav", "east/20240529_060000.wav", "west/20240528_235900.wav"]
 
@@ -169,11 +171,12 @@ def test_from_five_clips_and_a_folder_to_counts_by_site_and_hour(cli):
     few = wavesmith.summarise("few.csv")
     assert "not full counts" in few.warnings[0] and "per-file" in few[0]["cut_by"]
     assert cli("search", "index", "clips", "--out", "hits.csv")[0] == 0
-    review = read_review(Path("hits.csv"))
-    for index, own in draw_more(review, 50).items():
-        is_call = any(own.row.start <= second < own.row.end for second in calls[own.row.path])
-        review.decisions[index] = own._replace(verdict="yes" if is_call else "no")
-    store(review)
+    with closing(Desk(Path("hits.csv"), Helpers())) as desk:
+        desk.draw(50)
+        for row in desk.rows(desk.queue("sample")["indices"]):
+            is_call = any(row["start"] <= second < row["end"] for second in calls[row["path"]])
+            desk.decide(row["index"], row["version"], "yes" if is_call else "no")
+        confirmed = desk.summary()["verdicts"]["yes"]
     command = ("summarise", "hits.csv", "--by", "site,hour", "--precision", 0.8)
     code, output, _ = cli(*command, "--out", "counts.csv")
     counts = pd.read_csv("counts.csv")
@@ -186,5 +189,4 @@ def test_from_five_clips_and_a_folder_to_counts_by_site_and_hour(cli):
     assert "7: not recorded" in page and "Precision by threshold" in page and str(Path.cwd()) not in page
 
     assert cli("search", "index", "clips", "hits.reviewed.csv", "--out", "more.csv")[0] == 0
-    confirmed = sum(own.verdict == "yes" for own in review.decisions.values())
     assert sum(row["confirmed"] for row in wavesmith.summarise("more.csv")) == confirmed
