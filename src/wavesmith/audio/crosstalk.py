@@ -25,9 +25,9 @@ _APART_DB = 12
 """Two microphones that hear one room differ by less."""
 
 
-def frame_levels(tapes: Sequence[Tape]) -> np.ndarray:
+def frame_levels(tapes: Sequence[Tape], smoothing_frames: int = _SMOOTHING_FRAMES) -> np.ndarray:
     """(channels, frames), in decibels."""
-    return np.array([_levels(tape) for tape in tapes])
+    return np.array([_levels(tape, smoothing_frames) for tape in tapes])
 
 
 def loud_frames(levels: np.ndarray) -> np.ndarray:
@@ -39,10 +39,10 @@ def leading_frames(levels: np.ndarray) -> np.ndarray:
     return loud_frames(levels) & (levels > np.sort(levels, axis=0)[-2] + _APART_DB)
 
 
-def _levels(tape: Tape) -> np.ndarray:
+def _levels(tape: Tape, smoothing_frames: int) -> np.ndarray:
     whole = (block[: len(block) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES) for block in tape)
     power = np.concatenate([frames.astype(np.float32).var(1) for frames in whole])
-    return 10 * np.log10(np.convolve(power, np.ones(_SMOOTHING_FRAMES) / _SMOOTHING_FRAMES, "same") + _FLOOR_POWER)
+    return 10 * np.log10(np.convolve(power, np.ones(smoothing_frames) / smoothing_frames, "same") + _FLOOR_POWER)
 
 
 def own_frames(tapes: Sequence[Tape]) -> np.ndarray:

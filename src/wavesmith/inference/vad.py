@@ -8,6 +8,8 @@ import numpy as np
 import onnxruntime
 
 from wavesmith.audio.decode import SAMPLE_RATE
+from wavesmith.audio.tape import Tape
+from wavesmith.inference.lanes import stoppable
 from wavesmith.timed import Annotation
 from wavesmith.windows import sliding_windows
 
@@ -16,6 +18,7 @@ _FRAME = 512
 _CONTEXT = 64
 _WINDOW_SAMPLES = 940 * _FRAME
 """About 30 s, each brought to one level."""
+_SHORT_WINDOW_SAMPLES = 94 * _FRAME
 _PROBABLE = 0.5
 _LEAST_CONFIDENT_FRAMES = 3
 _TARGET_RMS = 0.05
@@ -49,9 +52,15 @@ def speech_segments(blocks: Iterable[np.ndarray]) -> list[Annotation]:
     return probable_segments(stream_probabilities(blocks), _PROBABLE)
 
 
-def stream_probabilities(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    windows = sliding_windows(blocks, _WINDOW_SAMPLES, _WINDOW_SAMPLES, least_rest=_WINDOW_SAMPLES // 2)
+def stream_probabilities(blocks: Iterable[np.ndarray], window_samples: int = _WINDOW_SAMPLES) -> np.ndarray:
+    windows = sliding_windows(blocks, window_samples, window_samples, least_rest=window_samples // 2)
     return np.concatenate([[], *(speech_probabilities(window.samples) for window in windows)])
+
+
+def conversation_probabilities(tape: Tape) -> np.ndarray:
+    """The detector adapts to a loud or clear voice, and then misses a fainter one. So it also reads short windows."""
+    passes = [stream_probabilities(stoppable(tape), size) for size in (_WINDOW_SAMPLES, _SHORT_WINDOW_SAMPLES)]
+    return np.max(passes, axis=0)
 
 
 def probable_segments(probabilities: np.ndarray, least: float) -> list[Annotation]:

@@ -1,5 +1,7 @@
 """Clustering, on vectors drawn around known speakers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -11,12 +13,16 @@ def unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def drawn(speakers, turns, seed, stranger=0.0, noise=1.0):
-    """Each turn is three windows. A shorter window is noisier, and `stranger` is the cosine of two voices."""
+def drawn(speakers, turns, seed, stranger=0.0, noise=1.0, alike=0.0):
+    """Each turn is three windows. A shorter window is noisier, and `stranger` is the cosine of two voices.
+
+    `alike` is the cosine of these voices without their noise, over and above that of strangers.
+    """
     random = np.random.default_rng(seed)
     truth = np.repeat(np.resize(random.permutation(speakers), turns), 3)
     weights = random.uniform(0.5, 1, len(truth))
     voices = unit(random.standard_normal((speakers, 192)))
+    voices = (1 - alike) ** 0.5 * voices + alike**0.5 * unit(np.ones(192))
     own = unit(voices[truth] + noise * unit(random.standard_normal((len(truth), 192))) / np.sqrt(weights[:, None]))
     vectors = np.c_[own * np.sqrt(1 - stranger), np.full(len(truth), np.sqrt(stranger))]
     return Windows(vectors, weights, np.zeros(len(truth), int), [], stranger), truth
@@ -28,6 +34,25 @@ def test_the_speakers_are_found_whatever_the_scale_of_the_models_cosines(speaker
     for seed in range(3):
         windows, truth = drawn(speakers, 3 * speakers, seed, stranger, noise)
         assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
+
+
+@pytest.mark.parametrize("stranger", [0, 0.6])
+@pytest.mark.parametrize("speakers", [5, 7])
+def test_similar_voices_are_told_apart(speakers, stranger):
+    for seed in range(3):
+        windows, truth = drawn(speakers, 4 * speakers, seed, stranger, 0.8, alike=0.6)
+        assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
+
+
+def test_a_sound_that_never_holds_the_floor_is_no_speaker_and_a_person_who_says_as_little_is():
+    windows, truth = drawn(4, 200, 0)
+    random = np.random.default_rng(1)
+    fifth = unit(unit(random.standard_normal(192)) + unit(random.standard_normal((15, 192))))
+    for rows, count in ((np.arange(15) * 40, 4), (np.arange(15) // 3 * 120 + np.arange(15) % 3, 5)):
+        vectors = windows.vectors.copy()
+        vectors[rows, :192] = fifth
+        labels, _ = cluster(replace(windows, vectors=vectors))
+        assert labels.max() + 1 == count and adjusted_rand_score(np.delete(truth, rows), np.delete(labels, rows)) == 1
 
 
 def test_a_long_meeting_keeps_its_count_through_the_blocks():

@@ -1,7 +1,9 @@
 """Agglomerative clustering of windows by voice, with no threshold that belongs to one model.
 
 Cosines are put on a scale that is measured in each recording: strangers are at 0, and a voice is at 1 from itself.
-A short window is expected to be less like any other, by the square root of its length.
+Two groups are compared after taking away what they share with the recording's other voices, since people of one sex,
+age or accent are all somewhat alike. A short window is expected to be less like any other, by the square root of
+its length.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,15 +13,19 @@ import numpy as np
 
 from wavesmith.apps.diarization.speech import Link
 
-_SAME_VOICE = 0.65
+_SAME_VOICE = 0.62
 """The least likeness of two groups of one speaker."""
 _MINOR_WEIGHT = 0.15
 """Times the root of the recording's weight: a group this small needs half of that likeness to be taken in."""
 _PRIOR_PAIRS = 5.0
+_PRIOR_OTHERS = 2.0
+"""This many windows of perfect strangers count among a recording's other voices."""
+_MOST_SHARED = 0.5
+"""Of two groups' own cosine. The other groups may be parts of the same voice, and must not keep it divided."""
 _NEIGHBOURS = 3
 _LEAST_OWN = 0.25
 """Of the way from a stranger's cosine to 1. It holds where no two windows are of one voice."""
-_LINK_WEIGHT = 0.08
+_LINK_WEIGHT = 0.15
 _LINK_PULL = 0.05
 _BLOCK_GROUPS = 400
 _BLOCK_REDUCTION = 4
@@ -29,6 +35,8 @@ _MIXTURE_COSINE = 0.6
 """Of one voice's own cosine. Windows that are no more alike than this are of no one person."""
 _MIXTURE_LEAST_WEIGHT = 10.0
 _MIXTURE_MOST_SHARE = 0.05
+_SCATTERED_RUNS = 0.35
+_LEAST_EXPECTED_RUNS = 3.0
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,15 @@ def _alike(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def _ward(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Small groups go first, so that a stray sound does not take up one of the speakers that were asked for."""
     return (1 - likeness) * sizes
+
+
+def _is_scattered(labels: np.ndarray) -> np.ndarray:
+    """For each group, whether its windows follow each other far less often than is usual. A person holds the floor."""
+    follows = labels[1:] == labels[:-1]
+    counts = np.bincount(labels)
+    expected = counts * follows.sum() / len(labels)
+    runs = np.bincount(labels[1:], follows, len(counts))
+    return (expected >= _LEAST_EXPECTED_RUNS) & (runs < _SCATTERED_RUNS * expected)
 
 
 def _own_cosine(windows: Windows) -> float:
@@ -136,10 +153,9 @@ class _State:
     def without_mixtures(self, labels: np.ndarray, least: int) -> np.ndarray:
         """In a long recording, overlap and noise gather into small groups of their own. Those go to the speakers."""
         groups = _Groups(self, labels)
-        is_small = (groups.weights >= _MIXTURE_LEAST_WEIGHT) & (
-            groups.weights < _MIXTURE_MOST_SHARE * groups.weights.sum()
-        )
-        is_mixture = is_small & (groups.own_cosines() < _MIXTURE_COSINE * self.own_cosine)
+        is_diffuse = groups.own_cosines() < _MIXTURE_COSINE * self.own_cosine
+        is_mixture = (is_diffuse & (groups.weights >= _MIXTURE_LEAST_WEIGHT)) | _is_scattered(labels)
+        is_mixture &= groups.weights < _MIXTURE_MOST_SHARE * groups.weights.sum()
         if not is_mixture.any() or (~is_mixture).sum() < least:
             return labels
         tracks = self.windows.tracks
@@ -169,6 +185,22 @@ class _Groups:
         self._squares = np.bincount(labels, windows.weights**2)
         self.sums = np.zeros((len(self.roots), windows.vectors.shape[1]))
         np.add.at(self.sums, labels, windows.vectors * roots[:, None])
+        self._weight = self.weights.sum()
+        self._with_all = self.sums @ self.sums.sum(0) - windows.stranger * self.roots * self.roots.sum()
+
+    def _likeness(self, rows: np.ndarray) -> np.ndarray:
+        """Of these groups to all: 1 for one voice, and 0 for two that are only as alike as each is to the others."""
+        stranger = self._state.windows.stranger
+        totals = self.sums[rows] @ self.sums.T - stranger * np.outer(self.roots[rows], self.roots)
+        between = totals / np.outer(self.weights[rows], self.weights)
+        own = np.sqrt(self.own_cosines())
+        within = np.outer(own[rows], own)
+        with_others = self._with_all - np.square(self.sums).sum(1) + stranger * self.roots**2
+        weights = self.weights[rows, None] + self.weights
+        rest = (self._weight - weights).clip(min=0)
+        shared = (with_others[rows, None] + with_others - 2 * totals) / (weights * (rest + _PRIOR_OTHERS))
+        shared = np.minimum(shared, _MOST_SHARED * within)
+        return (between - shared) / (within - shared)
 
     def own_cosines(self) -> np.ndarray:
         """A group with few pairs of windows takes the recording's."""
@@ -190,11 +222,10 @@ class _Groups:
         into = np.arange(count)
 
         def costs_of(rows: np.ndarray) -> np.ndarray:
-            totals = self.sums[rows] @ self.sums.T - state.windows.stranger * np.outer(self.roots[rows], self.roots)
-            scales = self.weights * np.sqrt(self.own_cosines())
-            agreement = evidence[rows, :, 0] / (evidence[rows, :, 1] + 1)
-            likeness = totals / np.outer(scales[rows], scales) + _LINK_WEIGHT * agreement
-            costs = cost(likeness, 1 / (1 / self.weights[rows, None] + 1 / self.weights))
+            sizes = 1 / (1 / self.weights[rows, None] + 1 / self.weights)
+            # Large groups have some links by chance, from windows that hold a change of speaker.
+            agreement = evidence[rows, :, 0] / (evidence[rows, :, 1] + 1 + sizes)
+            costs = cost(self._likeness(rows) + _LINK_WEIGHT * agreement, sizes)
             return np.where((tracks[rows, None] == tracks) & (np.arange(count) != rows[:, None]), costs, np.inf)
 
         costs = costs_of(np.arange(count))
@@ -202,7 +233,15 @@ class _Groups:
             kept, gone = divmod(int(costs.argmin()), count)
             if costs[kept, gone] == np.inf:
                 break
-            for table in (self.sums, self.roots, self.weights, self._squares, evidence, evidence.swapaxes(0, 1)):
+            for table in (
+                self.sums,
+                self.roots,
+                self.weights,
+                self._squares,
+                self._with_all,
+                evidence,
+                evidence.swapaxes(0, 1),
+            ):
                 table[kept] += table[gone]
             tracks[gone] = -1
             into[into == gone] = kept

@@ -9,13 +9,12 @@ import numpy as np
 
 from wavesmith.apps.diarization.channels import Track, mixed, separate_tracks, taped_channels
 from wavesmith.apps.diarization.clustering import Windows, cluster
-from wavesmith.apps.diarization.detected import DetectedSpeech
+from wavesmith.apps.diarization.detected import DetectedSpeech, detect
 from wavesmith.apps.diarization.frames import (
     FRAMES_A_SECOND,
     Frames,
     bridged,
     frames_in,
-    frames_of,
     read,
     runs,
 )
@@ -30,11 +29,9 @@ from wavesmith.audio.tape import Tape
 from wavesmith.errors import AudioError, WavesmithError
 from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.execution import model_identity
-from wavesmith.inference.lanes import stoppable
 from wavesmith.inference.options import DiarizeOptions, NamingOptions, SpeakerCountOptions
 from wavesmith.inference.pipeline import Method
 from wavesmith.inference.segmentation import SegmentationModel
-from wavesmith.inference.vad import stream_probabilities
 from wavesmith.inference.work import as_json
 from wavesmith.notices import Notice
 from wavesmith.options import check_options, only
@@ -144,7 +141,7 @@ class Diarizer(Method[Diarization]):
     def _speech(self, track: Track) -> Speech:
         if self.segmentation:
             return SegmentedSpeech(*segment(track.tape, self.segmentation), track.is_own)
-        return DetectedSpeech(stream_probabilities(stoppable(track.tape)), frames_of(track.tape), track.is_own)
+        return DetectedSpeech(*detect(track.tape), track.is_own)
 
     def _stranger(self, tracks: Sequence[Track], speeches: Sequence[Speech]) -> float:
         """From some of the longer windows, spread over the recording."""
