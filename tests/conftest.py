@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import wavesmith
-from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TALKERS, TINY
+from support import ROOT, SHARED, SMALL_BASECALLER, SMALL_DETECTOR, SMALL_PRETRAIN, TINY
 from wavesmith.audio.synthetic import write_voices, write_words
 from wavesmith.cli.main import main
 from wavesmith.tasks.basecaller.simulation.from_table import generate_levels, write_chunks
@@ -65,11 +65,10 @@ def speaker_run(voices, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def diarizer_run(tmp_path_factory):
-    """It has heard the voices that converse. Which new ones so small a model tells apart varies by processor."""
-    folder = tmp_path_factory.mktemp("diarizer")
-    write_voices(folder / "voices", [*range(13), *TALKERS], sessions=4, clips=2, seconds=1.5)
-    wavesmith.train("speaker", folder / "voices", out=folder / "run", steps=400, settings=TINY, device="cpu")
-    return folder / "run"
+    """A model that tells apart the voices of `conversations.speak`, with known scores."""
+    from conversations import write_whistle_model
+
+    return write_whistle_model(tmp_path_factory.mktemp("diarizer"))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Diarization from end to end, with a small trained model on synthetic voices."""
+"""Diarization from end to end, on synthetic voices, with a model whose scores are known."""
 
 import csv
 import json
@@ -12,9 +12,8 @@ import pytest
 from scipy.signal import resample_poly
 
 import wavesmith
-from conversations import conversation, write_pyannote_checkpoint, write_sound
+from conversations import conversation, write_pyannote_checkpoint, write_sound, write_whistlers
 from support import ROOT, TALKERS
-from wavesmith.audio.synthetic import write_voices
 from wavesmith.data.formats.rttm import read_rttm, rttm_text
 from wavesmith.metrics.diarization import diarization_errors
 from wavesmith.timed import Annotation
@@ -166,14 +165,13 @@ def test_evaluate_gives_der_within_the_scored_regions(cli, diarizer_run, folder)
 
 
 def test_a_gallery_names_its_people_and_no_stranger(cli, model, diarizer_run, folder, tmp_path):
-    write_voices(tmp_path / "people", [B, C])
+    write_whistlers(tmp_path / "people", [B, C])
     wavesmith.enrol(diarizer_run, tmp_path / "people", out=tmp_path / "gallery")
-    # So small a model's scores move with the processor, so the threshold is set from them.
-    stranger, *members = model.diarize(TALK, gallery=wavesmith.load(tmp_path / "gallery"), threshold=0.999).speakers
-    threshold = (stranger.score + min(member.score for member in members)) / 2
+    speakers = model.diarize(TALK, gallery=wavesmith.load(tmp_path / "gallery"), threshold=0.7).speakers
+    assert [speaker.score for speaker in speakers] == pytest.approx([0, 1, 1], abs=0.1)
     command = ["diarize", diarizer_run, folder, "--out", tmp_path / "out.rttm"]
     for _ in range(2):
-        assert cli(*command, "--gallery", tmp_path / "gallery", "--threshold", threshold)[0] == 0
+        assert cli(*command, "--gallery", tmp_path / "gallery", "--threshold=0.7")[0] == 0
     (turns,) = read_rttm(tmp_path / "out.rttm").values()
     assert list(dict.fromkeys(turn.speaker for turn in turns)) == ["speaker1", f"synthetic{B}", f"synthetic{C}"]
     assert "need --gallery" in cli(*command[:-1], tmp_path / "out.csv", "--false-accept=0.1")[2]
@@ -193,8 +191,7 @@ assert "torch" not in sys.modules
 def test_exported_models_diarize_without_torch(diarizer_run, folder, tmp_path):
     wavesmith.import_model(write_pyannote_checkpoint(tmp_path / "a.ckpt"), out=tmp_path / "imported")
     wavesmith.export_model(tmp_path / "imported", out=tmp_path / "segmentation")
-    wavesmith.export_model(diarizer_run, out=tmp_path / "speaker")
-    arguments = [tmp_path / name for name in ("speaker", "segmentation", "talks", "out")]
+    arguments = [diarizer_run, *(tmp_path / name for name in ("segmentation", "talks", "out"))]
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], check=True)
     assert error(read_rttm(tmp_path / "out.rttm")["day_1/talk"]) < 0.1
 

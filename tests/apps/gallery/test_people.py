@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import wavesmith
-from conversations import conversation
+from conversations import conversation, speak, write_sound, write_whistlers
 from support import ROOT
 from wavesmith.apps.gallery.checks import enrolment_warnings
 from wavesmith.apps.gallery.folder import GalleryFolder
@@ -19,26 +19,29 @@ from wavesmith.apps.gallery.voices import Voices
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
 from wavesmith.errors import WavesmithError
-from wavesmith.models.store import read_model
-from wavesmith.tasks.speaker.model import SpeakerModel
 
 OLD_MODEL = ROOT / "tests/stored/format-1/presets/speaker-fast"
 NAMES = [f"synthetic{number}" for number in range(100, 105)]
 
 
 @pytest.fixture(scope="module")
-def people(new_voices, tmp_path_factory):
+def whistlers(tmp_path_factory):
+    return write_whistlers(tmp_path_factory.mktemp("whistlers"), range(100, 110), clips=4)
+
+
+@pytest.fixture(scope="module")
+def people(whistlers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("people")
     for name in NAMES:
-        shutil.copytree(new_voices / name, folder / name)
-        (folder / name / "session1/clip1.wav").unlink()
+        shutil.copytree(whistlers / name, folder / name)
+        (folder / name / "clip3.wav").unlink()
     return folder
 
 
 @pytest.fixture(scope="module")
-def enrolled(speaker_run, people, tmp_path_factory):
+def enrolled(diarizer_run, people, tmp_path_factory):
     folder = tmp_path_factory.mktemp("enrolled")
-    wavesmith.enrol(speaker_run, people, out=folder)
+    wavesmith.enrol(diarizer_run, people, out=folder)
     return folder
 
 
@@ -133,12 +136,12 @@ def test_a_wrong_clip_and_a_second_name_are_found_and_spoil_nobody_else(count, t
 
 
 def test_identify_scores_are_cosines_with_the_mean_of_embeds_vectors(
-    cli, enrolled, speaker_run, people, new_voices, tmp_path
+    cli, enrolled, diarizer_run, people, whistlers, tmp_path
 ):
-    model = wavesmith.load(speaker_run)
+    model = wavesmith.load(diarizer_run)
     centres = unit(np.array([np.mean(list(model.embed_all(people / name).values()), 0) for name in NAMES]))
-    scores = {path: centres @ vector for path, vector in model.embed_all(new_voices).items()}
-    assert cli("identify", enrolled, new_voices, "--out", tmp_path / "names.csv", "--threshold=0.7")[0] == 0
+    scores = {path: centres @ vector for path, vector in model.embed_all(whistlers).items()}
+    assert cli("identify", enrolled, whistlers, "--out", tmp_path / "names.csv", "--threshold=0.7")[0] == 0
     rows = rows_of(tmp_path / "names.csv")
     assert [row["path"] for row in rows] == list(scores) and list(rows[0])[:3] == ["path", "name", "score"]
     for row, expected in zip(rows, scores.values(), strict=True):
@@ -147,24 +150,26 @@ def test_identify_scores_are_cosines_with_the_mean_of_embeds_vectors(
     assert {row["name"] for row in rows} == {"", *NAMES}
 
 
-def test_evaluate_counts_what_identify_says(cli, enrolled, new_voices):
-    figures = json.loads(cli("evaluate", enrolled, new_voices, "--false-accept=0.2", "--json")[1])
-    matches = wavesmith.load(enrolled).identify_all(new_voices, false_accept=0.2)
-    named = [matches[f"{name}/session1/clip1.wav"].name == name for name in NAMES]
-    accepted = [match.name is not None for path, match in matches.items() if path.split("/")[0] not in NAMES]
-    assert (figures["named"], figures["false_accept_rate"]) == (np.mean(named), np.mean(accepted))
-    assert figures["named"] + figures["misnamed"] + figures["missed"] == pytest.approx(1) and figures["named"] > 0.5
-    assert (figures["enrolled_clips"], figures["stranger_clips"], figures["strangers"]) == (5, 20, 5)
+def test_evaluate_counts_each_kind_of_mistake(cli, enrolled, whistlers, tmp_path):
+    """Of the enrolled, one sounds like another and one like nobody. One stranger of six has a double."""
+    test = shutil.copytree(whistlers, tmp_path / "test")
+    for name, sounds_like in ((NAMES[0], 101), (NAMES[1], 111)):
+        write_sound(test / name / "clip3.wav", speak(sounds_like, 2, np.random.default_rng(0)))
+    write_whistlers(test, [118], clips=4)
+    figures = json.loads(cli("evaluate", enrolled, test, "--threshold=0.7", "--json")[1])
+    rates = [figures[key] for key in ("named", "misnamed", "missed", "false_accept_rate")]
+    assert rates == pytest.approx([3 / 5, 1 / 5, 1 / 5, 1 / 6])
+    assert (figures["enrolled_clips"], figures["stranger_clips"], figures["strangers"]) == (5, 24, 6)
     assert any("15 clips are themselves enrolled" in warning for warning in figures["warnings"])
-    assert "Strangers accepted" in cli("evaluate", enrolled, new_voices)[1]
-    assert "does not apply to a gallery" in cli("evaluate", enrolled, new_voices, "--norm=s")[2]
+    assert "Strangers accepted" in cli("evaluate", enrolled, whistlers)[1]
+    assert "does not apply to a gallery" in cli("evaluate", enrolled, whistlers, "--norm=s")[2]
 
 
-def test_people_come_and_go_and_leave_nothing(cli, gallery, speaker_run, people, new_voices):
+def test_people_come_and_go_and_leave_nothing(cli, gallery, diarizer_run, people, whistlers):
     opened = wavesmith.load(gallery)
-    clip = new_voices / "synthetic108/session0/clip0.wav"
+    clip = whistlers / "synthetic108/clip0.wav"
     assert opened.enrol(people)["added"] == 0
-    assert cli("enroll", speaker_run, clip, "--name", "Zoë", "--out", gallery)[0] == 0
+    assert cli("enroll", diarizer_run, clip, "--name", "Zoë", "--out", gallery)[0] == 0
     assert opened.people == dict.fromkeys(NAMES, 3) | {"Zoë": 1} and opened.identify(clip).name == "Zoë"
     vector = GalleryFolder(gallery).read()[0].vectors[-1].tobytes()
     assert "nobody named Bob" in cli("gallery", gallery, "--remove", "Zoë", "Bob")[2] and "Zoë" in opened.people
@@ -209,29 +214,15 @@ def test_a_model_with_no_calibration_warns_or_gives_the_remedy(cli, people, tmp_
     assert code == 0 and error.count("cannot hold a false-accept rate") == 1
 
 
-class ByWhistle:
-    """A stand-in for a good model. It knows a voice by the pitch of a faint whistle that goes with it."""
-
-    batch_samples = 10**6
-
-    def __call__(self, waveforms, lengths):
-        spectra = np.abs(np.fft.rfft(waveforms.astype(float), 16000))[:, 5000:]
-        voices = [np.random.default_rng(pitch).standard_normal(64) for pitch in (spectra.argmax(1) + 50) // 100]
-        return unit(voices + 0.3 * np.random.default_rng(0).standard_normal((len(voices), 64)))
-
-
-def test_segments_are_where_each_enrolled_person_speaks(tmp_path):
+def test_segments_are_where_each_enrolled_person_speaks(diarizer_run, tmp_path):
     tracks, turns = conversation([100, 104, 113, 100, 113])
-    for channel, pitch in enumerate((6000, 6300, 6600)):
-        is_speaking = np.convolve(np.abs(tracks[:, channel]) > 0.001, np.ones(400), "same") > 0
-        tracks[:, channel] += 0.03 * is_speaking * np.sin(2 * np.pi * pitch * np.arange(len(tracks)) / 16000)
     gallery = Gallery(GalleryFolder(tmp_path), wavesmith.load)
-    gallery.use_model(SpeakerModel(read_model(OLD_MODEL), ByWhistle()))
-    gallery.enrol(tracks[16000:80000, 0], name="voice100")
-    gallery.enrol(tracks[176000:240000, 2], name="voice113")
+    gallery.use_model(wavesmith.load(diarizer_run))
+    for person in (100, 113):
+        gallery.enrol(speak(person, 3, np.random.default_rng(1)), name=f"voice{person}")
     found = gallery.segments(tracks.sum(1), threshold=0.7)
     expected = [turn for turn in turns if turn.name != "voice104"]
-    assert [turn.name for turn in found] == [turn.name for turn in expected] and all(turn.score > 0.7 for turn in found)
+    assert [turn.name for turn in found] == [turn.name for turn in expected] and all(turn.score > 0.9 for turn in found)
     np.testing.assert_allclose([[t.start, t.end] for t in found], [[t.start, t.end] for t in expected], atol=0.3)
 
 
@@ -247,14 +238,14 @@ def test_segments_are_written_in_the_files_own_time(cli, tmp_path):
     assert all(row["name"] and 39.7 < float(row["start"]) < float(row["end"]) < 43 for row in rows)
 
 
-def test_sound_with_no_speech_is_neither_enrolled_nor_named(cli, gallery, speaker_run, tmp_path):
+def test_sound_with_no_speech_is_neither_enrolled_nor_named(cli, gallery, diarizer_run, tmp_path):
     write_wav(tmp_path / "tone.wav", 0.3 * np.sin(np.arange(32000) / 6))
-    assert "holds no speech" in cli("enrol", speaker_run, tmp_path / "tone.wav", "--name=A", "--out", gallery)[2]
+    assert "holds no speech" in cli("enrol", diarizer_run, tmp_path / "tone.wav", "--name=A", "--out", gallery)[2]
     assert wavesmith.load(gallery).identify(tmp_path / "tone.wav", threshold=-1).name is None
 
 
-def test_names_stay_text_in_a_spreadsheet(cli, gallery, new_voices, tmp_path):
-    clip = new_voices / "synthetic108/session0/clip0.wav"
+def test_names_stay_text_in_a_spreadsheet(cli, gallery, whistlers, tmp_path):
+    clip = whistlers / "synthetic108/clip0.wav"
     wavesmith.load(gallery).enrol(clip, name="=1+1")
     cli("identify", gallery, clip, "--out", tmp_path / "names.csv")
     assert rows_of(tmp_path / "names.csv")[0]["name"] == "'=1+1"
@@ -274,19 +265,19 @@ def test_a_damaged_gallery_is_named(cli, gallery, file, content, message):
     assert code == 2 and file in error and message in error
 
 
-def test_mistakes_are_explained(cli, enrolled, speaker_run, people, tmp_path):
+def test_mistakes_are_explained(cli, enrolled, diarizer_run, people, tmp_path):
     command = ["identify", enrolled, people, "--out", tmp_path / "names.csv"]
     assert "1% is 0.01" in cli(*command, "--false-accept=0.9")[2]
     assert "from -1 to 1" in cli(*command, "--threshold=nan")[2]
     assert "Give one" in cli(*command, "--threshold=0.5", "--false-accept=0.1")[2]
-    assert "is not a gallery" in cli("identify", speaker_run, *command[2:])[2]
-    assert "--name" in cli("enrol", speaker_run, people / NAMES[0] / "session0", "--out", tmp_path / "new")[2]
+    assert "is not a gallery" in cli("identify", diarizer_run, *command[2:])[2]
+    assert "--name" in cli("enrol", diarizer_run, people / NAMES[0], "--out", tmp_path / "new")[2]
     assert not (tmp_path / "new").exists()
     with pytest.raises(WavesmithError, match="finite numbers"):
         wavesmith.load(enrolled).match(np.ones((2, 3)))
 
 
-def test_segments_are_where_each_person_speaks(cli, enrolled, people, tmp_path):
+def test_segments_hold_across_long_silences(cli, enrolled, people, tmp_path):
     parts = []
     truth = []
     for name, pause in zip(NAMES[:3], (3, 85, 2), strict=True):
@@ -302,4 +293,4 @@ def test_segments_are_where_each_person_speaks(cli, enrolled, people, tmp_path):
     assert {row["name"] for row in rows} == set(NAMES[:3])
     for name, start, end in truth:
         spans = np.array([(float(row["start"]), float(row["end"])) for row in rows if row["name"] == name])
-        assert start - 0.3 < spans.min() and spans.max() < end + 0.3 and np.diff(spans).sum() > 0.5 * (end - start)
+        assert start - 0.3 < spans.min() and spans.max() < end + 0.3 and np.diff(spans).sum() > 0.9 * (end - start)

@@ -1,4 +1,4 @@
-"""From audio to people, with a small trained model on synthetic voices."""
+"""From audio to people, on synthetic voices, with a model whose scores are known."""
 
 import numpy as np
 

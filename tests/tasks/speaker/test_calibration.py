@@ -2,18 +2,21 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy import linalg, stats
+from scipy.special import expit
 
 import wavesmith
+from conversations import speak, write_sound, write_whistlers
 from support import ROOT
 from wavesmith.audio.channels import through_telephone_band
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
+from wavesmith.metrics.false_accepts import ScoreTail
 from wavesmith.models.store import read_model
 from wavesmith.tasks.speaker.calibration import adaptation
 from wavesmith.tasks.speaker.calibration.acoustics import LEAST_DEVIATIONS
@@ -146,16 +149,33 @@ def test_audio_unlike_the_calibrations_gets_a_warning_and_no_certainty(cli, cali
         assert "odd.wav" in error and "wavesmith calibrate" in verdict["warnings"][0] and A not in error
 
 
-def test_the_score_stays_the_cosine_and_the_probability_knows_the_seconds(speaker_run, new_voices):
-    model = wavesmith.load(speaker_run)
-    first, second = (read_audio(new_voices / name).astype(np.float32) for name in (A, B))
-    verdict = model.verify(first, second)
-    assert verdict.score == pytest.approx(model.embed(first) @ model.embed(second), abs=1e-5) and not verdict.warnings
-    odds = model._calibration.odds
-    short, long = odds.probabilities(np.full(2, 0.95), np.array([[0.2, 0.2], [9, 9]]))
-    assert 0.5 < short < long < 1
-    seconds = [[sum(end - start for start, end in speech) for speech in verdict.speech]]
-    assert verdict.probability == odds.probabilities(np.array([verdict.score]), np.array(seconds))[0]
+def with_calibration(model, folder, **changes):
+    """A copy whose calibration has known numbers, and takes any audio as like its own."""
+    sample = sample_of(30, 4)
+    fitted = fit_calibration(sample, np.arange(len(sample.pairs)), 0.5 * sample.is_target + np.sin(sample.pairs.sum(1)))
+    anything = fitted.conditions.model_dump() | {"deviation": [1e6] * len(LEAST_DEVIATIONS)}
+    calibration = fitted.model_dump() | {"conditions": anything, "short_conditions": anything} | changes
+    saved = read_model(model)
+    replace(saved, folder=folder, card=saved.card.model_copy(update={"calibration": calibration})).write()
+    return folder
+
+
+def test_the_score_stays_the_cosine_and_the_probability_knows_the_seconds(diarizer_run, tmp_path):
+    """The log odds are 8 * score - 4 for long speech. For short they are 2 * score - 1, and fade below its length."""
+
+    def model_for(short, long):
+        odds = {"short": (2, -1), "long": (8, -4), "seconds": (short, long), "doubt": 0}
+        return wavesmith.load(with_calibration(diarizer_run, tmp_path / str(short), odds=odds))
+
+    random = np.random.default_rng(0)
+    first, second, other = (speak(speaker, 4, random) for speaker in (106, 106, 102))
+    model = model_for(0.5, 1)
+    same, different = model.verify(first, second), model.verify(first, other)
+    assert same.score == pytest.approx(model.embed(first) @ model.embed(second), abs=1e-5) and not same.warnings
+    assert (same.score, different.score) == pytest.approx((1, 0), abs=0.15) and (same.same, different.same) == (1, 0)
+    for verdict in (same, different):
+        assert verdict.probability == pytest.approx(expit(8 * verdict.score - 4))
+    assert model_for(8, 16).verify(first, second).probability == pytest.approx(expit(4 / 8), abs=0.015)
 
 
 def test_the_operating_point_is_set_by_rate_or_by_hand(cli, calibrated, new_voices):
@@ -181,10 +201,18 @@ def test_an_old_model_works_and_names_the_remedy(cli, new_voices):
     assert code == 2 and "wavesmith calibrate" in error
 
 
-def test_one_person_is_enough_for_a_gallery_of_a_calibrated_model(calibrated, new_voices, tmp_path):
-    wavesmith.enrol(calibrated, new_voices / "synthetic100/session0", out=tmp_path, name="synthetic100")
-    figures = wavesmith.evaluate(tmp_path, new_voices, false_accept=0.25)
-    assert figures["named"] > 0 and figures["false_accept_rate"] < 0.4
+def test_a_gallery_of_one_takes_its_threshold_from_the_calibration(diarizer_run, tmp_path):
+    """Strangers' scores are normal, with a mean of 0.2 and a deviation of 0.1."""
+    strangers = stats.norm(0.2, 0.1)
+    tail = ScoreTail.of(strangers.ppf(np.linspace(0, 1, 20_001)[1:-1]))
+    model = with_calibration(diarizer_run, tmp_path / "model", strangers=asdict(tail))
+    clip = write_sound(tmp_path / "clip.wav", speak(100, 3, np.random.default_rng(0)))
+    wavesmith.enrol(model, clip, out=tmp_path / "gallery", name="synthetic100")
+    gallery = wavesmith.load(tmp_path / "gallery")
+    for rate in (0.05, 0.01):
+        assert gallery.operating_point(rate) == pytest.approx(strangers.isf(rate), abs=0.003)
+    figures = gallery.evaluate(write_whistlers(tmp_path / "test", range(100, 104)), false_accept=0.05)
+    assert (figures["named"], figures["false_accept_rate"]) == (1, 0)
 
 
 def test_real_meetings_are_unlike_real_read_speech_and_more_of_that_is_not(shared, tmp_path):

@@ -9,18 +9,21 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import wavesmith
-from support import TINY, asked_settings, set_flags
+from support import TINY, asked_settings, set_flags, weights_in
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import Voice
 from wavesmith.audio.trimming import keep_speech, raise_level
 from wavesmith.engine.recipe import BatchKey
+from wavesmith.models.store import read_model
 from wavesmith.nn.frontends.mel import LogMel
 from wavesmith.nn.losses.ge2e import Ge2eLoss
 from wavesmith.nn.networks import ClipNetwork
 from wavesmith.settings import updated
 from wavesmith.tasks.registry import find_task
+from wavesmith.tasks.speaker.network import build
 from wavesmith.tasks.speaker.samplers import Sampler
 from wavesmith.tasks.speaker.settings import SpeakerSettings
 
@@ -53,6 +56,37 @@ def test_the_loss_is_the_papers_with_slowed_scalars(speakers, crops, contrast):
     torch.testing.assert_close(actual, expected)
     ours, theirs = (torch.autograd.grad(value, (embeddings, loss.weight, loss.bias)) for value in (actual, expected))
     torch.testing.assert_close(ours, (theirs[0], theirs[1] / 100, theirs[2] / 100))
+
+
+def test_the_loss_of_fixed_embeddings_is_that_worked_out_by_hand():
+    """The logit of a cosine c is 10c - 5. In the last case each crop is at right angles to its speaker's other."""
+    apart = torch.eye(4)[:, None].repeat(1, 3, 1)
+    crossed = torch.eye(2).repeat(2, 1, 1)
+    cases = [
+        (apart, np.log(1 + 3 * np.exp(-10)), 2 * expit(-5)),
+        (torch.ones(4, 3, 4), np.log(4), 1),
+        (crossed, np.log(1 + np.exp(10 * 0.5**0.5)), 1 - expit(-5) + expit(10 * 0.5**0.5 - 5)),
+    ]
+    for embeddings, *expected in cases:
+        losses = [Ge2eLoss(contrast)(7 * embeddings)["loss"].item() for contrast in (False, True)]
+        assert losses == pytest.approx(expected, rel=1e-2)
+    assert [Ge2eLoss(False)(embeddings)["accuracy"] for embeddings in (apart, crossed)] == [1, 0]
+
+
+def test_descending_the_loss_separates_speakers_who_were_not_trained_on():
+    """A voice lies in 8 of 16 dimensions, and a louder nuisance in the others."""
+    torch.manual_seed(0)
+
+    def crops(speakers):
+        return torch.cat([torch.randn(speakers, 1, 8).expand(-1, 4, -1), 3 * torch.randn(speakers, 4, 8)], -1)
+
+    encoder = torch.nn.Linear(16, 8, bias=False)
+    unheard = crops(30)
+    assert Ge2eLoss(False)(encoder(unheard))["accuracy"] < 0.3
+    for _ in range(150):
+        (gradient,) = torch.autograd.grad(Ge2eLoss(False)(encoder(crops(16)))["loss"], encoder.weight)
+        encoder.weight.data -= 0.2 * gradient
+    assert Ge2eLoss(False)(encoder(unheard))["accuracy"] > 0.95
 
 
 def test_the_scale_stays_positive():
@@ -137,13 +171,12 @@ def losses(run):
     return [record["loss"] for record in records if record["kind"] == "train"]
 
 
-def test_the_preset_learns_and_draws_its_embeddings(voices, new_voices, tmp_path):
+def test_the_preset_learns_and_draws_its_embeddings(voices, tmp_path):
     wavesmith.train(
         "speaker", voices, out=tmp_path, preset="ge2e", steps=100, settings=SMALL | {"optimiser.rate": 0.003}
     )
     assert losses(tmp_path)[-1] < 0.7 * losses(tmp_path)[0]
     assert [path.name for path in sorted(tmp_path.glob("projections/*"))] == [f"step-{n:09d}.png" for n in (50, 100)]
-    assert wavesmith.load(tmp_path).evaluate(new_voices)["eer"] < 0.43
 
 
 @pytest.mark.parametrize(
@@ -162,7 +195,7 @@ def test_the_loss_trains_other_encoders(voices, tmp_path, preset, settings):
     assert np.mean(losses(tmp_path)[-2:]) < 0.9 * np.mean(losses(tmp_path)[:2])
 
 
-def test_it_trains_from_preprocessed_folders(voices, new_voices, tmp_path, cli):
+def test_it_trains_from_preprocessed_folders(voices, tmp_path, cli):
     root = tmp_path / "encoder"
     front_end = LogMel(PUBLISHED.features)
     for path in sorted(voices.rglob("*.wav")):
@@ -182,7 +215,14 @@ def test_it_trains_from_preprocessed_folders(voices, new_voices, tmp_path, cli):
         "train", "speaker", root, "--out", tmp_path / "b", "--preset=ge2e", "--steps=60", *set_flags(SMALL)
     )
     assert code == 0 and f"{folder.name}/{name}: holds no mel frames" in error and "two known sessions" not in error
-    assert wavesmith.load(tmp_path / "b").evaluate(new_voices)["eer"] < 0.4
+    assert losses(tmp_path / "b")[-1] < 0.7 * losses(tmp_path / "b")[0]
+
+    # The model that it publishes must read audio as the stored frames were made.
+    network = build(read_model(tmp_path / "b")).eval()
+    network.load_state_dict({name: torch.tensor(weight) for name, weight in weights_in(tmp_path / "b").items()})
+    frames = front_end(torch.from_numpy(keep_speech(read_audio(path)).astype(np.float32))[None])[0]
+    expected = network.backend(network.embed_features(frames))[0].detach()
+    np.testing.assert_allclose(wavesmith.load(tmp_path / "b").embed(path), expected, atol=0.01)
 
 
 def test_colour_is_said_to_be_useless_on_plain_power(capsys):

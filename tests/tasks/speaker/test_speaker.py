@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavesmith
-from support import TINY
+from support import TINY, last_weights
 from toy import records
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_voices, write_wav
@@ -61,17 +61,18 @@ def test_a_file_an_array_and_a_batch_agree(model, new_voices):
     np.testing.assert_allclose(model.embed(read_audio(path).astype(np.float32)), alone, atol=1e-6)
 
 
-def test_a_long_file_takes_bounded_memory_and_its_silence_is_skipped(model, new_voices, tmp_path):
+def test_a_long_file_takes_bounded_memory_and_its_silence_is_skipped(model, new_voices, tmp_path, monkeypatch):
+    monkeypatch.setattr("wavesmith.inference.batches._BATCHES_A_POOL", 1)
     voice = np.resize(read_audio(new_voices / f"{A}.wav").astype(np.float32), 30 * 16000)
     peaks = []
-    for repeats in (45, 90):
+    for repeats in (8, 16):
         write_wav(tmp_path / "long.wav", np.append(np.zeros_like(voice), np.tile(voice, repeats)))
         tracemalloc.start()
         embedding = model.embed(tmp_path / "long.wav")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert embedding @ model.embed(voice) > 0.999
-    assert peaks[1] < peaks[0] + 10e6  # holding the extra samples would take 43 MB
+    assert peaks[1] < peaks[0] + 1.8e6  # holding the extra samples would take 7.7 MB
 
 
 @given(sizes=st.lists(st.integers(0, 50), max_size=8), size=st.integers(2, 20))
@@ -208,10 +209,23 @@ def test_large_margin_fine_tuning_starts_where_the_model_left_off(speaker_run, v
     assert "speakers were trained on" in wavesmith.load(tmp_path).evaluate(voices)["warnings"][0]
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_ecapa_learns_with_its_five_copies(voices, tmp_path, precision):
-    settings = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.005}
-    settings |= {"training.precision": precision, "features.subtract_mean": 0, "features.unit_level": True}
-    wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=80, settings=settings)
+SMALL_ECAPA = {"encoder.channels": 32, "batch.crop_seconds": 0.5, "backend.crops": 32, "optimiser.rate": 0.005}
+SMALL_ECAPA |= {"features.subtract_mean": 0, "features.unit_level": True, "training.precision": "float32"}
+
+
+def test_ecapa_learns_with_its_five_copies(voices, tmp_path):
+    wavesmith.train("speaker", voices, out=tmp_path, preset="ecapa-small", steps=80, settings=SMALL_ECAPA)
     last = records(tmp_path, "train")[-1]
     assert last["accuracy"] > 3 / 12 and last["signal_seconds"] == 80 * 8 * 6 * 0.5
+
+
+def test_ecapa_takes_the_same_step_in_bfloat16(voices, tmp_path):
+    def after(precision, rate):
+        run = tmp_path / f"{precision}-{rate}"
+        settings = SMALL_ECAPA | {"training.precision": precision, "optimiser.rate": rate}
+        wavesmith.train("speaker", voices, out=run, preset="ecapa-small", steps=2, settings=settings)
+        return np.concatenate([weight.ravel() for weight in last_weights(run).values() if weight.ndim > 1])
+
+    start = after("float32", 1e-12)
+    full, half = (after(precision, 0.005) - start for precision in ("float32", "bfloat16"))
+    assert 0.7 < np.corrcoef(full, half)[0, 1] < 1 - 1e-6
