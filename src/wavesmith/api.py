@@ -535,7 +535,7 @@ def inspect(
 ) -> dict[str, Any]:
     """Of a corpus, a `CorpusSummary`: speakers, hours, lengths, rates, problem files and duplicates.
 
-    It is read as `train` would for `task`: classifier, speaker or detector, by default as its labels suggest.
+    It is read as `train` would for `task`: classifier, regressor, speaker or detector. By default its labels decide.
     Nanopore reads, a training folder and a model are described too, and `kind` says which it was.
     """
     from wavesmith.data.recording import ReadOptions

@@ -12,7 +12,7 @@ class CorpusSummary(TypedDict):
     kind: str
     """`corpus`."""
     task: str
-    """The task for which it was read: classifier, speaker or detector."""
+    """The task for which it was read: classifier, regressor, speaker or detector."""
     training_rate: int
     """The sample rate that `train` would take for that task."""
     recordings: int

@@ -12,6 +12,7 @@ from wavesmith.data.corpus import Corpus, load_corpus, scan_corpus
 from wavesmith.data.label_files import NoLabels, UnusedLabels
 from wavesmith.data.labels import refuse_other_than_classes
 from wavesmith.data.names import CaseInDoubt
+from wavesmith.data.numbers import with_numbers
 from wavesmith.data.prepared import is_prepared, prepared_rate, shard_store, write_index
 from wavesmith.data.recording import Listing, ReadOptions, Recording
 from wavesmith.data.sensor_scale import chosen_scale
@@ -21,7 +22,8 @@ from wavesmith.errors import WavesmithError
 from wavesmith.notices import Notice
 from wavesmith.settings import AUTO
 
-TASKS = ("classifier", "speaker", "detector")
+TASKS = ("classifier", "regressor", "speaker", "detector")
+_LABEL_CHECKS = {"classifier": refuse_other_than_classes, "regressor": with_numbers}
 
 
 def inspect(data: Path, options: ReadOptions, task: str | None = None) -> CorpusSummary:
@@ -108,9 +110,9 @@ def _of_clips(data: Path, options: ReadOptions, task: str | None) -> CorpusSumma
         task = task or _task_of(listing.recordings)
         corpus = scan_corpus(listing, replace(options, sample_rate=_training_rate(task, data, options)))
     summary = summarise(_with_energy_warnings(corpus), task)
-    if task == "classifier":
+    if task in _LABEL_CHECKS and len(corpus):
         try:
-            refuse_other_than_classes(corpus)
+            _LABEL_CHECKS[task](corpus)
         except WavesmithError as fault:
             summary["warnings"].append(_would_stop(task, fault))
     return summary

@@ -15,7 +15,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "inspect", inspect, summary, json=True)
     parser.add_argument("data", metavar="DATA", help=f"{DATA}; nanopore reads or a training folder; or a model")
     parser.add_argument(
-        "--task", help="read DATA for a classifier, speaker or detector; default: as its labels suggest"
+        "--task", help="read DATA for a classifier, regressor, speaker or detector; default: as its labels suggest"
     )
     add_columns(parser)
     add_options(parser, RateOptions)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from wavesmith.data.clip_table import write_clip_table
 from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment
-from wavesmith.tasks.common.clip_table import write_clip_table
 
 _COLUMNS = ("path", "label", "predicted", "confidence", "label_probability", "group")
 

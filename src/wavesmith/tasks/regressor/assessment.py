@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesmith.data.clip_table import write_clip_table
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.numbers import numbers_of, unit_key
 from wavesmith.data.splits import group_ids
@@ -15,7 +16,6 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import number_cell
 from wavesmith.metrics.regression import regression_metrics
 from wavesmith.outputs import Guard
-from wavesmith.tasks.common.clip_table import write_clip_table
 
 _POINTS_KEPT = 1000
 _MISTAKES_KEPT = 10

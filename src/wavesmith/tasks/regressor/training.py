@@ -46,7 +46,10 @@ def cross_validate(job: Job[RegressorSettings], folds: int, fit: Fit) -> Metrics
     for rows, saved, runtime in fold_models(job, corpus, assigned, fit):
         part = corpus.select(rows)
         own = RegressorModel(saved, runtime)._assess(part, clips_of(part))
-        truth[rows], predicted[rows], baseline[rows], reach[rows] = own.truth, own.predicted, own.baseline, own.reach
+        truth[rows] = own.truth
+        predicted[rows] = own.predicted
+        baseline[rows] = own.baseline
+        reach[rows] = own.reach
     judged = Assessment(corpus, own.unit, truth, predicted, baseline, reach)
     result = {
         **judged.figures(job.settings.report.by),
