@@ -13,7 +13,7 @@ from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sw
 from wavesmith.apps.selection import procedure
 from wavesmith.apps.selection.assembly import blended_model, members_of
 from wavesmith.apps.selection.candidates import Candidate
-from wavesmith.audio.synthetic import write_words
+from wavesmith.audio.synthetic import write_wav, write_words
 from wavesmith.engine.loop import Trainer
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.torch_runtime import weights_of
@@ -204,3 +204,20 @@ def test_a_head_for_several_labels_is_fitted_at_step_0_and_kept_by_a_later_run(h
     assert first["loss"] < -(shares * np.log(shares) + (1 - shares) * np.log(1 - shares)).mean()  # that of guessing
     again = wavesmith.train("classifier", tmp_path / "valid.csv", out=tmp_path / "b", init=tmp_path / "a", **options)
     assert again["loss"] == pytest.approx(first["loss"], rel=1e-3)
+
+
+def test_auto_gives_a_regressor_the_candidate_that_hears_its_number(home, tmp_path):
+    """Only `spectrum` can hear these tones, which lie above the other encoder's 8 kHz."""
+    random = np.random.default_rng(0)
+    rows = ["path,hertz"]
+    for number, hertz in enumerate(random.uniform(10_000, 13_000, 48).round()):
+        tone = np.sin(2 * np.pi * hertz * np.arange(9600) / 32_000) + 0.1 * random.standard_normal(9600)
+        write_wav(tmp_path / f"tones/{number}.wav", 0.01 * tone, 32_000)
+        rows.append(f"{number}.wav,{hertz}")
+    (tmp_path / "tones/list.csv").write_text("\n".join(rows))
+    settings = {"selection.encoders": ["spectrum"], "selection.from_scratch": False, "output.spectrum_model": False}
+    options = {"preset": "auto", "minutes": 1, "init": home / "first", "label_column": "hertz", "settings": settings}
+    result = wavesmith.train("regressor", tmp_path / "tones/list.csv", out=tmp_path / "run", **options)
+    assert [row["weight"] for row in result["candidates"]] == [0, 1]
+    assert wavesmith.evaluate(tmp_path / "run", tmp_path / "tones/list.csv")["mae"] < result["baseline_mae"] / 3
+    assert "chosen" in (tmp_path / "run/report.html").read_text()

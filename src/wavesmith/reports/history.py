@@ -62,7 +62,10 @@ class History:
         inputs = self.identity["inputs"]
         if self.best:
             where = "On validation data, which also chose the model"
-            where = "On held-out clips, which took no part in the choice" if self.is_selection else where
+            if "refitted" in self.best:
+                where = "On held-out clips, which took no part in the choice"
+            if self.best.get("refitted"):
+                where += ", before the saved model was fitted to them too"
             found.append(Judged(where, self.best, self.details, f"validation {inputs.get('validation data')}"))
         if crossed := self.cross_validation:
             details = crossed.get("details", {})

@@ -1,6 +1,7 @@
 """What the records say about a run, in plain words."""
 
 from statistics import fmean
+from typing import Any
 
 from wavesmith.reports.history import PHASES, History, Record
 from wavesmith.reports.page import Result
@@ -86,3 +87,8 @@ def gain_over_start(start: Result, best: Result, best_step: int) -> tuple[str, s
     if best.interval and best.interval[0] <= start.value <= best.interval[1]:
         return "What training bought", f"{change}, which is within its 95% interval."
     return "What training bought", f"{change}."
+
+
+def not_tried_remarks(metrics: dict[str, Any]) -> list[str]:
+    """Why the preset auto left out each model that it did."""
+    return [f"Not tried: {name} ({reason})." for name, reason in metrics["not_tried"].items()]

@@ -1,32 +1,26 @@
 """Trying encoders frozen: which ones the time affords, how deep, and with which heads."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from wavesmith.apps.selection.assembly import score_of
 from wavesmith.apps.selection.candidates import FROZEN, KERNEL, PLAIN, Candidate, EncodedClips
 from wavesmith.apps.selection.clock import Clock
 from wavesmith.apps.selection.conditions import folds_by_sound
+from wavesmith.apps.selection.fetching import TOO_SLOW, Fetch, fetched, gigaflops_of
 from wavesmith.augment.augmenter import Augmenter
-from wavesmith.console import note, warn
+from wavesmith.console import note
 from wavesmith.data.splits import group_ids
-from wavesmith.errors import WavesmithError
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.devices import seed_torch
 from wavesmith.nn.encoders.transformer import TransformerSettings
 from wavesmith.nn.networks import ClipNetworkSettings
-from wavesmith.notices import Notice
-from wavesmith.released.catalogue import RELEASED, SPECTRUM
+from wavesmith.released.catalogue import SPECTRUM
 from wavesmith.settings import as_table, check, updated
 from wavesmith.tasks.classifier.probing import ProbeData, affordable_clips, affordable_copies
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.common.built_in import is_spectrum, spectrum_model
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder, encoder_settings, network_of
 from wavesmith.tasks.common.training_spec import Job
-
-Fetch = Callable[[str], SavedModel]
-"""Reads a MODEL, which may be a released one's name."""
 
 _FIRST_SHARE = 0.5
 """Of the budget. If the first encoder needs more for all the clips, every candidate is compared on fewer."""
@@ -36,7 +30,6 @@ _LEAST_DEPTH = 0.4
 """An encoder that would have to be cut to less than this share of its layers is not tried."""
 _MOST_ANCHORS = 2500
 """A kernel head stores the features of every clip."""
-_TOO_SLOW = "too slow for the budget"
 
 
 class FrozenTrials:
@@ -71,22 +64,15 @@ class FrozenTrials:
             self._try(self.spectrum)
 
     def try_listed(self, name: str, fetch: Fetch) -> None:
-        known = RELEASED.get(name)
-        gigaflops = (known and known.gigaflops) or 0.0
+        gigaflops = gigaflops_of(name)
         if self._tried and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
-            self.not_tried[name] = _TOO_SLOW
+            self.not_tried[name] = TOO_SLOW
             return
-        try:
-            with self.clock.stopped():
-                model = fetch(name)
-        except WavesmithError as error:
-            warn(Notice("left_out", f"Going on without {name}, which could not be fetched or read. {error}"))
-            self.not_tried[name] = "could not be fetched or read"
+        model = fetched(name, fetch, self.data.corpus, self.clock, self.not_tried)
+        if model is None:
             return
         if is_spectrum(model.card):  # It costs next to nothing.
             self.try_given(name, model)
-        elif model.card.sample_rate < (self.data.corpus.least_rate or 0):
-            self.not_tried[name] = "its sample rate is too low for these sounds"
         elif all(model.folder != tried.source.folder for tried in self._tried):
             self._try_in_time(self._build(name, model), gigaflops)
 
@@ -126,7 +112,7 @@ class FrozenTrials:
         while self._tried and (depth := self._affordable_depth(cut.encoder.cost)) < 1:
             layers = int(depth * cut.settings.encoder.layer_count)
             if not isinstance(whole.settings.encoder, TransformerSettings) or layers < _LEAST_DEPTH * total:
-                self.not_tried[whole.name] = _TOO_SLOW
+                self.not_tried[whole.name] = TOO_SLOW
                 return
             cut = self._build(f"{whole.name}, {layers} of {total} layers", whole.source, layers)
         self._try(cut)

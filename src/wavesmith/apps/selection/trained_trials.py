@@ -1,6 +1,5 @@
 """Trying models that need gradient steps. Each is an ordinary run, judged on a fold that it has never met."""
 
-import re
 from dataclasses import replace
 from typing import cast
 
@@ -8,11 +7,10 @@ import numpy as np
 
 from wavesmith.apps.selection.candidates import Candidate, EncodedClips
 from wavesmith.apps.selection.clock import Clock
+from wavesmith.apps.selection.record import fit_candidate
 from wavesmith.console import note
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.splits import hold_out
-from wavesmith.engine.run_folder import RunFolder
-from wavesmith.engine.settings import Budget
 from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
@@ -64,18 +62,13 @@ class TrainedTrials:
         assert self.parts is not None
         method = "fine-tuned" if init else "from scratch"
         job = self.job
-        folder = job.run / f"candidates-{job.settings.budget.minutes:g}" / re.sub(r"\W+", "-", f"{method} {name}")
-        run = RunFolder(folder)
-        minutes = run.read_identity()["settings"]["budget"]["minutes"] if run.has_work else round(seconds / 60, 4)
-        alone = {"budget": Budget(minutes=minutes), "selection": SelectionSettings(), "refusal": RefusalSettings()}
-        own = settings.model_copy(update=alone)
+        alone = settings.model_copy(
+            update={"budget": job.settings.budget, "selection": SelectionSettings(), "refusal": RefusalSettings()}
+        )
         training, stopping = self.parts
         note(f"{name}, {method}")
-        started = self.clock.elapsed
-        saved, runtime = self.fit(
-            replace(job, settings=own, init=init, candidates={}, corpus=training, held_out=stopping, run=folder)
-        )
-        self.clock.credited_seconds += max(0.0, 60 * minutes - (self.clock.elapsed - started))
+        part = replace(job, settings=alone, init=init, corpus=training, held_out=stopping)
+        saved, runtime = fit_candidate(part, f"{method} {name}", seconds, self.clock, self.fit)
         rows = np.flatnonzero(self.compared.folds == self.fold)
         logits = np.full(self.compared.rows.shape, np.nan)
         pipeline = mean_pipeline(runtime, self.window_seconds, training.rate)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from wavesmith.reports.verdicts import not_tried_remarks
+
 _REFITTED = (
     "The held-out figures are of the model before its last fit. The saved model's heads were then fitted to the "
     "held-out clips too, so it has not been measured. To measure it, run `wavesmith evaluate` on other clips."
@@ -33,5 +35,4 @@ def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
-    not_tried = [f"Not tried: {name} ({reason})." for name, reason in metrics["not_tried"].items()]
-    return not_tried + ([_REFITTED] if metrics["refitted"] else [])
+    return not_tried_remarks(metrics) + ([_REFITTED] if metrics["refitted"] else [])

@@ -33,7 +33,7 @@ def panels(history: History, audio: bool) -> list[Panel]:
     found = []
     if history.best and "candidates" in history.best:
         header, *candidates = candidate_rows(history.best)
-        caption = "Cross-validated on the training clips. These accuracies made the choice, so they flatter it."
+        caption = "Cross-validated on the training clips. These figures made the choice, so they flatter it."
         found.append(Panel("Candidates", table(header, candidates), " ".join([caption, *remarks(history.best)]), True))
     labels = metrics["labels"]
     if "confusion" in metrics and len(labels) <= _MOST_CLASSES:
@@ -99,7 +99,7 @@ def text(metrics: dict[str, Any]) -> str:
     for title, rows in breakdowns(metrics).items():
         lines += ["", f"{title}:", text_table(rows)]
     if "candidates" in (own := metrics.get("validation", metrics)):
-        lines += ["", "Candidates, by the accuracies that made the choice:", text_table(candidate_rows(own))]
+        lines += ["", "Candidates, by the cross-validation that made the choice:", text_table(candidate_rows(own))]
         lines += remarks(own)
     if metrics.get("suspects"):
         lines += ["", "Labels most likely to be wrong:"]
@@ -120,6 +120,8 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
     else:
         rows |= {"Accuracy": accuracy, "Macro F1": f"{metrics['macro_f1']:.3f}"}
     rows["Recordings"] = f"{metrics['recordings']:,}"
+    if metrics.get("refitted"):
+        rows["Recordings"] += ", measured before the saved model was fitted to them too"
     rows |= _refusal_rows(metrics)
     if "calibration_error" in metrics:
         rows["Calibration"] = f"confidence is off by {metrics['calibration_error']:.1%} on average"

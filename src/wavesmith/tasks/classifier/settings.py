@@ -14,6 +14,7 @@ from wavesmith.tasks.classifier.network import ClassifierNetworkSettings
 from wavesmith.tasks.common.audio_settings import TransferSettings
 from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
 from wavesmith.tasks.common.samplers import BatchSettings
+from wavesmith.tasks.common.selection_settings import CandidateSettings
 
 
 class DataSettings(GroupedDataSettings):
@@ -54,13 +55,7 @@ class RefusalSettings(Section):
     """The share of held-out clips that may be refused. A higher one refuses more of other sounds too."""
 
 
-class SelectionSettings(Section):
-    enabled: bool = False
-    """Try several models, and keep the smallest of the best, or a blend. Each --init is one more candidate."""
-    encoders: tuple[str, ...] = ()
-    """The models to try as frozen encoders, in this order. One is fetched only if the budget affords it."""
-    from_scratch: bool = True
-    """Also train the network that the other settings describe."""
+class SelectionSettings(CandidateSettings):
     fine_tune: bool = True
     """Also fine-tune an encoder's top layers, if time allows."""
     most_members: int = Field(3, ge=1, le=8)
@@ -115,8 +110,7 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
             raise ValueError("data.label_columns needs output.multi_label = true, and no data.label_column")
         if self.ensemble.members or self.output.anchors:
             raise ValueError("ensemble.members and output.anchors describe what --preset auto made. Leave them out")
-        if self.selection.enabled and (self.budget.steps is not None or self.budget.epochs):
-            raise ValueError("the preset auto divides time among its candidates, so give its budget as --minutes")
+        self.selection.check_budget(self.budget)
         if self.selection.enabled and self.transfer != TransferSettings():
             raise ValueError("the preset auto decides what is frozen. See selection.fine_tune")
         return self

@@ -135,7 +135,9 @@ class CustomNetwork(ClipNetwork):
 
 
 def build(saved: SavedModel) -> RegressorNetwork:
-    return RegressorNetwork(saved.card.tables(RegressorNetworkSettings, saved.folder))
+    network = RegressorNetwork(saved.card.tables(RegressorNetworkSettings, saved.folder))
+    network.listen_at(saved.card.sample_rate)
+    return network
 
 
 def build_custom(saved: SavedModel) -> CustomNetwork:

@@ -6,7 +6,10 @@ from wavesmith.reports.charts import Axis, chart
 from wavesmith.reports.history import History
 from wavesmith.reports.page import Panel, Result, table
 from wavesmith.reports.presenter import Presenter
+from wavesmith.reports.verdicts import not_tried_remarks
 from wavesmith.text import aligned, share_with_interval, significant, text_table
+
+_CHOICE = "These errors, on part of the training clips, made the choice. The chosen one was then trained on them all."
 
 
 def headline(metrics: dict[str, Any]) -> Result:
@@ -29,6 +32,8 @@ def text(metrics: dict[str, Any]) -> str:
     lines = [aligned(_summary(metrics)), "", *said]
     for title, rows in _breakdowns(metrics).items():
         lines += ["", f"{title}:", text_table(rows)]
+    if "candidates" in (own := metrics.get("validation", metrics)):
+        lines += ["", f"Candidates. {_CHOICE}", text_table(_candidate_rows(own)), *not_tried_remarks(own)]
     return "\n".join(lines)
 
 
@@ -51,12 +56,26 @@ def panels(history: History, audio: bool) -> list[Panel]:
         [name, significant(true), significant(predicted), significant(predicted - true)]
         for name, true, predicted in judged.details.get("largest_errors", [])
     ]
+    found = []
+    if history.best and history.is_selection:
+        header, *rows = _candidate_rows(history.best)
+        caption = " ".join([_CHOICE, *not_tried_remarks(history.best)])
+        found.append(Panel("Candidates", table(header, rows), caption, True))
     return [
+        *found,
         Panel("Predicted against true", plot, f"{where} Each dot is a clip."),
         Panel("Errors", table((), _summary(metrics).items()), f"{where} The intervals are over groups."),
         *(Panel(title, table(rows[0], rows[1:]), where, True) for title, rows in _breakdowns(metrics).items()),
         Panel("Largest errors", table(["clip", "true", "predicted", "error"], worst), where, True),
     ]
+
+
+def _candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
+    rows = [["candidate", "method", "mean absolute error", "size", ""]]
+    for row in metrics["candidates"]:
+        chosen = "chosen" if row["weight"] else ""
+        rows.append([row["name"], row["method"], significant(row["mae"]), f"{row['megabytes']:,.1f} MB", chosen])
+    return rows
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:

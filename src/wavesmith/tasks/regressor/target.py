@@ -1,10 +1,12 @@
 """The clip task's target for a regressor: one number for each clip."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import model_validator
 from torch import Tensor
 
 from wavesmith.console import note
@@ -21,10 +23,12 @@ from wavesmith.metrics.linear_head import LinearHead
 from wavesmith.metrics.regression import prediction_reach
 from wavesmith.metrics.ridge import fit_ridge
 from wavesmith.models.store import SavedModel
+from wavesmith.tasks.common.audio_settings import TransferSettings
 from wavesmith.tasks.common.clip_recipe import ClipTaskSettings
 from wavesmith.tasks.common.clip_task import CLIPS_SHARE, Target, TargetObjective
 from wavesmith.tasks.common.frozen_encoder import FrozenEncoder
 from wavesmith.tasks.common.samplers import BatchSettings, Sampler
+from wavesmith.tasks.common.selection_settings import CandidateSettings
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.regressor.assessment import Assessment, truth_in
 from wavesmith.tasks.regressor.network import LEVEL_TERMS, Regression, RegressorNetwork, RegressorNetworkSettings
@@ -53,6 +57,17 @@ class RegressorSettings(RegressorNetworkSettings, ClipTaskSettings):
     data: NumberDataSettings = NumberDataSettings()
     batch: BatchSettings = BatchSettings()
     report: NumberReportSettings = NumberReportSettings()
+    selection: CandidateSettings = CandidateSettings()
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({} if self.selection.enabled else {"selection": "it needs --preset auto"})
+
+    @model_validator(mode="after")
+    def _can_select(self) -> Self:
+        self.selection.check_budget(self.budget)
+        if self.selection.enabled and self.transfer != TransferSettings():
+            raise ValueError("the preset auto keeps every encoder frozen. Leave out --freeze and [transfer]")
+        return self
 
 
 class NumberObjective(TargetObjective):
@@ -84,6 +99,7 @@ class Number(Target[RegressorSettings]):
         self.is_probe = settings.output.head == "probe"
         self.sampler = Sampler(settings.batch, training.lengths, np.ones(len(training)), training.rate)
         self.network = RegressorNetwork(settings)
+        self.network.listen_at(training.rate)  # A candidate of the preset auto gets audio at the data's rate.
         self.objective = NumberObjective(self.network, settings.augment)
         self.preprocessing = {"mean": float(self.values.mean()), "unit": self.unit}
         self.network.centre.fill_(self.values.mean())
