@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from wavesmith.data.in_memory import Data
     from wavesmith.data.summary import CorpusSummary
     from wavesmith.inference.audio_work import Results
+    from wavesmith.tasks.anomaly.model import AnomalyModel
     from wavesmith.tasks.basecaller.calling.operation import BasecallCounts
     from wavesmith.tasks.basecaller.model import BasecallerModel
     from wavesmith.tasks.classifier.model import ClassifierModel
@@ -129,6 +130,8 @@ def tune(
 def load(model: AnyPath, *, task: Literal["speaker"], device: str = "auto") -> "SpeakerModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["classifier"], device: str = "auto") -> "ClassifierModel": ...
+@overload
+def load(model: AnyPath, *, task: Literal["anomaly"], device: str = "auto") -> "AnomalyModel": ...
 @overload
 def load(model: AnyPath, *, task: Literal["regressor"], device: str = "auto") -> "RegressorModel": ...
 @overload

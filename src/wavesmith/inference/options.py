@@ -40,9 +40,13 @@ class ClassifyOptions(TypedDict, total=False):
     always_label: Annotated[bool, Flag("give the nearest label even to sound that is none of the classes")]
 
 
-class WindowOptions(ClassifyOptions, total=False):
-    window: Annotated[float | None, Flag("label each window, with start and end", "SECONDS", least=0.1, most=600)]
+class SlidingOptions(TypedDict, total=False):
+    window: Annotated[float | None, Flag("a row for each window, with start and end", "SECONDS", least=0.1, most=600)]
     hop: Annotated[float | None, Flag("between windows; default: the window", "SECONDS", least=0.01, most=600)]
+
+
+class WindowOptions(ClassifyOptions, SlidingOptions):
+    pass
 
 
 class DetectOptions(TypedDict, total=False):

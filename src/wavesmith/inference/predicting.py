@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from wavesmith.audio.clips import Audio
 from wavesmith.audio.decode import SAMPLE_RATE
 from wavesmith.audio.sensor_rates import rate_stated
 from wavesmith.data.in_memory import Data
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.audio_work import AudioWork, Results
 from wavesmith.inference.loaded_model import LoadedModel
+from wavesmith.inference.options import SlidingOptions
 
 T = TypeVar("T")
 
@@ -30,6 +32,10 @@ class PredictingModel(LoadedModel, ABC, Generic[T]):
         """
         with rate_stated(rate):
             return self._prediction.of_all(inputs, channel)
+
+    def _windows(self, options: SlidingOptions) -> AudioWork[list[Any]]:
+        """For each window, a record with `start` and `end` that `_cells` takes too."""
+        raise WavesmithError(f"--window is for classifiers and anomaly models, and this is a {self.task} model.")
 
     @abstractmethod
     def _cells(self, result: T) -> list[object]:

@@ -18,6 +18,7 @@ from wavesmith.inference.options import (
     NoOptions,
     RateOptions,
     RunOptions,
+    SlidingOptions,
     SpeakerCountOptions,
     TurnOptions,
     WindowOptions,
@@ -64,7 +65,7 @@ class ClassifyCommand(WindowOptions, ChannelOptions, TableOptions, total=False):
     keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
 
 
-class PredictCommand(ChannelOptions, TableOptions, total=False):
+class PredictCommand(SlidingOptions, ChannelOptions, TableOptions, total=False):
     keep_columns: Annotated[bool, Flag("add the manifest's own columns")]
 
 

@@ -60,7 +60,10 @@ class History:
         """Validation, cross-validation, and evaluations from the oldest."""
         found = []
         inputs = self.identity["inputs"]
-        if self.best:
+        if self.best and self.best.get("at_once"):
+            where = "On the held-out recordings that set the threshold"
+            found.append(Judged(where, self.best, self.details, f"training {inputs.get('training data')}"))
+        elif self.best:
             where = "On validation data, which also chose the model"
             if "refitted" in self.best:
                 where = "On held-out clips, which took no part in the choice"
@@ -98,6 +101,10 @@ class History:
     def is_selection(self) -> bool:
         """Whether the run chose among models. Those that were trained have runs of their own."""
         return bool(self.best and "candidates" in self.best)
+
+    @property
+    def has_steps(self) -> bool:
+        return not (self.is_selection or (self.best and self.best.get("at_once")))
 
     @property
     def is_finished(self) -> bool:

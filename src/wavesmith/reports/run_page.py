@@ -52,7 +52,7 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
         ],
     }
     facts = [history.task, f"{identity['parameters']:,} parameters", f"{last['step']:,} steps"]
-    if history.is_selection:
+    if not history.has_steps:
         facts.pop()
         sections["Learning"] = []
         sections["The run"][:2] = [Panel("Data", data)]

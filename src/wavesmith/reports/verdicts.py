@@ -18,7 +18,7 @@ _MANY_PASSES = 10
 def verdicts(history: History, presenter: Presenter) -> list[tuple[str, str]]:
     found = [] if history.is_finished else [("Not finished", f"This is the run at step {history.last['step']:,}.")]
     is_start_kept = history.start is not None and history.best is history.start
-    if history.validations and not (is_start_kept or history.is_selection):
+    if history.validations and history.has_steps and not is_start_kept:
         found.append(_checked_trend(history, presenter))
     times = history.seconds_by_phase
     waiting = times[PHASES["data"]] / (sum(times[name] for name in PHASES.values()) or 1)

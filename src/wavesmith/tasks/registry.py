@@ -44,6 +44,19 @@ REGRESSOR = TaskSpec(
     evaluate_options=("by", "predictions", "overwrite", *_LABELLED_AUDIO),
     predicts=True,
 )
+ANOMALY = TaskSpec(
+    "anomaly",
+    Parts(
+        model="wavesmith.tasks.anomaly.model:AnomalyModel",
+        network="wavesmith.tasks.anomaly.network:build",
+        parity_check="wavesmith.tasks.anomaly.parity:parity_check",
+        training="wavesmith.tasks.anomaly.training:TRAINING",
+        presenter="wavesmith.tasks.anomaly.presenter:PRESENTER",
+        demo="wavesmith.tasks.anomaly.demo:pump",
+    ),
+    evaluate_options=("normal", "by", "predictions", "overwrite", "label_column", "group_column"),
+    predicts=True,
+)
 DETECTOR = TaskSpec(
     "detector",
     Parts(
@@ -100,7 +113,7 @@ _CUSTOM = Parts(
     presenter="wavesmith.tasks.regressor.presenter:CUSTOM_PRESENTER",
 )
 
-TASKS = {task.name: task for task in (SPEAKER, CLASSIFIER, REGRESSOR, DETECTOR, PRETRAIN, BASECALLER)}
+TASKS = {task.name: task for task in (SPEAKER, CLASSIFIER, REGRESSOR, ANOMALY, DETECTOR, PRETRAIN, BASECALLER)}
 """Those that train."""
 BUILT_IN = TASKS | {SEGMENTATION.name: SEGMENTATION}
 

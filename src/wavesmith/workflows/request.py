@@ -113,11 +113,12 @@ def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedReque
     basis = _basis(training, next(filter(None, [request.preset, *named]), None), init, stored)
     table = dict(basis.preset_values or {})
     selects = bool(flatten(reduce(merge, (*files, *overrides), table)).get("selection.enabled"))
+    selects = selects or training.at_once is not None
     if selects:
         init = None
     elif len(cards) > 1:
         raise WavesmithError("A run starts from one model, so give --init once. Only --preset auto compares several.")
-    if init is None and "encoder" not in table:
+    if init is None and "encoder" not in table and not training.at_once:
         raise WavesmithError(f"The preset {basis.preset} fine-tunes a model. Name one with --init.")
     network = _network_of(init, training) if init else {}
     table |= network

@@ -104,7 +104,8 @@ def reported(job: Job[Any], data: RunData, work: str) -> Iterator[None]:
         if job.world.is_main:
             for role, amounts in data.summary.items():
                 note(f"{role}: {', '.join(amount_of(amount, unit) for unit, amount in amounts.items())}")
-            note(f"{work}, on {_devices(job)}, for {job.settings.budget}")
+            budget = f", for {job.settings.budget}" if job.settings.budget.is_set else ""
+            note(f"{work}, on {_devices(job)}{budget}")
             held.callback(refresh_report, job.run)
         yield
 

@@ -19,6 +19,8 @@ from wavesmith.nn.devices import denormals_flushed, memory_explained, torch_rand
 from wavesmith.output_folders import refuse_inside
 from wavesmith.settings import as_table
 from wavesmith.tasks.common.training_spec import Job
+from wavesmith.tasks.registry import find_task
+from wavesmith.workflows.at_once import fit_job
 from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 from wavesmith.workflows.runs import train_job
 from wavesmith.workflows.selection import select
@@ -70,6 +72,8 @@ def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Ob
         resolved.settings, request.data, request.valid, None, request.out, world, request.stream, task=request.task
     )
     with rate_stated(as_table(resolved.settings).get("data", {}).get("rate")):
+        if prepare := find_task(request.task).training().at_once:
+            return fit_job(prepare, replace(job, candidates=models), resolved.basis, request.restart)
         if resolved.selects:
             return select(replace(job, candidates=models), resolved.basis, request.restart, request.folds)
         job = replace(job, init=next(iter(models.values()), None))

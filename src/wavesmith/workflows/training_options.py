@@ -34,12 +34,14 @@ def _rate(rate: str | int) -> str | int:
 
 _PRESET = Flag("default: fast", "NAME")
 _CONFIG = Flag("TOML settings, or another tool's; repeatable", "FILE", repeats=True)
-_INIT = Flag("start from this model; repeatable with --preset auto", "MODEL", repeats=True)
+_INIT = Flag("start from this model; repeatable with --preset auto, and for anomaly", "MODEL", repeats=True)
 _FREEZE = Setting("keep the --init encoder as it is", key="transfer.freeze", convert=lambda _: ["encoder"])
 _MORE = Setting("pretrain: another corpus; repeatable", "DATA", repeats=True, key="data.more", convert=as_list)
 _BACKGROUND = Setting(
     "sound that is none of the labels; repeatable", "DATA", repeats=True, key="background.data", convert=as_list
 )
+_NORMAL = Setting("anomaly: the label of normal recordings", "LABEL", repeats=True, key="data.normal", convert=as_list)
+_FALSE_ALARM = Setting("anomaly: the share of normal recordings; default: 0.05", "RATE", key="anomaly.false_alarm")
 _RATE = Setting(
     "the model's: 50 to 1000000, or auto; default: the preset's", "HZ", key="features.sample_rate", convert=_rate
 )
@@ -66,6 +68,8 @@ class TrainingOptions(TypedDict, total=False):
     freeze: Annotated[bool, _FREEZE]
     more: Annotated[Paths, _MORE]
     background: Annotated[Paths, _BACKGROUND]
+    normal: Annotated[Names, _NORMAL]
+    false_alarm: Annotated[float | None, _FALSE_ALARM]
     sample_rate: Annotated[str | int | None, _RATE]
     rate: Annotated[float | None, Setting(RATE_MEANING, "HZ", key="data.rate")]
     seed: Annotated[int | None, Setting("default: 0", "N", key="training.seed")]

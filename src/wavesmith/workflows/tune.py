@@ -64,6 +64,8 @@ def tune(request: TrainRequest, trials: int, space: Mapping[str, Any]) -> StudyR
     stored = read_study(request.out)
     resolved = resolve(request, Basis(**stored["basis"]) if stored else None)
     refuse_inside(request.out, [request.data, request.valid])
+    if training.at_once:
+        raise WavesmithError(f"The {request.task} task is fitted at once, and has nothing to tune. Use train.")
     if resolved.selects:
         raise WavesmithError("The preset auto is itself a search. Use train, or tune another preset.")
     start = resolved.settings

@@ -71,6 +71,8 @@ def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None
         if "candidates" in own:
             choice = ""
             source = "On held-out clips, which took no part in the choice"
+        if own.get("at_once"):
+            source = "On the held-out normal recordings that set the threshold"
         note(f"{choice}Out of fold (see {Path(out, 'predictions.csv')}):" if options["folds"] else f"{source}:")
         show(metrics, metrics_text, as_json)
         asked = {"subgroups": options["by"], "by_subject": options["by_subject"]}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -19,13 +18,13 @@ from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, sounding_windows
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.windowed import Stretch, each_window
 from wavesmith.inference.work import as_json
 from wavesmith.models.card import Card
 from wavesmith.notices import Notice
 from wavesmith.options import check_options
 from wavesmith.tasks.classifier.assessment import confidences
 from wavesmith.timed import Annotation
-from wavesmith.windows import Window, sliding_windows
 
 UNSURE = "unsure"
 REFUSAL = "refusal"
@@ -155,16 +154,8 @@ class Labeller:
 
     def stream(self, options: WindowOptions) -> Pipeline[Iterator[LabelledWindow]]:
         check_options(WindowOptions, options)
-        seconds = options.get("window")
-        if seconds is None:
-            raise WavesmithError("A stream has no end to wait for. Give --window, in seconds.")
-        hop = options.get("hop") or seconds
-        if hop > seconds:
-            raise WavesmithError(f"--hop {hop:g}: expected no more than the window, {seconds:g} s.")
-        rate = self.card.sample_rate
-        cut = partial(self._cut_windows, size=round(seconds * rate), hop=round(hop * rate))
         self._check_unsure(options)
-        return Pipeline(self.verdicts.runtime, cut, partial(self._label_windows, options), rate)
+        return each_window(self.verdicts, options).then(partial(self._label_windows, options))
 
     def _check_unsure(self, options: ClassifyOptions) -> None:
         if options.get("unsure_below") and UNSURE in self.card.labels:
@@ -187,30 +178,14 @@ class Labeller:
             return replace(best, label="", labels=())
         return replace(best, label=UNSURE, labels=()) if best.confidence < (options.get("unsure_below") or 0) else best
 
-    def _cut_windows(self, clip: Clip, size: int, hop: int) -> Iterator[Window]:
-        """For each window, the pieces of it that the network is to see, and then the window itself, as skipped."""
-        is_empty = True
-        for window in sliding_windows(clip.blocks, size, hop, align_end=True):
-            is_empty = False
-            with suppress(AudioError):
-                yield from self.verdicts.cut(Clip(clip.name, [window.samples], rate=clip.rate))
-            yield window._replace(is_skipped=True)
-        if is_empty:
-            raise AudioError(clip.name, "empty", "holds no samples")
-
-    def _label_windows(self, options: ClassifyOptions, clip: Clip, outputs: Outputs) -> Iterator[LabelledWindow]:
-        pieces = []
-        for window, output in outputs:
-            if not window.is_skipped:
-                pieces.append((window, output))
-                continue
-            start = clip.start + window.start / clip.rate
-            end = clip.start + (window.start + len(window.samples)) / clip.rate
+    def _label_windows(
+        self, options: ClassifyOptions, clip: Clip, stretches: Iterator[Stretch[Verdict]]
+    ) -> Iterator[LabelledWindow]:
+        for start, end, verdict in stretches:
             labelled = LabelledWindow(start, end, recording=clip.name, channel=clip.channel, origin="classify")
-            if pieces:
-                best = self._prediction(self.verdicts.reduce(clip, iter(pieces)), options)
+            if verdict:
+                best = self._prediction(verdict, options)
                 labelled = replace(labelled, label=best.label, score=best.confidence, prediction=best)
-            pieces = []
             yield labelled
 
 

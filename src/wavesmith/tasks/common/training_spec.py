@@ -99,6 +99,17 @@ class TrainingSetup(NamedTuple):
     data: RunData
 
 
+class FitAtOnce(NamedTuple):
+    settings: EngineSettings
+    """With the task's own "auto" values decided."""
+    data: RunData
+    fit: Callable[[], tuple[SavedModel, Metrics]]
+
+
+def _no_steps(job: Job[Any]) -> TrainingSetup:
+    raise WavesmithError(f"The {job.task} task takes no steps.")
+
+
 def _rate_for_clips(data: Path, settings: Any) -> int:
     return suitable_rate(data, settings.data.read_options("train"))
 
@@ -110,7 +121,9 @@ class TrainingSpec(Generic[S]):
     """`fast` is the default."""
     format_1_presets: Mapping[str, Table] = field(default_factory=dict)
     """The values that changed presets had in format 1, whose runs did not store them."""
-    set_up: Callable[[Job[S]], TrainingSetup]
+    set_up: Callable[[Job[S]], TrainingSetup] = _no_steps
+    at_once: Callable[[Job[S]], FitAtOnce] | None = None
+    """In place of `set_up`, for a model that takes no steps. The job's `candidates` are its --init models."""
     monitor: Monitor
     read_config: Callable[[Path], Table] = read_toml
     """Reads --config, which may be another tool's. A key `preset` names the preset that it is laid over."""

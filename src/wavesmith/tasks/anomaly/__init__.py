@@ -1,0 +1,1 @@
+"""The anomaly task: how unusual a recording is, learned from normal sound alone."""
