@@ -33,7 +33,7 @@ from wavesmith.tasks.anomaly.assessment import detection_figures, false_alarm_fi
 from wavesmith.tasks.anomaly.normal import labels_in, labels_text, normal_rows
 from wavesmith.tasks.anomaly.scoring import Anomaly, ScoredWindow, Scores, score_pipeline
 from wavesmith.tasks.anomaly.spectra import NormalSpectra
-from wavesmith.tasks.common.clip_table import write_clip_table
+from wavesmith.data.clip_table import write_clip_table
 
 _MOST_POINTS = 2000
 _FEWEST_FOR_A_NOTICE = 10

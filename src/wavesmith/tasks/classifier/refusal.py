@@ -128,7 +128,7 @@ def fit_strangeness(
     if foreign and not is_multi_label:
         strange = np.concatenate([_signs(layer, heard)[:, 2] for heard in foreign])
         trust = _separation(familiar[:, 2], strange) ** _DOUBT
-    layer.votes.copy_(torch.tensor([_DISTANCE_VOTE * (1 - trust / 2), 1 - trust, trust]))
+    layer.votes.copy_(torch.tensor([_DISTANCE_VOTE * (1 - 0.7 * trust), 1 - trust, trust]))
     return layer
 
 

@@ -44,7 +44,7 @@ class Strangeness(nn.Module):
     def signs(self, vectors: Tensor, own_logits: Tensor) -> Tensor:
         """(batch, 3). `own_logits` are those of the heads alone."""
         odds = ((vectors - self.distance.mean) @ self.weight + self.bias).logsumexp(1)
-        return torch.stack([self.distance(vectors), odds, -own_logits.amax(1)], 1)
+        return torch.stack([self.distance(vectors).exp(), odds, -own_logits.amax(1)], 1)
 
     def forward(self, vectors: Tensor, own_logits: Tensor, logits: Tensor) -> Tensor:
         signs = ((self.signs(vectors, own_logits) - self.centres) / self.spreads).clamp(min=_LEAST_SIGN)
