@@ -37,12 +37,16 @@ def write_windows(source: Path, most: int, folder: Path) -> Path:
 
 
 def measure(data: Path, options: argparse.Namespace, scratch: Path) -> None:
-    parts = {name: write_manifest(data / "commands" / name, scratch / f"{name}.csv") for name in ("train", "valid", "test")}
+    parts = {
+        name: write_manifest(data / "commands" / name, scratch / f"{name}.csv") for name in ("train", "valid", "test")
+    }
     foreign = {name: write_windows(data / path, options.windows, scratch / name) for name, path in FOREIGN.items()}
     budget = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
     for seed in options.seeds:
         run = scratch / f"run-{seed}"
-        wavesmith.train("classifier", parts["train"], valid=parts["valid"], out=run, seed=seed, init=options.init, **budget)
+        wavesmith.train(
+            "classifier", parts["train"], valid=parts["valid"], out=run, seed=seed, init=options.init, **budget
+        )
         model = wavesmith.load(run)
         tested = model.evaluate(parts["test"])
         refused = {

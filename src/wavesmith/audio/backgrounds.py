@@ -157,8 +157,8 @@ def _voice(length: int, rate: float, random: Random, hertz_at_rest: float, phone
     hertz = fft.rfftfreq(2 * hop, 1 / rate).astype(np.float32)
     tract = track(stress * np.array([1, 0.2, 0, 0])[manners], 3) * (1 + hertz / 200) ** -random.uniform(0, 0.9)
     size = random.uniform(0.9, 1.25) * max(1, hertz_at_rest / 250) ** 0.4
-    for bounds, width in zip(_FORMANT_RANGES_HZ.tolist(), _FORMANT_WIDTHS_HZ.tolist(), strict=True):
-        formant = size * track(random.uniform(*bounds, count), 5)
+    for (low, high), width in zip(_FORMANT_RANGES_HZ.tolist(), _FORMANT_WIDTHS_HZ.tolist(), strict=True):
+        formant = size * track(random.uniform(low, high, count), 5)
         tract *= formant**2 / np.hypot(formant**2 - hertz**2, hertz * width)
     pitch = hertz_at_rest * np.exp(random.uniform(0.04, 0.2) * _wander(length, 5 * length / rate, random))
     pulses = np.diff(np.floor(np.cumsum(pitch / rate)), prepend=0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS
+from wavesmith.data.clip_table import write_clip_table
 from wavesmith.data.corpus import Corpus
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.splits import group_ids
@@ -33,7 +34,6 @@ from wavesmith.tasks.anomaly.assessment import detection_figures, false_alarm_fi
 from wavesmith.tasks.anomaly.normal import labels_in, labels_text, normal_rows
 from wavesmith.tasks.anomaly.scoring import Anomaly, ScoredWindow, Scores, score_pipeline
 from wavesmith.tasks.anomaly.spectra import NormalSpectra
-from wavesmith.data.clip_table import write_clip_table
 
 _MOST_POINTS = 2000
 _FEWEST_FOR_A_NOTICE = 10

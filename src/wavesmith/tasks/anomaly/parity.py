@@ -19,6 +19,8 @@ def parity_check(card: Card, whole: Corpus | None) -> ParityCheck:
         results = score_pipeline(card, runtime).run(clips_or_synthetic(corpus))
         answers = [bool(scores.columns[0] > card.thresholds["anomalous"]) for scores in results]
         expected[:] = expected or answers  # The source runs first.
-        return corpus and Outcomes.mean_of([own == other for own, other in zip(answers, expected, strict=True)])
+        if corpus is None:
+            return None
+        return Outcomes.mean_of([own == other for own, other in zip(answers, expected, strict=True)])
 
     return ParityCheck("agreement", True, run, corpus)

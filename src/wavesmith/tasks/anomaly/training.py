@@ -191,7 +191,7 @@ def _described(
         return torch.cat(each, 1)
 
     runtime = TorchRuntime(joined, job.world.device)
-    pipeline = Pipeline(runtime, lambda clip: [Window(0, *clip.blocks)], mean_output, corpus.rate)
+    pipeline = Pipeline(runtime, lambda clip: [Window(0, block) for block in clip.blocks], mean_output, corpus.rate)
     deadline = time.monotonic() + seconds
     vectors: list[np.ndarray] = []
     chunks = np.array_split(order, range(_CHUNK, len(order), _CHUNK))
