@@ -170,7 +170,7 @@ def test_speakers_are_named_and_merged_and_only_confirmed_turns_are_used(tmp_pat
     assert [(clip.speaker, clip.start, clip.end) for clip in clips] == [("Ann", 0, 2)]
     _, turns, regions = reviewed_reference(decisions)
     assert [tuple(turn) for turn in turns["a.wav"]] == [(0, 3, "Ann")]
-    assert {region[:2] for region in regions["a.wav"]} == {(0, 2), (9, 10)} and "b.wav" not in regions
+    assert set(map(tuple, regions["a.wav"])) == {(0, 2), (9, 10)} and "b.wav" not in regions
 
 
 @pytest.mark.parametrize(

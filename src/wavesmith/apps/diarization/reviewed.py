@@ -1,6 +1,7 @@
 """A reviewed table of turns as the reference for diarization."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ def reviewed_reference(table: Path) -> Reference:
     for row in review.confirmed():
         if row.source_path not in recordings:
             recordings[row.source_path] = row.recording(table)._replace(start=0.0, end=None)
-        turns[row.source_path].append(_span(row))
+        turns[row.source_path].append(replace(_span(row), label=row.label))
     if not turns:
         raise WavesmithError(f"{table}: no turn has the verdict yes yet. Review some turns first.")
     judged: dict[str, list[Annotation]] = defaultdict(list)
@@ -47,4 +48,4 @@ def reviewed_reference(table: Path) -> Reference:
 
 
 def _span(row: Row) -> Annotation:
-    return Annotation(row.start or 0.0, row.end or 0.0, row.label)
+    return Annotation(row.start or 0.0, row.end or 0.0)
