@@ -61,7 +61,7 @@ def test_a_decision_that_cannot_be_written_is_not_made(tmp_path, monkeypatch):
         raise WavesmithError(f"{path}: cannot be written: No space left on device.")
 
     with desk_of(events_table(tmp_path)) as desk:
-        monkeypatch.setattr(store, "write_csv", full)
+        monkeypatch.setattr(store, "write_bytes", full)
         with pytest.raises(WavesmithError, match="No space"):
             decide(desk, 0, verdict="yes")
         assert desk.rows([0])[0]["verdict"] is None

@@ -41,6 +41,7 @@ def decide(table):
         ("path,start,end,speaker", "turns"),
         ("path,name,score,start,end", "turns"),
         ("path,name,score", "names"),
+        ("label,speaker,seconds,recordings,path,start,end", "names"),
     ],
 )
 def test_the_columns_say_what_a_table_holds(tmp_path, header, kind):

@@ -1,16 +1,18 @@
 """A review's decisions, kept on disk. A change counts only once the whole table has been written."""
 
+import io
 import uuid
-from collections.abc import Iterator, Mapping
+from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wavesmith.data.formats.decisions import Decision, Review, decisions_path, decisions_table, read_review
+from wavesmith.data.formats.decisions import Decision, Review, decisions_path, decision_cells, decision_columns, read_review
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import flush_folder, remove_abandoned_partials, write_csv, write_errors_named
+from wavesmith.files import flush_folder, remove_abandoned_partials, write_bytes, write_rows, write_errors_named
 
 Changes = Mapping[int, Decision | None]
 """By the index of the row. None leaves no decision."""
@@ -29,6 +31,8 @@ class DecisionStore:
         self._stamp = self._stamps()
         self._review = read_review(table)
         self._history: dict[str, tuple[Changes, Changes]] = {}
+        self._columns: dict[str, str] = {}
+        self._lines: dict[int, tuple[Decision, bytes]] = {}
 
     @property
     def review(self) -> Review:
@@ -63,7 +67,7 @@ class DecisionStore:
         before = {index: self._review.decisions.get(index) for index in changes}
         decisions = {index: own for index, own in {**self._review.decisions, **changes}.items() if own}
         review = Review(self._review.results, decisions)
-        write_csv(self.path, *decisions_table(review))
+        write_bytes(self.path, self._encoded(review))
         flush_folder(self.path.parent)
         self._review = review
         self._stamp = (self._stamp[0], self._stamps()[1])
@@ -85,6 +89,19 @@ class DecisionStore:
             if now and now.draw and now.original:
                 restored[index] = (before[index] or Decision(now.original, now.original))._replace(draw=now.draw)
         self.apply(restored)
+
+    def _encoded(self, review: Review) -> bytes:
+        """Only the changed rows are encoded anew, or a long review would slow down with each decision."""
+        columns = decision_columns(review)
+        if columns != self._columns:
+            self._columns = columns
+            self._lines.clear()
+        lines = [_csv_line(columns.values())]
+        for index, decision in sorted(review.decisions.items()):
+            if index not in self._lines or self._lines[index][0] is not decision:
+                self._lines[index] = (decision, _csv_line(decision_cells(decision, review.results, columns)))
+            lines.append(self._lines[index][1])
+        return b"".join(lines)
 
     def _stamps(self) -> tuple[object, object]:
         return _stamp_of(self.table), _stamp_of(self.path)
@@ -113,6 +130,12 @@ def only_reviewer(table: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _csv_line(cells: Iterable[Any]) -> bytes:
+    line = io.BytesIO()
+    write_rows(line, cells, ())
+    return line.getvalue()
 
 
 def _stamp_of(path: Path) -> tuple[int, int, int] | None:

@@ -7,6 +7,7 @@ corrected ones. A row is matched to the reviewed table by what that said, so the
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,23 +118,29 @@ def decision_in(row: Row, table: Path) -> Decision:
 
 
 def decisions_table(review: Review) -> tuple[list[str], list[list[object]]]:
-    """The header and the rows to write. Columns that the user has added are kept."""
+    """The header and the rows to write."""
+    columns = decision_columns(review)
+    decisions = (review.decisions[index] for index in sorted(review.decisions))
+    return list(columns.values()), [decision_cells(decision, review.results, columns) for decision in decisions]
+
+
+def decision_columns(review: Review) -> dict[str, str]:
+    """Each as it is written, by its `column_name`. Columns that the user has added are kept."""
     results = review.results
-    decisions = [review.decisions[index] for index in sorted(review.decisions)]
-    label_column = results.label_column
-    if label_column is None and any(decision.row.label for decision in decisions):
-        label_column = "label"
-    written = {column_name(name): name for name in results.header}
-    others = dict.fromkeys(name for decision in decisions for name in decision.row.cells)
+    rows = [decision.row for decision in review.decisions.values()]
+    columns = {column_name(name): name for name in results.header}
+    others = dict.fromkeys(chain.from_iterable(row.cells for row in rows))
     if results.kind == "hits":
-        others.pop("label", None)  # The labels that were typed may all have been cleared again.
-    names = dict.fromkeys([*written, *([label_column] if label_column else []), *others])
-    columns = [*(name for name in names if name not in ("", SOURCE_PATH, *_OWN_COLUMNS)), *_OWN_COLUMNS, SOURCE_PATH]
-    rows = [_cells_of(decision, label_column) for decision in decisions]
-    return [written.get(name, name) for name in columns], [[row.get(name, "") for name in columns] for row in rows]
+        others.pop("label", None)
+        if any(row.label for row in rows):
+            columns.setdefault("label", "label")
+    columns |= {name: name for name in others if name not in columns}
+    kept = {name: written for name, written in columns.items() if name not in ("", SOURCE_PATH, *_OWN_COLUMNS)}
+    return kept | {name: name for name in (*_OWN_COLUMNS, SOURCE_PATH)}
 
 
-def _cells_of(decision: Decision, label_column: str | None) -> dict[str, object]:
+def decision_cells(decision: Decision, results: Results, columns: Iterable[str]) -> list[object]:
+    label_column = results.label_column or ("label" if results.kind == "hits" else None)
     row, original, verdict, draw = decision
     cells: dict[str, object] = {**row.cells, **dict.fromkeys(_OWN_COLUMNS, "")}
     cells |= {"path": row.path, "start": row.start, "end": row.end, VERDICT: verdict, SOURCE_PATH: row.source_path}
@@ -145,7 +152,7 @@ def _cells_of(decision: Decision, label_column: str | None) -> dict[str, object]
         cells |= zip((*_ORIGINAL_TIMES, ORIGINAL_LABEL), (original.start, original.end, original.label), strict=True)
     if draw:
         cells |= zip(_DRAW_COLUMNS, draw, strict=True)
-    return cells
+    return [cells.get(name, "") for name in columns]
 
 
 def _is_decided(row: Row) -> bool:

@@ -85,6 +85,8 @@ def kind_of(names: list[str]) -> Kind:
         return "anomalies"
     if first == "value":
         return "values"
+    if {"label", "speaker", "recordings"} <= set(names):  # It is the table of people that `voices` writes.
+        return "names"
     if first in ("speaker", "name"):
         return "turns" if "start" in names else "names"
     # A label that was typed while hits were reviewed comes after their score.

@@ -59,6 +59,7 @@ class Viewer {
   /** `view` is a Sound of reports/viewer.py. */
   show(view) {
     this.view = view;
+    this.audio.onloadedmetadata = null;
     if (view.audio) this.audio.src = view.audio;
     else this.audio.removeAttribute("src");
     this.button.disabled = !view.audio;
@@ -127,7 +128,10 @@ class Viewer {
 
   seek(time) {
     this.until = Infinity;
-    this.audio.currentTime = (this.#within(time) - this.view.start) * this.view.slowing;
+    const place = (this.#within(time) - this.view.start) * this.view.slowing;
+    this.audio.currentTime = place;
+    // Safari forgets a place that is set before the sound has loaded.
+    this.audio.onloadedmetadata = () => { if (Math.abs(this.audio.currentTime - place) > 0.01) this.audio.currentTime = place; };
     this.#follow(true);
   }
 
@@ -164,6 +168,7 @@ class Viewer {
     if (!this.view) return;
     const now = this.now;
     if (now >= this.until) this.audio.pause();
+    this.cursor.style.visibility = this.audio.currentTime ? "" : "hidden";
     this.cursor.style.left = `${this.#percent(now)}%`;
     this.time.textContent = clock(now, this.length < 20 ? 2 : 1);
     this.lanes.forEach(({ marks }, row) =>
@@ -266,7 +271,7 @@ class Viewer {
 
 // A page that was saved as a file holds its views in its markup.
 for (const root of document.querySelectorAll(".viewer[data-view]")) {
-  const picture = root.querySelector(".picture")?.style.backgroundImage.slice(5, -2) ?? "";
+  const picture = root.querySelector(".picture")?.style.backgroundImage.match(/data:[^")]*/)[0] ?? "";
   const audio = root.querySelector("audio")?.getAttribute("src") ?? "";
   new Viewer(root).show({ ...JSON.parse(root.dataset.view), picture, audio });
 }

@@ -59,9 +59,9 @@ async function loadSummary() {
 }
 
 async function refresh() {
-  const { table: name, rows: count } = summary ?? {};
+  const count = summary?.rows;
   await loadSummary();
-  if (summary.table !== name) {
+  if (summary.table !== remembered.table) {
     remember({ undo: [] });
     for (const id of FILTERS) part(id).selectedIndex = 0;
     return openQueue();
@@ -189,11 +189,12 @@ function showHeading() {
 function showList(listed, first) {
   const hadFocus = part("#list").contains(document.activeElement);
   part("#list").replaceChildren(...listed.map((own, offset) => {
+    const file = own.path.split(/[/\\]/).at(-1);
     const time = own.start === null ? "" : clock(own.start);
     return make("button", { type: "button", ariaCurrent: first + offset === place ? "true" : null, onclick: () => goTo(first + offset) },
-      make("span", {}, own.label || time || own.path),
+      make("span", {}, own.label || time || file),
       make("span", { className: `mark ${own.verdict ?? ""}` }, own.verdict ?? ""),
-      make("span", { className: "quiet" }, own.label ? `${own.path} ${time}` : time && own.path),
+      make("span", { className: "quiet" }, own.label ? `${time} ${file}` : time && file),
       make("span", { className: "quiet" }, own.score === null ? "" : rounded(own.score)));
   }));
   if (hadFocus) part("#list [aria-current]")?.focus();

@@ -2,7 +2,7 @@
 
 const JOBS = {
   search: { offer: "Search again", running: "Searching…", done: () => "The new hits are open, and your earlier decisions came along." },
-  train: { offer: "Train a detector", running: "Training a detector. You can go on reviewing.", done: job => `The detector is in ${job.out}` },
+  train: { offer: "Train a detector", running: "Training a detector. You can go on reviewing.", done: job => `The detector is ready. To use it, run: wavesmith detect ${job.out} RECORDINGS --out found.csv` },
   enrol: { offer: "Enrol the speakers", running: "Enrolling the turns that you marked yes…", done: job => `The gallery is ${job.out}` },
 };
 let jobTimer;
@@ -47,14 +47,21 @@ function showJob() {
   part("#job").className = job.state === "failed" ? "problem" : "";
   part("#log").textContent = [job.command, "", ...job.lines].join("\n");
   clearTimeout(jobTimer);
-  if (isRunning) jobTimer = setTimeout(() => inTurn(refresh), 1000);
+  if (isRunning) jobTimer = setTimeout(() => inTurn(followJob), 1000);
+}
+
+/** The row is left alone, since an edge of it may be under the pointer. */
+async function followJob() {
+  summary = await post("summary");
+  if (summary.table === remembered.table) showJob();
+  else await refresh();
 }
 
 function showSampleState() {
   const { drawn, drawn_reviewed: heard } = summary;
   part("#sample-state").textContent = drawn
     ? `You have reviewed ${heard.toLocaleString("en")} of the ${amount(drawn, "row")} in the random sample.`
-    : "Review a random sample from across the scores to find out. Rows from the top of the list would flatter it.";
+    : "Review a random sample of the whole table to find out. Rows from the top of the list would flatter it.";
   part("#draw button").textContent = drawn ? "Draw a further sample" : "Draw a sample";
   // In a large table the sums take a while, so they wait for a pause.
   clearTimeout(precisionTimer);

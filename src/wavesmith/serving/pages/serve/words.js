@@ -9,7 +9,7 @@ const ERRORS = {
 const WARNINGS = {
   calibration: "This model has not been tuned on recordings like yours, so take its answer with care.",
   conditions: "These recordings are unlike those that the model was tuned on, so different people may sound alike to it.",
-  threshold: "Few people are enrolled, so a stranger could be taken for one of them.",
+  threshold: "Too few people are enrolled to tell how alike strangers can sound, so take this with care.",
   no_speech: "No speech was heard.",
 };
 
