@@ -21,6 +21,7 @@ from wavesmith.apps.index.examples import read_examples
 from wavesmith.apps.index.snapshot import read_index
 from wavesmith.apps.review import store
 from wavesmith.apps.review.jobs import Helpers
+from wavesmith.data.formats.decisions import read_review
 from wavesmith.data.recording import ReadOptions
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError
@@ -223,6 +224,15 @@ def test_searching_again_offers_new_rows_and_brings_the_decisions_along(tmp_path
     with read_index(tmp_path / "index") as index:
         examples = read_examples(index, [tmp_path / "hits.round2.reviewed.csv"], [], Findings())
     assert [example.verdict for example in examples] == ["yes", "no"]
+
+
+def test_each_training_gets_a_folder_of_its_own(tmp_path):
+    table = events_table(tmp_path)
+    with desk_of(table) as desk:
+        decide(desk, 0, verdict="yes")
+    (tmp_path / "found.detector1").mkdir()
+    expected = ["train", "detector", tmp_path / "found.reviewed.csv", "--out", tmp_path / "found.detector2"]
+    assert Helpers().command("train", read_review(table)).arguments == list(map(str, expected))
 
 
 def test_what_cannot_be_reviewed_is_refused_before_listening(cli, tmp_path):

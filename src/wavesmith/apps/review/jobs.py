@@ -55,10 +55,12 @@ class Helpers:
         stem, _, number = table.stem.rpartition(_ROUND)
         stem = stem if stem and number.isdecimal() else table.stem
         if name == "search":
-            out = _unused(lambda number: table.with_name(f"{stem}{_ROUND}{number + 1}.csv"))
+            rounds = (table.with_name(f"{stem}{_ROUND}{number}.csv") for number in count(2))
+            out = next(path for path in rounds if not (path.exists() or decisions_path(path).exists()))
             return Command(name, ["search", str(self.index), decisions, "--out", str(out)], out)
         if name == "train":
-            out = _unused(lambda number: table.with_name(f"{stem}.detector{number}"))
+            runs = (table.with_name(f"{stem}.detector{number}") for number in count(1))
+            out = next(path for path in runs if not path.exists())
             return Command(name, ["train", "detector", decisions, "--out", str(out)], out)
         assert self.gallery
         return Command(name, ["enrol", str(self.model), decisions, "--out", str(self.gallery)], self.gallery)
@@ -70,10 +72,6 @@ def carry_over(review: Review, table: Path) -> None:
         index: decision._replace(draw=None) for index, decision in review.decisions.items() if decision.verdict
     }
     write_csv(decisions_path(table), *decisions_table(Review(review.results, decisions)))
-
-
-def _unused(path_for: Callable[[int], Path]) -> Path:
-    return next(path for path in map(path_for, count(1)) if not (path.exists() or decisions_path(path).exists()))
 
 
 class Job:

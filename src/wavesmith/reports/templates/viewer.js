@@ -70,7 +70,8 @@ class Viewer {
     if (view.slowing < 1) this.note.textContent = `Played ${Math.round(1 / view.slowing)} times faster`;
     const pitches = view.picture ? [[1, "2px"], [0.5, "calc(50% - 8px)"]] : [];
     this.pitch.replaceChildren(...pitches.map(([share, top]) => {
-      const label = make("span", {}, `${Number((share * view.top_hz / 1000).toPrecision(3))} kHz`);
+      const hertz = share * view.top_hz;
+      const label = make("span", {}, hertz < 1000 ? `${Math.round(hertz)} Hz` : `${Number((hertz / 1000).toPrecision(3))} kHz`);
       label.style.top = top;
       return label;
     }));
