@@ -55,7 +55,9 @@ def main() -> None:
                 picture = screenshot(server.stdout.readline().strip(), options.decided)
             finally:
                 server.terminate()
-    Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(OUT, optimize=True)
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(
+        OUT, optimize=True
+    )
     if OUT.stat().st_size > MOST_BYTES:
         raise SystemExit(f"{OUT} is over {MOST_BYTES:,} bytes.")
 

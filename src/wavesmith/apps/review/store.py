@@ -2,17 +2,24 @@
 
 import io
 import uuid
-from typing import Any
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wavesmith.data.formats.decisions import Decision, Review, decisions_path, decision_cells, decision_columns, read_review
+from wavesmith.data.formats.decisions import (
+    Decision,
+    Review,
+    decision_cells,
+    decision_columns,
+    decisions_path,
+    read_review,
+)
 from wavesmith.digests import digest
 from wavesmith.errors import WavesmithError
-from wavesmith.files import flush_folder, remove_abandoned_partials, write_bytes, write_rows, write_errors_named
+from wavesmith.files import flush_folder, remove_abandoned_partials, write_bytes, write_errors_named, write_rows
 
 Changes = Mapping[int, Decision | None]
 """By the index of the row. None leaves no decision."""
