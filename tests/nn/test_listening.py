@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 import wavesmith
-from support import small_whisper, sweeps
+from support import SMALL_CLASSIFIER, small_whisper, sweeps
 from wavesmith.audio.synthetic import write_words
 from wavesmith.models.store import read_model
 from wavesmith.nn.frontends.listening import Resampler
+from wavesmith.settings import updated
 from wavesmith.tasks.common.built_in import spectrum_model
-from wavesmith.tasks.common.frozen_encoder import frozen_network
+from wavesmith.tasks.common.frozen_encoder import frozen_network, network_of
 
 
 def tone(hertz, rate):
@@ -64,3 +66,31 @@ def test_a_classifier_starts_from_spectrum_at_the_rate_of_its_data_and_exports(t
     wavesmith.export_model(tmp_path / "run", out=tmp_path / "exported")
     source, exported = (wavesmith.load(tmp_path / name).classify(sweeps()) for name in ("run", "exported"))
     assert exported.probabilities == pytest.approx(source.probabilities, abs=1e-3)
+
+
+def test_the_default_classifier_gives_a_quiet_recording_the_probabilities_of_a_loud_one(tmp_path):
+    write_words(tmp_path / "clips", range(4))
+    settings = SMALL_CLASSIFIER | {"refusal.enabled": False}
+    wavesmith.train("classifier", tmp_path / "clips", out=tmp_path / "run", steps=1, settings=settings)
+    model = wavesmith.load(tmp_path / "run")
+    signal = sweeps() + 0.02 * np.random.default_rng(0).standard_normal(len(sweeps())).astype("f")
+    loud, quiet = (np.log(list(model.classify(gain * signal).probabilities.values())) for gain in (1, 1 / 64))
+    assert quiet == pytest.approx(loud, abs=0.02)
+
+
+@torch.no_grad()
+def test_whisper_reads_a_short_clip_as_if_silence_followed_it(tmp_path):
+    model = read_model(small_whisper(tmp_path))
+    plain, settings = frozen_network(model, 16_000, level=False)
+    padding = network_of(model, updated(settings, {"input.pad_seconds": 1.0}), 16_000)
+    clips = torch.from_numpy(sweeps(1.2)).repeat(2, 1)
+    expected = torch.cat([plain.embed(clips[:1]), plain.embed(F.pad(clips[:1, :5000], (0, 11_000)))])
+    torch.testing.assert_close(padding.embed(clips, torch.tensor([clips.shape[1], 5000])), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(padding.embed(clips[:1, :5000]), expected[1:], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rate", [50, 2000, 4000, 384_000])
+@torch.no_grad()
+def test_spectrum_takes_the_shortest_clip_at_any_rate(rate):
+    clip = torch.randn(1, rate // 10, generator=torch.Generator().manual_seed(0))
+    assert frozen_network(spectrum_model(rate), rate)[0].embed(clip).isfinite().all()

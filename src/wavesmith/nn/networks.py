@@ -66,7 +66,7 @@ class AudioNetwork(nn.Module):
         self.encoder = settings.encoder.build(self.features.size)
         self.stored_as = settings.encoder.stored_as
         self._own_rate = settings.features.rate
-        self._is_levelled = settings.input.level
+        self._is_levelled = settings.input.level and not settings.features.removes_level
         self._least_samples = round(settings.input.pad_seconds * self._own_rate) * settings.encoder.is_padded
         self.listen_at(self._own_rate)
 

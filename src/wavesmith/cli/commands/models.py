@@ -129,7 +129,7 @@ def _models_text(result: dict[str, Any]) -> str:
         state = "fetched" if model["fetched"] else "gated" if model["gated"] else ""
         rows.append([model["name"], model["use"], model["licence"], f"{model['megabytes']} MB", model["source"], state])
     use = f"A name, or any hf:OWNER/REPO, works wherever a MODEL does. Fetched models are in {result['folder']}."
-    return f"{text_table(rows)}\n{use}"
+    return f"{text_table(rows)}\n{use}\nThe encoder `spectrum` is built in, and needs no download."
 
 
 def _import_text(result: dict[str, Any]) -> str:

@@ -38,6 +38,10 @@ class FrontEndSettings(Section):
     def is_logarithmic(self) -> bool:
         return True
 
+    @property
+    def removes_level(self) -> bool:
+        return False
+
     @abstractmethod
     def build(self) -> FrontEnd: ...
 

@@ -75,6 +75,10 @@ class MelSettings(AnyRateSettings):
     def is_logarithmic(self) -> bool:
         return self.decibels
 
+    @property
+    def removes_level(self) -> bool:
+        return self.unit_level or self.peak_level
+
     def build(self) -> "LogMel":
         return LogMel(self)
 

@@ -92,8 +92,8 @@ class LabelTarget(Target[ClassifierSettings]):
     def has_head_of(self, init: SavedModel) -> bool:
         theirs = {name: weight.shape for name, weight in weights_under("head.", init.weights).items()}
         own = {name: tuple(weight.shape) for name, weight in self.objective.model.head.state_dict().items()}
-        if init.card.tables(FrameNetworkSettings, init.folder).input != self.settings.input:
-            return False
+        if self.is_probe and init.card.tables(FrameNetworkSettings, init.folder).input != self.settings.input:
+            return False  # Its head was fitted to other features.
         is_multi_label = has_several_labels(init.card)
         return init.card.labels == self.labels and theirs == own and is_multi_label == self.settings.output.multi_label
 
