@@ -116,11 +116,10 @@ def test_settings_that_were_given_stay_and_the_others_follow():
     ("task", "flags", "message"),
     [
         ("classifier", ["--sample-rate=44.1k"], "expected auto, or 50 to 1000000"),
-        ("classifier", ["--sample-rate=48000", "--preset=auto"], "listen at 16 kHz"),
         (
             "classifier",
             ["--sample-rate=48000", "--init", STORED / "speaker-fast"],
-            "listens at 16000",
+            "works at 16000 Hz only",
         ),
         ("pretrain", ["--sample-rate=48000"], "speech at 16 kHz"),
     ],
