@@ -16,6 +16,7 @@ import av
 import numpy as np
 from common import report, wavesmith
 
+from wavesmith import load, train
 from wavesmith.audio.decode import AUDIO_SUFFIXES
 
 
@@ -45,6 +46,21 @@ def accuracy(arguments: argparse.Namespace, out: Path) -> None:
         report(seed=seed, with_ends=whole["event_f1"], **{name: onsets[name] for name in kept})
         scores.append(onsets["event_f1"])
     report(mean_event_f1=float(np.mean(scores)))
+
+
+def foreign(arguments: argparse.Namespace, out: Path) -> None:
+    """Event F1, and the events found in sound that has none. No background is given in training."""
+    split(arguments.data, out)
+    for seed in arguments.seeds:
+        run = out / f"run-{seed}"
+        budget = {"steps": arguments.steps} if arguments.steps else {"minutes": arguments.minutes}
+        train("detector", out / "learning", out=run, seed=seed, **budget)
+        model = load(run)
+        rates = {}
+        for sounds in arguments.sounds:
+            result = model.evaluate(out / "testing", collar=arguments.collar, onsets_only=True, background=sounds)
+            rates[str(sounds)] = result["background"]
+        report(seed=seed, event_f1=result["event_f1"], **rates)
 
 
 def write_long(data: Path, out: Path, hours: float) -> float:
@@ -87,17 +103,20 @@ def speed(arguments: argparse.Namespace, out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("accuracy", "speed"))
+    parser.add_argument("part", choices=("accuracy", "foreign", "speed"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path, help="speed: the detector")
     parser.add_argument("--hours", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--steps", type=int, help="foreign: in place of --minutes")
+    parser.add_argument("--sounds", type=Path, nargs="+", help="foreign: recordings or folders with no event")
     parser.add_argument("--collar", type=float, default=0.02)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--out", type=Path, help="keep the runs in this folder")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        (accuracy if arguments.part == "accuracy" else speed)(arguments, arguments.out or Path(scratch))
+        parts = {"accuracy": accuracy, "foreign": foreign, "speed": speed}
+        parts[arguments.part](arguments, arguments.out or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ _CLIP_GAIN_DB = (-25.0, 0.0)
 _FILLED_SHARE = 0.4
 _MOST_MIXED = 4
 _REDRAWS = 3
+_SPEED_SPREAD = (0.02, 0.1)
+"""Of a copy's logarithmic speed. A class whose events vary more in length takes more."""
 _KEPT_SAMPLES = 2**25
 _EDGE_STEPS = 4
 """Each side of a marked event, these steps are surely free of its class."""
@@ -55,6 +57,9 @@ class CropSampler:
         regions = np.concatenate(data.regions)
         by_event = np.bincount(events["label"])[events["label"]] ** -settings.balance
         self._by_event = by_event / by_event.sum()
+        lengths = np.log(events["end"] - events["start"])
+        spreads = {label: lengths[events["label"] == label].std() for label in np.unique(events["label"])}
+        self._speed_spreads = {label: np.clip(spread / 3, *_SPEED_SPREAD) for label, spread in spreads.items()}
         by_region = np.diff(regions)[:, 0]
         # A crop is placed on a moment of one of these spans: the events, the regions, and the rejected stretches.
         refused = np.concatenate(rejected)
@@ -149,9 +154,10 @@ class CropSampler:
             if filled > _FILLED_SHARE * self.length:
                 break
             example = self._example(number)
-            samples = example.varied(random)
+            label = self._events["label"][number]
+            samples = example.varied(self._speed_spreads[label], random)
             start = int(random.integers(-(len(samples) // 2), self.length - len(samples) // 2))
-            event = as_events([(start / rate, (start + len(samples)) / rate, self._events["label"][number], 1)])
+            event = as_events([(start / rate, (start + len(samples)) / rate, label, 1)])
             if overlaps(_widened(event, _EDGE_STEPS * self.step_seconds), events, same_label=False)[0]:
                 continue
             heard = samples[max(-start, 0) : self.length - start]

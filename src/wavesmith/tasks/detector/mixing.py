@@ -20,7 +20,6 @@ _SUBTRACTED = 2.5
 _FAINTEST = 1e-4
 _CLEANED_SHARE = 0.8
 _FADE_SHARE = 0.04
-_SPEED_SPREAD = 0.03
 _SNR_DB = (7.0, 30.0)
 _LOUDEST_BED = 10
 """Other sound has at most this many times an example's amplitude, however little of it is in the example's band."""
@@ -70,12 +69,16 @@ class Example:
         """The amplitude of any sound in this example's band."""
         return float(np.sqrt(self.band @ _powers(samples, 2 * len(self.band) - 2).mean(0) + _TINY))
 
-    def varied(self, random: Random) -> np.ndarray:
-        """A little faster or slower, and with no click at either end."""
+    def varied(self, speed_spread: float, random: Random) -> np.ndarray:
+        """Faster or slower, higher or lower, and with no click at either end."""
         size = scipy.fft.next_fast_len(len(self.samples), real=True)
-        new_size = scipy.fft.next_fast_len(round(size * np.exp(random.normal(0, _SPEED_SPREAD))), real=True)
+        new_size = scipy.fft.next_fast_len(round(size * np.exp(random.normal(0, speed_spread))), real=True)
         source = self.cleaned if random.random() < _CLEANED_SHARE else self.samples
-        samples = scipy.fft.irfft(scipy.fft.rfft(source, size), new_size) * (new_size / size)
+        spectrum = scipy.fft.rfft(source, size)
+        middle = self.band @ np.linspace(0, len(spectrum), len(self.band))
+        shift = round(middle * random.normal(0, speed_spread))
+        spectrum = np.pad(spectrum, (max(shift, 0), 0))[max(-shift, 0) :]
+        samples = scipy.fft.irfft(spectrum, new_size) * (new_size / size)
         samples = samples[: max(1, len(self.samples) * new_size // size)]
         ramp = np.arange(1, len(samples) + 1) / np.clip(_FADE_SHARE * len(samples), 1, _FRAME_SAMPLES[0])
         return samples * np.minimum(1, np.minimum(ramp, ramp[::-1]), dtype=np.float32)

@@ -1,6 +1,7 @@
 """The detector task's objective and recipe."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -38,6 +39,9 @@ _CROPS_A_LONG_WINDOW = 6
 _LEAST_PROBABILITY = 1e-6
 _UNSURE_WEIGHT = 0.5
 _NEARBY_STEPS = 5
+_EVENT_STEPS = 21
+_SURE = 0.8
+_TRUSTED_FROM = 0.3
 BEST_F1 = Monitor("event_f1", higher_is_better=True)
 
 
@@ -73,16 +77,31 @@ class DetectorObjective(Objective):
             features, _ = augmented_features(self.model.features, waveforms, None, self.augment)
         logits = self.model.from_features(features, None).float()
         steps = min(logits.shape[1], targets.shape[1])
-        losses = F.binary_cross_entropy_with_logits(logits[:, :steps], targets[:, :steps], reduction="none")
+        logits = logits[:, :steps]
+        losses = F.binary_cross_entropy_with_logits(logits, targets[:, :steps], reduction="none")
         if unsure is not None:
-            losses = losses * torch.lerp(torch.ones_like(losses), unsure_weights(logits[:, :steps]), unsure[:, :steps])
+            losses = torch.lerp(losses, unmarked_losses(logits, progress), unsure[:, :steps])
         return {"loss": (losses.sum(2) * known[:, :steps]).sum() / known[:, :steps].sum().clamp(min=1)}
 
 
-def unsure_weights(logits: Tensor) -> Tensor:
-    """How far unmarked steps count as free of events: hardly at all, where the model hears one like those marked."""
-    nearby = F.max_pool1d(logits.detach().transpose(1, 2), _NEARBY_STEPS, 1, _NEARBY_STEPS // 2).transpose(1, 2)
-    return _UNSURE_WEIGHT * torch.sigmoid(-nearby) ** 2
+def unmarked_losses(logits: Tensor, progress: float) -> Tensor:
+    """For steps that may hold unmarked events. Both are (batch, steps, classes).
+
+    They count as background, but hardly at all where the model hears an event. Later in training, the events that it
+    is surest of count as marked, so that it learns from them too.
+    """
+    heard = torch.sigmoid(logits.detach()).transpose(1, 2)
+    doubt = (1 - _nearby(F.max_pool1d, heard, _NEARBY_STEPS)) ** 2
+    smooth = _nearby(F.avg_pool1d, heard, _NEARBY_STEPS)
+    peaks = _nearby(F.max_pool1d, smooth, _EVENT_STEPS)
+    is_event = (smooth > 0.5) & (peaks > _SURE) & (peaks == peaks.amax(1, keepdim=True)) & (progress > _TRUSTED_FROM)
+    weights = torch.where(is_event.any(1, keepdim=True), 1, doubt).transpose(1, 2)
+    targets = is_event.transpose(1, 2).to(logits.dtype)
+    return _UNSURE_WEIGHT * weights * F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+
+
+def _nearby(pool: Callable[..., Tensor], values: Tensor, steps: int) -> Tensor:
+    return pool(values, steps, 1, steps // 2)
 
 
 class DetectorRecipe(TaskRecipe[DetectorSettings]):
@@ -95,7 +114,7 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
         self.training = training
         self.is_held_out = held_out is not None
         self.validation = validation = (held_out or training).in_mixtures()
-        has_enough = 2 * len(validation.all_events) >= settings.data.hold_out_from
+        has_enough = 4 * len(validation.all_events) >= settings.data.hold_out_from
         self.validation_chooses = self.is_held_out and has_enough and not validation.partial
         self.monitor = BEST_F1 if self.validation_chooses else _Latest(*BEST_F1)
         self.least_rate = training.corpus.least_rate

@@ -19,7 +19,7 @@ class DataSettings(GroupedDataSettings):
     partly_labelled: bool = False
     """Whether unmarked audio may hold events too. A reviewed table is always read so."""
     hold_out_from: int = Field(0, ge=0)
-    """With fewer events than this, all are trained on and none is held out. A validation with under half as many
+    """With fewer events than this, all are trained on and none is held out. A validation with under a quarter as many
     chooses neither the model nor its thresholds."""
 
 
