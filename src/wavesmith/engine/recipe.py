@@ -8,7 +8,8 @@ import numpy as np
 from torch import Tensor, nn
 
 Metrics = dict[str, Any]
-"""What a validation measured. It must be JSON. Plot data for the report goes under `details`, and is not logged."""
+"""What a validation measured. It must be JSON. Plot data for the report goes under `details`, and is not logged.
+If `measured` is False, the figures rest on too little to be shown."""
 
 
 @dataclass(frozen=True)

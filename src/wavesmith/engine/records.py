@@ -78,7 +78,8 @@ class Recorder:
             "validation",
             {**metrics, "best": is_best, "last": is_last, "validation_seconds": self.state.validation_cost},
         )
-        numbers = "  ".join(f"{name} {value:.4f}" for name, value in metrics.items() if isinstance(value, float))
+        shown = metrics if metrics.get("measured", True) else {"loss": metrics["loss"]}
+        numbers = "  ".join(f"{name} {value:.4f}" for name, value in shown.items() if isinstance(value, float))
         note(f"step {self.state.step:,}  validation  {numbers}{'  (best)' if is_best else ''}")
 
     def _write(self, kind: str, fields: dict[str, Any]) -> None:

@@ -21,6 +21,7 @@ from wavesmith.settings import as_table
 from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.at_once import fit_job
+from wavesmith.workflows.detector_selection import select_detector
 from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
 from wavesmith.workflows.runs import train_job
 from wavesmith.workflows.selection import select
@@ -74,6 +75,8 @@ def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Ob
     with rate_stated(as_table(resolved.settings).get("data", {}).get("rate")):
         if prepare := find_task(request.task).training().at_once:
             return fit_job(prepare, replace(job, candidates=models), resolved.basis, request.restart)
+        if resolved.selects and request.task == "detector":
+            return select_detector(replace(job, candidates=models), resolved.basis, request)
         if resolved.selects:
             return select(replace(job, candidates=models), resolved.basis, request.restart, request.folds)
         job = replace(job, init=next(iter(models.values()), None))

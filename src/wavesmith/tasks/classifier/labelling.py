@@ -20,6 +20,7 @@ from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, soundin
 from wavesmith.inference.runtime import Runtime
 from wavesmith.inference.windowed import Stretch, each_window
 from wavesmith.inference.work import as_json
+from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.models.card import Card
 from wavesmith.notices import Notice
 from wavesmith.options import check_options
@@ -29,8 +30,6 @@ from wavesmith.timed import Annotation
 UNSURE = "unsure"
 REFUSAL = "refusal"
 """The key of a card's `calibration` that a model has if it refuses."""
-_MUCH = 0.25
-_FEWEST_UNFAMILIAR = 3
 
 
 @dataclass(frozen=True)
@@ -114,18 +113,6 @@ def _verdict(card: Card, clip: Clip, outputs: Outputs) -> Verdict:
 
     squash = scipy.special.expit if has_several_labels(card) else scipy.special.softmax
     return Verdict(squash(mean_output(clip, logits()).astype(np.float64)), least_strangeness(strangeness) > 0)
-
-
-def unfamiliar_notices(unfamiliar: Iterable[bool]) -> list[Notice]:
-    """A warning, if many of these recordings are unlike the training audio."""
-    counts = Counter(unfamiliar)
-    if counts[True] < max(_FEWEST_UNFAMILIAR, _MUCH * counts.total()):
-        return []
-    text = (
-        f"{counts[True]:,} of {counts.total():,} recordings are unlike the training audio. They may hold other sounds, "
-        "or come from another microphone or place. If they are of the model's classes, train with some like them."
-    )
-    return [Notice("unfamiliar", text)]
 
 
 def _review(predictions: Iterable[Prediction]) -> list[Notice]:

@@ -26,6 +26,7 @@ from wavesmith.inference.loaded_model import (
 )
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.robustness import Robustness
+from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.inference.runtime import Runtime
 from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.provenance import Provenance
@@ -33,7 +34,7 @@ from wavesmith.models.store import SavedModel
 from wavesmith.outputs import Guard
 from wavesmith.tasks.classifier.assessment import Assessment, Refusals, check_breakdown
 from wavesmith.tasks.classifier.false_alarms import FalseAlarms, count_false_alarms
-from wavesmith.tasks.classifier.labelling import LabelledWindow, Labeller, Prediction, refusal_of, unfamiliar_notices
+from wavesmith.tasks.classifier.labelling import LabelledWindow, Labeller, Prediction, refusal_of
 from wavesmith.tasks.classifier.plot_data import plot_data
 from wavesmith.tasks.classifier.predictions import write_predictions
 

@@ -45,8 +45,8 @@ class Example:
         """`surroundings` are the event with whatever was recorded just before and after it."""
         samples = samples.astype(np.float32)
         size = int(np.clip(2 ** int(np.log2(max(len(samples) / _FRAMES_AN_EXAMPLE, 1))), *_FRAME_SAMPLES))
-        power = _powers(samples, size).mean(0) + _TINY
-        around = scipy.ndimage.uniform_filter1d(_powers(surroundings, size), 3, axis=1)
+        power = frame_powers(samples, size).mean(0) + _TINY
+        around = scipy.ndimage.uniform_filter1d(frame_powers(surroundings, size), 3, axis=1)
         quiet = np.quantile(around, _QUIET_QUANTILE, axis=0) * _MEAN_OVER_QUIET
         # A steady whistle is never quiet in time, but it is narrow.
         noise = scipy.ndimage.median_filter(quiet, 2 * (size // 32) + 1, mode="nearest").clip(_TINY, None)
@@ -67,7 +67,7 @@ class Example:
 
     def level_of(self, samples: np.ndarray) -> float:
         """The amplitude of any sound in this example's band."""
-        return float(np.sqrt(self.band @ _powers(samples, 2 * len(self.band) - 2).mean(0) + _TINY))
+        return float(np.sqrt(self.band @ frame_powers(samples, 2 * len(self.band) - 2).mean(0) + _TINY))
 
     def varied(self, speed_spread: float, random: Random) -> np.ndarray:
         """Faster or slower, higher or lower, and with no click at either end."""
@@ -132,7 +132,7 @@ def _without_noise(samples: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return joined[: len(samples)].astype(np.float32)
 
 
-def _powers(samples: np.ndarray, size: int) -> np.ndarray:
+def frame_powers(samples: np.ndarray, size: int) -> np.ndarray:
     """(frames, size / 2 + 1), scaled so that white noise of variance 1 has the power 1."""
     if len(samples) < size:
         samples = np.pad(samples, (0, size - len(samples)))

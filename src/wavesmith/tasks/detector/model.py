@@ -1,13 +1,14 @@
 """A trained detector: finding events, and evaluating."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NotRequired, Unpack
+from typing import Any, NamedTuple, NotRequired, Unpack
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from wavesmith.audio.clips import Audio, Clip
 from wavesmith.audio.decode import SAMPLE_RATE
@@ -30,15 +31,18 @@ from wavesmith.inference.loaded_model import (
 )
 from wavesmith.inference.options import DetectOptions
 from wavesmith.inference.own_output import UNEDITED, copy_warnings, unedited
-from wavesmith.inference.pipeline import Pipeline
+from wavesmith.inference.pipeline import Outputs, Pipeline
 from wavesmith.inference.robustness import Robustness
 from wavesmith.inference.runtime import Runtime
-from wavesmith.inference.work import as_json
+from wavesmith.inference.unfamiliar import unfamiliar_notices
+from wavesmith.inference.work import Findings, as_json
 from wavesmith.metrics.events import Tolerance
 from wavesmith.models.card import Card
 from wavesmith.models.store import CARD, SavedModel
+from wavesmith.notices import Notice
 from wavesmith.options import check_options
 from wavesmith.outputs import is_as_written
+from wavesmith.tasks.detector.ambience import Ambience, spectral_shape
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing, Rule, decode, live_hop, settled_events, step_pipeline
 from wavesmith.tasks.detector.reading import least_seconds, read_events
@@ -46,6 +50,7 @@ from wavesmith.tasks.detector.scoring import found_exactly, score, scoring_warni
 from wavesmith.timed import Annotation
 
 _BY_CHANNEL = ("event_f1", "event_f1_interval", "segment_f1", "false_alarms_per_hour")
+_MOST_WINDOWS_COMPARED = 100
 
 
 class DetectorEvaluation(Evaluation):
@@ -94,12 +99,20 @@ class DetectorEvaluation(Evaluation):
     groups: int
 
 
+class Detection(NamedTuple):
+    """What is kept of one recording."""
+
+    events: list[Annotation]
+    is_unfamiliar: bool
+
+
 class DetectorModel(LoadedModel):
     _required_numbers = Framing._fields
 
     def __init__(self, saved: SavedModel, runtime: Runtime) -> None:
         super().__init__(saved, runtime)
         self._rules = rules_of(saved)
+        self._ambience = _ambience_of(saved)
 
     @property
     def labels(self) -> list[str]:
@@ -112,11 +125,13 @@ class DetectorModel(LoadedModel):
 
         >>> for start, end, label, confidence in model.detect("night.wav"): ...
         """
-        return self._detection(options).of_one(audio, sample_rate)
+        return self._detection(options).of_one(audio, sample_rate).events
 
     def detect_all(self, *inputs: Data, **options: Unpack[DetectOptions]) -> Results[list[Annotation]]:
         """By id, for files, folders and manifests. Unusable recordings are reported and left out."""
-        return self._detection(options).of_all(inputs)
+        results = self._detection(options).of_all(inputs)
+        findings = Findings(results.problems, results.warnings)
+        return Results({name: found.events for name, found in results.items()}, findings)
 
     def listen(self, *, sample_rate: int = SAMPLE_RATE, **options: Unpack[DetectOptions]) -> Listener[Annotation]:
         """Detect events in live audio. Each comes out just after its end."""
@@ -190,9 +205,24 @@ class DetectorModel(LoadedModel):
             hours = corpus.seconds / 3600
         return {"hours": hours, "false_alarms": count, "false_alarms_per_hour": count / hours}
 
-    def _detection(self, options: DetectOptions) -> AudioWork[list[Annotation]]:
-        pipeline = self._pipeline(options).then(self._named)
-        return AudioWork(self._saved.card, pipeline, as_json(list[Annotation]), options)
+    def _detection(self, options: DetectOptions) -> AudioWork[Detection]:
+        pipeline = self._pipeline(options)
+        described = Pipeline(self._runtime, pipeline.cut, partial(self._detected, pipeline), self._rate)
+        # Naming the form of a result keeps those that were stored as bare lists from being read back.
+        settings = {**options, "result": list(Detection._fields)}
+        return AudioWork(self._saved.card, described, as_json(Detection), settings, review=_review)
+
+    def _detected(self, pipeline: Pipeline[np.ndarray], clip: Clip, outputs: Outputs) -> Detection:
+        shapes: list[np.ndarray] = []
+
+        def overheard() -> Outputs:
+            for window, logits in outputs:
+                if self._ambience and len(shapes) < _MOST_WINDOWS_COMPARED:
+                    shapes.append(spectral_shape(window.samples))
+                yield window, logits
+
+        events = self._named(clip, pipeline.reduce(clip, overheard()))
+        return Detection(events, bool(self._ambience and self._ambience.is_unlike(shapes)))
 
     def _pipeline(self, options: DetectOptions) -> Pipeline[np.ndarray]:
         framing = framing_of(self._saved.card)
@@ -209,6 +239,18 @@ class DetectorModel(LoadedModel):
             Annotation(clip.start + start, clip.start + end, labels[label], score, clip.name, clip.channel, "detect")
             for start, end, label, score in events.tolist()
         ]
+
+
+def _review(detections: Iterable[Detection]) -> list[Notice]:
+    return unfamiliar_notices(detection.is_unfamiliar for detection in detections)
+
+
+def _ambience_of(saved: SavedModel) -> Ambience | None:
+    stored = (saved.card.calibration or {}).get("ambience")
+    try:
+        return TypeAdapter(Ambience).validate_python(stored) if stored else None
+    except ValueError as error:
+        raise WavesmithError(f"{saved.folder / CARD}: is damaged: its ambience cannot be read.") from error
 
 
 def framing_of(card: Card) -> Framing:

@@ -9,6 +9,7 @@ from wavesmith.models.store import SavedModel
 from wavesmith.nn.layers import TdnnBlock, TimeConv
 from wavesmith.nn.networks import AudioNetwork, FrameNetworkSettings
 from wavesmith.settings import AUTO, Auto, Section
+from wavesmith.tasks.detector.refusal import Refusal
 
 _CONTEXT_DILATIONS = (1, 2, 4)
 _RARE_LOGIT = -3.0
@@ -21,8 +22,14 @@ class HeadSettings(Section):
     """Decisions for each of the encoder's frames. auto is enough to time the shortest events."""
 
 
+class RefusalSettings(Section):
+    enabled: bool | Auto = False
+    """Lower the probabilities of sound that is far from the training events. auto does if there are enough of those."""
+
+
 class DetectorNetworkSettings(FrameNetworkSettings):
     head: HeadSettings = HeadSettings()
+    refusal: RefusalSettings = RefusalSettings()
 
     @property
     def step_seconds(self) -> float:
@@ -44,17 +51,26 @@ class DetectorNetwork(AudioNetwork):
         )
         self.head = nn.Linear(width or size, classes * int(settings.head.subframes))
         nn.init.constant_(self.head.bias, _RARE_LOGIT)
+        self.refusal = Refusal(width or size, classes) if settings.refusal.enabled else None
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
         return self.from_features(*self.features(waveforms, lengths))
 
     def from_features(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        frames = self.frames_from(features, lengths)
+        logits = self.head(frames)
+        if self.refusal is not None and not self.training:
+            logits = logits - self.refusal(frames).repeat(1, 1, self.head.out_features // self.classes)
+        return logits.reshape(frames.shape[0], -1, self.classes)
+
+    def frames_from(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        """What the last layer reads."""
         frames, lengths = self.encoder(features, lengths)
         if self.narrow is not None:
             frames = self.narrow(frames, lengths)
         for block in self.context:
             frames = frames + block(frames, lengths)
-        return self.head(frames).reshape(frames.shape[0], -1, self.classes)
+        return frames
 
 
 def build(saved: SavedModel) -> DetectorNetwork:

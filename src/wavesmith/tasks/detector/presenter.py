@@ -65,6 +65,8 @@ def text(metrics: dict[str, Any]) -> str:
         "Events": f"{metrics['events']:,}, in {metrics['hours']:.2f} annotated hours",
         "Recordings": f"{metrics['recordings']:,}",
     }
+    if "chosen" in metrics:
+        rows["Chosen"] = metrics["chosen"]
     if background := metrics.get("background"):
         rows["Background"] = _background_text(background)
     left_out = [f"Left out: {sentence}" for sentence in metrics["left_out"]]

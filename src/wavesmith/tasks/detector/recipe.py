@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.special import xlogy
@@ -26,13 +29,14 @@ from wavesmith.notices import Notice
 from wavesmith.tasks.common.recipe import ModelFacts, TaskRecipe
 from wavesmith.tasks.common.training_spec import Job, RunData, TrainingSetup
 from wavesmith.tasks.common.transfer import start_from
+from wavesmith.tasks.detector.ambience import Ambience
 from wavesmith.tasks.detector.crops import CropSampler, step_targets
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing
 from wavesmith.tasks.detector.fitting import Stretch, fit_rules, found_events, habits_of, hear
 from wavesmith.tasks.detector.lookalikes import unmarked_warnings
 from wavesmith.tasks.detector.network import DetectorNetwork
-from wavesmith.tasks.detector.scoring import score, scoring_warnings
+from wavesmith.tasks.detector.scoring import FEWEST_EVENTS, score, scoring_warnings
 from wavesmith.tasks.detector.settings import DetectorSettings
 
 _CROPS_A_LONG_WINDOW = 6
@@ -42,6 +46,7 @@ _NEARBY_STEPS = 5
 _EVENT_STEPS = 21
 _SURE = 0.8
 _TRUSTED_FROM = 0.3
+_REFUSAL_CROPS = 192
 BEST_F1 = Monitor("event_f1", higher_is_better=True)
 
 
@@ -154,6 +159,7 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
     def validate(self, step: int) -> Metrics:
         data = self.validation
         seconds = self.framing.step_seconds
+        self._fit_refusal()
         heard = hear(data, TorchRuntime(self.objective.model, self.world.device), self.framing)
         rules = [habit.rule for habit in self.habits]
         if self.validation_chooses:
@@ -163,7 +169,8 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
             "loss": self._loss(heard),
             **metrics,
             "held_out": self.is_held_out,
-            "calibration": {"rules": [rule._asdict() for rule in rules]},
+            "measured": self.is_held_out and metrics["events"] >= FEWEST_EVENTS,
+            "calibration": {"rules": [rule._asdict() for rule in rules], "ambience": self._ambience},
             "warnings": [*self.training.corpus.lost_sound, *self.training.warnings, *self.warnings],
             "left_out": list(dict.fromkeys(left_out(self.training.corpus) + left_out(data.corpus))),
             "details": details,
@@ -171,6 +178,27 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
 
     def facts(self) -> ModelFacts:
         return ModelFacts(self.framing._asdict(), self.training.names)
+
+    @cached_property
+    def _ambience(self) -> dict[str, Any] | None:
+        ambience = Ambience.of(self.training, self.framing.window_seconds)
+        return ambience._asdict() if ambience else None
+
+    def _fit_refusal(self) -> None:
+        """To crops as training draws them, so that events in other sound count as near."""
+        model = self.objective.model
+        if model.refusal is None:
+            return
+        random = np.random.default_rng(0)
+        frames = []
+        labels = []
+        for _ in range(math.ceil(_REFUSAL_CROPS / self.sampler.count)):
+            batch = self.sampler.draw(random)
+            own = model.frames_from(*model.features(torch.from_numpy(batch["crops"]).to(self.world.device), None))
+            has_label = batch["targets"][:, :: int(self.settings.head.subframes)][:, : own.shape[1]] > 0.5
+            frames.append(own[:, : has_label.shape[1]].cpu()[torch.from_numpy(has_label.any(2))])
+            labels.append(has_label[has_label.any(2)])
+        model.refusal.fit(torch.cat(frames), np.concatenate(labels), np.bincount(self.training.all_events["label"]))
 
     def _loss(self, heard: list[Stretch]) -> float:
         total = 0.0

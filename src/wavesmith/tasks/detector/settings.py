@@ -48,10 +48,18 @@ class ScoringSettings(Section):
     """The length of the segments over which segment F1 is counted."""
 
 
+class SelectionSettings(Section):
+    enabled: bool = False
+    """Try several models briefly, and go on with the best. Each --init is one more candidate."""
+    encoders: tuple[str, ...] = ()
+    """The models to try as frozen encoders, beside the network that the other settings describe."""
+
+
 class DetectorSettings(DetectorNetworkSettings, AudioTaskSettings):
     data: DataSettings = DataSettings()
     batch: BatchSettings = BatchSettings()
     scoring: ScoringSettings = ScoringSettings()
+    selection: SelectionSettings = SelectionSettings()
     background: BackgroundSettings = BackgroundSettings()
 
     @model_validator(mode="after")

@@ -22,6 +22,7 @@ from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingS
 from wavesmith.tasks.detector.data import EventCorpus
 from wavesmith.tasks.detector.reading import least_seconds, read_events
 from wavesmith.tasks.detector.recipe import BEST_F1, DetectorRecipe
+from wavesmith.tasks.detector.refusal import is_worth_fitting
 from wavesmith.tasks.detector.settings import DetectorSettings
 
 _STEPS_AN_EVENT = 10
@@ -155,6 +156,7 @@ def _sizes(job: Job[DetectorSettings], training: EventCorpus) -> dict[str, float
         "batch.crop_seconds": round(float(np.clip(_CROP_FRAMES * frame, *_CROP_SECONDS)), 3),
         "batch.size": 64 if job.world.device.type == "cuda" else 4 if settings.encoder.is_adapted_frozen else 16,
         "batch.mixed": _mixed_share(training),
+        "refusal.enabled": is_worth_fitting(np.bincount(events["label"])),
         "scoring.collar": float(f"{min(median / 4, max(_DCASE_COLLAR_SECONDS, median / 50)):.1g}"),
     }
 
