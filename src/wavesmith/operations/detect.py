@@ -11,8 +11,7 @@ from wavesmith.inference.options import DetectOptions
 from wavesmith.operations.names import RecordingNames
 from wavesmith.operations.timed_outputs import LabelWriter, MarkTable, marks_of, refuse_verbatim
 from wavesmith.options import only
-from wavesmith.tasks.detector.model import DetectorModel
-from wavesmith.timed import Annotation
+from wavesmith.tasks.detector.model import Detection, DetectorModel
 
 _COLUMNS = ("start", "end", "label", "confidence")
 
@@ -26,5 +25,5 @@ def plan(model: DetectorModel, inputs: Sequence[str | Path], out: Path, options:
     return work.plan(inputs, writer, options.get("channel"))
 
 
-def _marks(events: list[Annotation]) -> list[Mark]:
-    return [mark._replace(score=round(mark.score or 0, 3)) for mark in marks_of(events)]
+def _marks(detection: Detection) -> list[Mark]:
+    return [mark._replace(score=round(mark.score or 0, 3)) for mark in marks_of(detection.events)]

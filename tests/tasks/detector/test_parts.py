@@ -14,7 +14,7 @@ from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeli
 from wavesmith.tasks.detector.demo import write_calls
 
 
-def plain_events(probabilities, threshold, reach, gap, shortest):
+def plain_events(probabilities, threshold, reach, gap, shortest, peak):
     padded = np.pad(probabilities, reach, "edge")
     events = []
     for step in range(len(probabilities)):
@@ -24,17 +24,18 @@ def plain_events(probabilities, threshold, reach, gap, shortest):
             events[-1][1] = step + 1
         else:
             events.append([step, step + 1])
-    return [(start, end) for start, end in events if end - start >= shortest]
+    means = np.convolve(padded, np.ones(2 * reach + 1) / (2 * reach + 1), "valid")
+    return [(start, end) for start, end in events if end - start >= shortest and means[start:end].max() >= peak]
 
 
 @given(st.integers(0, 1000), st.integers(1, 300), st.integers(0, 4), st.integers(0, 6), st.integers(0, 9))
 def test_a_stream_decodes_as_a_plain_loop_does(seed, steps, reach, gap, shortest):
     probabilities = np.random.default_rng(seed).random((steps, 2))
-    rules = [Rule(0.5, 2 * reach, gap, shortest), Rule(0.7)]
+    rules = [Rule(0.5, 2 * reach, gap, shortest, 0.6), Rule(0.7)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(decoding, "_STEPS_AT_ONCE", 16)
         events = decode(np.array_split(probabilities, 1 + seed % 7), rules, 1.0)
-    for label, rule in enumerate([(0.5, reach, gap, shortest), (0.7, 0, 0, 0)]):
+    for label, rule in enumerate([(0.5, reach, gap, shortest, 0.6), (0.7, 0, 0, 0, 0)]):
         found = events[events["label"] == label]
         assert found[["start", "end"]].tolist() == plain_events(probabilities[:, label], *rule)
         assert (found["confidence"] >= rule[0] - 1e-6).all()

@@ -41,6 +41,8 @@ class Rule(NamedTuple):
     """A shorter pause is bridged."""
     shortest_seconds: float = 0.0
     """A shorter event is dropped."""
+    least_peak: float = 0.0
+    """An event whose probability never reaches this is dropped."""
 
 
 def step_pipeline(
@@ -101,17 +103,16 @@ def settled_events(
     blocks: Iterable[np.ndarray], rules: Sequence[Rule], step_seconds: float, is_live: bool = False
 ) -> Iterator[np.ndarray]:
     """Events, as soon as no later step can change them. A confidence is the mean probability above the threshold."""
-    reaches = [round(rule.smoothing_seconds / step_seconds / 2) for rule in rules]
-    margin = max(reaches)
-    open_runs = [np.empty((0, 4)) for _ in rules]
+    margin = max(_reach(rule, step_seconds) for rule in rules)
+    open_runs = [np.empty((0, 5)) for _ in rules]
     done = 0
     size = _STEPS_AT_ONCE + 2 * margin
     for window in sliding_windows(blocks, size, _STEPS_AT_ONCE, start=-margin, least_hop=1 if is_live else None):
         kept = slice(done - window.start, len(window.samples) - (0 if window.is_remainder else margin))
-        for label, (rule, reach, column) in enumerate(zip(rules, reaches, window.samples.T, strict=True)):
+        for label, (rule, column) in enumerate(zip(rules, window.samples.T, strict=True)):
             if not len(open_runs[label]) and column.max() < rule.threshold:
                 continue
-            smooth = scipy.ndimage.uniform_filter1d(column, 2 * reach + 1, mode="nearest")[kept]
+            smooth = smoothed(column, rule, step_seconds)[kept]
             gap = max(rule.gap_seconds / step_seconds, 0.5)
             runs = _bridged(np.concatenate([open_runs[label], _runs(smooth, rule.threshold, done)]), gap)
             is_over = window.start + kept.stop - runs[:, 1] >= gap
@@ -124,23 +125,33 @@ def settled_events(
             yield _as_events(open_runs[label], label, rule, step_seconds)
 
 
+def smoothed(probabilities: np.ndarray, rule: Rule, step_seconds: float) -> np.ndarray:
+    return scipy.ndimage.uniform_filter1d(probabilities, 2 * _reach(rule, step_seconds) + 1, mode="nearest")
+
+
+def _reach(rule: Rule, step_seconds: float) -> int:
+    return round(rule.smoothing_seconds / step_seconds / 2)
+
+
 def _runs(probabilities: np.ndarray, threshold: float, offset: int) -> np.ndarray:
-    """A row for each: its first step, its end, the sum of its probabilities, and their count."""
+    """A row for each: its first step, its end, the sum of its probabilities, their count, and the highest."""
     first, end = np.flatnonzero(np.diff(probabilities >= threshold, prepend=False, append=False)).reshape(-1, 2).T
     sums = np.concatenate([[0], probabilities.cumsum(dtype=float)])
-    return np.column_stack([first + offset, end + offset, sums[end] - sums[first], end - first])
+    peaks = np.maximum.reduceat(probabilities, first)
+    return np.column_stack([first + offset, end + offset, sums[end] - sums[first], end - first, peaks])
 
 
 def _bridged(runs: np.ndarray, gap_steps: float) -> np.ndarray:
     if not len(runs):
         return runs
     starts = np.flatnonzero(np.concatenate([[True], runs[1:, 0] - runs[:-1, 1] >= gap_steps]))
-    ends = np.maximum.reduceat(runs[:, 1], starts)
-    return np.column_stack([runs[starts, 0], ends, np.add.reduceat(runs[:, 2:], starts)])
+    ends, peaks = np.maximum.reduceat(runs[:, [1, 4]], starts).T
+    return np.column_stack([runs[starts, 0], ends, np.add.reduceat(runs[:, 2:4], starts), peaks])
 
 
 def _as_events(runs: np.ndarray, label: int, rule: Rule, step_seconds: float) -> np.ndarray:
-    first, end, total, steps = runs[(runs[:, 1] - runs[:, 0]) * step_seconds >= rule.shortest_seconds].T
+    is_long = (runs[:, 1] - runs[:, 0]) * step_seconds >= rule.shortest_seconds
+    first, end, total, steps, _ = runs[is_long & (runs[:, 4] >= rule.least_peak)].T
     events = np.empty(len(first), EVENT)
     events["start"] = first * step_seconds
     events["end"] = end * step_seconds

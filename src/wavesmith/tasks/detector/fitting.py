@@ -4,17 +4,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
 
 from wavesmith.inference.runtime import Runtime
-from wavesmith.metrics.events import Tolerance, match, shifted, within
+from wavesmith.metrics.events import Tolerance, match, overlaps, shifted, within
+from wavesmith.metrics.thresholds import upper_bound
 from wavesmith.tasks.detector.data import EventCorpus
-from wavesmith.tasks.detector.decoding import Framing, Rule, decode, step_pipeline
+from wavesmith.tasks.detector.decoding import Framing, Rule, decode, smoothed, step_pipeline
 
 _THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 _ROUNDS = 2
 _LEAST_GAIN = 2
 """Errors that a change must remove. One is as likely luck."""
 _MOST_SMOOTHING_SECONDS = 5.0
+_LOST_SHARE = 0.01
+_PEAK_SLACK = 0.7
+"""Of the logit that nearly all true hits reach, the share that is asked for. New recordings are often noisier."""
+_HIGHEST_PEAK = 0.9999
+_FEWEST_HITS = 5
 
 
 class Stretch(NamedTuple):
@@ -93,6 +100,23 @@ def fit_rules(
         wanted["label"] = 0
         rules.append(_fit_rule(tape[:, [label]], wanted, regions, habit, step, tolerance))
     return rules
+
+
+def with_least_peaks(data: EventCorpus, heard: Sequence[Stretch], rules: Sequence[Rule], step: float) -> list[Rule]:
+    """Where a class's true hits are all very sure, a doubtful hit is far likelier to be some other sound."""
+    peaks: list[list[float]] = [[] for _ in rules]
+    for row, start, probabilities in heard:
+        found = decode([probabilities], rules, step)
+        smooth = [smoothed(column, rule, step) for column, rule in zip(probabilities.T, rules, strict=True)]
+        for first, end, label, _ in found[overlaps(shifted(found, start), data.events[row])].tolist():
+            peaks[label].append(min(float(smooth[label][round(first / step) : round(end / step)].max()), _HIGHEST_PEAK))
+    fitted = list(rules)
+    for label, own in enumerate(peaks):
+        if len(own) >= _FEWEST_HITS:
+            least = -upper_bound(-scipy.special.logit(own), _LOST_SHARE)
+            if least > 0:
+                fitted[label] = rules[label]._replace(least_peak=float(scipy.special.expit(_PEAK_SLACK * least)))
+    return fitted
 
 
 def _fit_rule(

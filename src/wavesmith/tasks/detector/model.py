@@ -231,7 +231,9 @@ class DetectorModel(LoadedModel):
 
     def _rules_for(self, options: DetectOptions) -> list[Rule]:
         check_options(DetectOptions, options)
-        return [rule._replace(threshold=options.get("threshold") or rule.threshold) for rule in self._rules]
+        if threshold := options.get("threshold"):
+            return [rule._replace(threshold=threshold, least_peak=0) for rule in self._rules]
+        return self._rules
 
     def _named(self, clip: Clip, events: np.ndarray) -> list[Annotation]:
         labels = self.labels

@@ -24,7 +24,8 @@ class HeadSettings(Section):
 
 class RefusalSettings(Section):
     enabled: bool | Auto = False
-    """Lower the probabilities of sound that is far from the training events. auto does if there are enough of those."""
+    """Lower the probabilities of sound that is far from the training events, and drop hits that are far less sure
+    than the true ones in validation. auto does if some class has over 30 events."""
 
 
 class DetectorNetworkSettings(FrameNetworkSettings):

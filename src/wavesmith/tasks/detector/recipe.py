@@ -33,7 +33,7 @@ from wavesmith.tasks.detector.ambience import Ambience
 from wavesmith.tasks.detector.crops import CropSampler, step_targets
 from wavesmith.tasks.detector.data import EventCorpus, unknown_warnings
 from wavesmith.tasks.detector.decoding import Framing
-from wavesmith.tasks.detector.fitting import Stretch, fit_rules, found_events, habits_of, hear
+from wavesmith.tasks.detector.fitting import Stretch, fit_rules, found_events, habits_of, hear, with_least_peaks
 from wavesmith.tasks.detector.lookalikes import unmarked_warnings
 from wavesmith.tasks.detector.network import DetectorNetwork
 from wavesmith.tasks.detector.scoring import FEWEST_EVENTS, score, scoring_warnings
@@ -164,6 +164,8 @@ class DetectorRecipe(TaskRecipe[DetectorSettings]):
         rules = [habit.rule for habit in self.habits]
         if self.validation_chooses:
             rules = fit_rules(data, heard, self.habits, seconds, self.tolerance)
+            if self.settings.refusal.enabled:
+                rules = with_least_peaks(data, heard, rules, seconds)
         metrics, details = score(data, found_events(data, heard, rules, seconds), self.tolerance)
         return {
             "loss": self._loss(heard),
