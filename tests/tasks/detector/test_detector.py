@@ -149,3 +149,17 @@ def test_times_in_another_unit_and_useless_settings_are_refused(cli, calls, tmp_
     write_calls(tmp_path / "data", range(2))
     (tmp_path / "data/synthetic001.txt").write_text("1000\t1200\ttrill\n")
     assert "synthetic001.wav ends at 1200 s" in cli("train", "detector", tmp_path / "data", "--out", tmp_path / "b")[2]
+
+
+def test_auto_goes_on_with_the_best_trial_and_resumes(calls, tmp_path, monkeypatch):
+    merits = iter([0.2, 0.9])
+    monkeypatch.setattr("wavesmith.workflows.detector_selection._merit", lambda metrics: next(merits))
+    settings = SMALL_DETECTOR | {"selection.encoders": ["spectrum"], "validation.count": 1}
+    for _ in range(2):
+        result = wavesmith.train(
+            "detector", calls, out=tmp_path, preset="auto", steps=4, settings=settings, audio=False
+        )
+        assert (result["chosen"], result["trials"], result["steps"]) == ("spectrum", {"fast": 0.2, "spectrum": 0.9}, 4)
+    assert wavesmith.load(tmp_path)._saved.card.settings["encoder"]["kind"] == "spectrum"
+    summaries = [json.loads(path.read_text())["summary"] for path in tmp_path.glob("candidates/*/run.json")]
+    assert len(summaries) == 2 and summaries[0] == summaries[1] and (tmp_path / "report.html").is_file()

@@ -18,7 +18,7 @@ from wavesmith.tasks.detector.demo import write_calls
 from wavesmith.tasks.detector.lookalikes import lookalikes, unmarked_warnings
 from wavesmith.tasks.detector.mixing import Example
 from wavesmith.tasks.detector.reading import least_seconds, read_events
-from wavesmith.tasks.detector.recipe import unsure_weights
+from wavesmith.tasks.detector.recipe import unmarked_losses
 from wavesmith.tasks.detector.scoring import score
 from wavesmith.tasks.detector.settings import BatchSettings
 
@@ -77,8 +77,10 @@ def test_a_table_that_nobody_has_reviewed_is_refused(reviewed):
 
 
 def test_unmarked_audio_stops_counting_where_the_model_hears_an_event():
-    weights = unsure_weights(torch.tensor([-9.0] * 10 + [4.0] * 10)[None, :, None]).flatten()
-    assert weights[0] > 0.2 and weights[10:].max() < 0.001
+    logits = torch.tensor([-1.5] * 30 + [2.5] * 30)[None, :, None].requires_grad_()
+    early, late = (torch.autograd.grad(unmarked_losses(logits, done).sum(), logits)[0].flatten() for done in (0, 0.9))
+    assert early[0] > 10 * early[45] > 0
+    assert late[0] > 0 > late[45]
 
 
 def test_clips_are_mixed_in_where_their_targets_say(tmp_path):

@@ -1,6 +1,5 @@
 """From a classifier's outputs to labels: one for a recording, or one for each window of it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,9 +17,9 @@ from wavesmith.inference.audio_work import AudioWork
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.pipeline import Outputs, Pipeline, mean_output, sounding_windows
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.inference.windowed import Stretch, each_window
 from wavesmith.inference.work import as_json
-from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.models.card import Card
 from wavesmith.notices import Notice
 from wavesmith.options import check_options

@@ -26,8 +26,8 @@ from wavesmith.inference.loaded_model import (
 )
 from wavesmith.inference.options import ClassifyOptions, WindowOptions
 from wavesmith.inference.robustness import Robustness
-from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.inference.runtime import Runtime
+from wavesmith.inference.unfamiliar import unfamiliar_notices
 from wavesmith.metrics.classification import ClassificationMetrics
 from wavesmith.models.provenance import Provenance
 from wavesmith.models.store import SavedModel
