@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import report
+from scipy import signal
 
 import wavesmith
 from wavesmith.audio.decode import SAMPLE_RATE, read_audio
@@ -36,11 +37,27 @@ def write_windows(source: Path, most: int, folder: Path) -> Path:
     return folder
 
 
+def write_elsewhere(manifest: Path, data: Path, most: int, folder: Path) -> dict[str, Path]:
+    """True clips by telephone, and in measured rooms. Training simulates neither in this way."""
+    with manifest.open(encoding="utf-8") as file:
+        paths = np.random.default_rng(0).permutation([row["path"] for row in csv.DictReader(file)])[:most]
+    rooms = [read_audio(path).astype(float) for path in sorted((data / "rir").glob("*.flac"))]
+    band = signal.butter(4, (300, 3400), "band", fs=SAMPLE_RATE, output="sos")
+    for number, path in enumerate(paths):
+        clip = read_audio(Path(path)).astype(float)
+        room = rooms[number % len(rooms)]
+        far = signal.fftconvolve(clip, room[np.abs(room).argmax() :])[: len(clip)]
+        write_wav(folder / f"telephone/{number}.wav", signal.sosfilt(band, clip))
+        write_wav(folder / f"room/{number}.wav", far * 0.3 * clip.std() / far.std())
+    return {f"true_{name}_refused": folder / name for name in ("telephone", "room")}
+
+
 def measure(data: Path, options: argparse.Namespace, scratch: Path) -> None:
     parts = {
         name: write_manifest(data / "commands" / name, scratch / f"{name}.csv") for name in ("train", "valid", "test")
     }
     foreign = {name: write_windows(data / path, options.windows, scratch / name) for name, path in FOREIGN.items()}
+    foreign |= write_elsewhere(parts["test"], data, options.windows // 2, scratch)
     budget = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
     for seed in options.seeds:
         run = scratch / f"run-{seed}"
@@ -58,7 +75,7 @@ def measure(data: Path, options: argparse.Namespace, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds commands/, noise/, librispeech/, finch/ and cries/")
+    parser.add_argument("data", type=Path, help="holds commands/, noise/, librispeech/, finch/, cries/ and rir/")
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--steps", type=int, help="in place of --minutes")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

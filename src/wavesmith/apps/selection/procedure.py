@@ -117,7 +117,7 @@ class ClassifierSelection:
             members = {self._refitted(member, compared): weight for member, weight in members.items()}
         provenance = provenance.adding("training" if metrics["refitted"] else "validation", self.held_out)
         model = self._model(members, provenance, thresholds)
-        model = with_refusal(model, settings, self.training, self.held_out, self.job.world.device)
+        model = with_refusal(model, settings, self.training, self.held_out, self.job.world.device, measured)
         record_result(self.job, metrics, details, model, clock.elapsed)
         return metrics
 

@@ -15,11 +15,11 @@ from wavesmith.nn.networks import ClipNetwork, ClipNetworkSettings
 from wavesmith.nn.padding import frame_mask, masked
 from wavesmith.settings import Section, check
 
-BUILT_IN_VIEWS = ("spectrum", "fluctuation", "modulation", "loudness")
+BUILT_IN_VIEWS = ("spectrum", "modulation", "loudness")
 _FAST_BANDS = 16
 _FAST_WINDOW_SECONDS = 0.008
 _SHORTEST_WINDOW = 64
-_MODULATION_OCTAVES = 6
+_MODULATION_OCTAVES = 8
 
 
 class ViewSettings(Section):
@@ -36,8 +36,8 @@ class AnomalyNetworkSettings(Section):
 class Views(nn.Module):
     """(batch, samples) to a (batch, size) array for each view. The built-in ones are in decibels.
 
-    They are the mean spectrum; how much each band varies; how much it does so at each of several speeds, which shows
-    knocks, rattles and murmurs; and the loudness, which the other three ignore.
+    They are the mean spectrum; the modulation, or how much each band varies at each of several speeds, which shows
+    knocks, rattles and murmurs; and the loudness, which the other two ignore.
     """
 
     def __init__(self, features: MelSettings, encoders: list[ClipNetwork]) -> None:
@@ -53,14 +53,13 @@ class Views(nn.Module):
         spectrum = (fine * weights).sum(1)
         fast, weights = _weighted_frames(self.fast_features, waveforms, lengths)
         changes = (fast - (fast * weights).sum(1, keepdim=True)) * weights / weights.amax(1, keepdim=True)
-        fluctuation = _decibels((changes.square() * weights).sum(1))
         modulation = []
         for octave in range(_MODULATION_OCTAVES):  # Haar's wavelets, without decimation.
             earlier = F.pad(changes, (0, 0, 2**octave, 0))[:, : changes.shape[1]]
             modulation.append(_decibels(((changes - earlier).square() * weights).sum(1)))
             changes = (changes + earlier) / 2
         embeddings = [encoder.embed(waveforms, lengths) for encoder in self.encoders]  # type: ignore[operator]
-        return [spectrum, fluctuation, torch.cat(modulation, 1), _loudness(waveforms, lengths), *embeddings]
+        return [spectrum, torch.cat(modulation, 1), _loudness(waveforms, lengths), *embeddings]
 
 
 class AnomalyNetwork(nn.Module):

@@ -41,6 +41,7 @@ from wavesmith.windows import Window
 _FEWEST_WINDOWS = 4
 _ENOUGH_WINDOWS = 10
 _FEWEST_PARTS = 3
+_FEWEST_GROUPS = 5
 _BLOCKS = 10
 _WINDOW_SECONDS = (1, 10)
 _WINDOW_SAMPLES = (512, 8192)
@@ -131,10 +132,12 @@ def _fit(job: Job[AnomalyTaskSettings], training: Corpus, validation: Corpus | N
         groups = group_ids(validation)[windows.rows]
         units = windows.rows
         own_parts = np.full(len(units), -1)
-    elif _FEWEST_PARTS <= len(np.unique(groups)) < len(np.unique(parts)):
+    elif _FEWEST_GROUPS <= len(np.unique(groups)) < len(np.unique(parts)):
         note("Each group is held out in turn, so the false-alarm rate holds for a new group.")
         held_out = fitting.held_out_distances(vectors, groups)
     else:
+        if 1 < len(np.unique(groups)) < len(np.unique(parts)):
+            note(f"With fewer than {_FEWEST_GROUPS} groups, the false-alarm rate holds only for those groups.")
         groups = parts
 
     window_scores = network.scores(torch.from_numpy(held_out))[:, 0].numpy()

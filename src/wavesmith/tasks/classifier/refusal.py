@@ -65,16 +65,21 @@ class Heard(NamedTuple):
 
 @torch.no_grad()
 def with_refusal(
-    saved: SavedModel, settings: ClassifierSettings, training: Corpus, held_out: Corpus, device: torch.device
+    saved: SavedModel,
+    settings: ClassifierSettings,
+    training: Corpus,
+    held_out: Corpus,
+    device: torch.device,
+    before_refit: SavedModel | None = None,
 ) -> SavedModel:
     """The model as `settings.refusal` and `settings.background` ask for it. The caller writes it.
 
-    The network must not have been trained on `held_out`, though a probe's head may have been.
+    It must not have learned from `held_out`. If its heads were fitted to those clips too, give it `before_refit`.
     """
     if not settings.refusal.enabled or refusal_of(saved.card):
         return saved
-    network = build(saved)
-    load_weights(network, saved)
+    network = build(before_refit or saved)
+    load_weights(network, before_refit or saved)
     window_seconds = saved.card.preprocessing["window_seconds"]
     ear = _Ear(network.to(device).eval(), device, window_seconds, training.rate)
     backgrounds = Backgrounds(settings.background, training, ear.length, settings.training.seed + 1)
@@ -96,7 +101,7 @@ def with_refusal(
     groups = len(np.unique(group_ids(chosen)))
     refused = set_thresholds(layer, held, altered, settings.refusal.rate, _CLIPS_A_GROUP * groups)
     facts = {"shape": as_table(layer.shape), "held_out": len(chosen), "refused": refused}
-    note(f"Sound that is none of the classes gets no label. Nor do {refused:.1%} of {len(chosen):,} held-out clips.")
+    note(f"The model now refuses unfamiliar sound, and with it {refused:.1%} of {len(chosen):,} held-out clips.")
     return _joined(saved, layer, facts, backgrounds)
 
 
