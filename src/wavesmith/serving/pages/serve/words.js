@@ -13,9 +13,10 @@ const WARNINGS = {
   no_speech: "No speech was heard.",
 };
 
-/** Sentences that name a field or a command are left out, and so are scores. */
+/** Sentences that name a field or a command are left out, and so are scores and the server's own folders. */
 function plain(message) {
-  const sentences = message.replace(/ \(score [-\d.]+\)/g, "").split(/(?<=\.) (?=[A-Z`])/);
+  const shorter = message.replace(/ \(score [-\d.]+\)/g, "").replace(/(^|\s)(?:[A-Za-z]:)?[/\\](?:[^/\\:,]+[/\\])+/g, "$1");
+  const sentences = shorter.split(/(?<=\.) (?=[A-Z`])/);
   const text = sentences.filter(sentence => !/`|\bwavesmith [a-z]/.test(sentence)).join(" ") || "That cannot be done.";
   return text.replace(/: (?=is |has |holds |was )/, " ").replace(/\.?$/, ".");
 }
