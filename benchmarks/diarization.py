@@ -1,6 +1,6 @@
-"""Diarization: DER and speed beside senko, the validation set, and a long synthetic meeting.
+"""Diarization: DER and speed beside senko on real and spliced conversations, the validation set, and a long meeting.
 
-DATA holds conversations/ (audio and RTTM files), librispeech/train and noise/.
+DATA holds conversations/ (audio and RTTM files), librispeech/train, emodb/, commands/ and noise/.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import short_turns
 from common import report
 from common import wavesmith as run_command
 from spliced import Meeting, noises_in, speakers_in, write_meeting, write_validation
@@ -43,18 +44,34 @@ def senko(python: str, recordings: dict[str, np.ndarray], repeats: int, work: Pa
 
 
 def conversations(options: argparse.Namespace, work: Path) -> None:
-    """Both sides start from decoded samples, with their models open and one recording done to warm up."""
     paths = sorted((options.data / "conversations").glob("*.opus"))
     recordings = {path.stem: read_audio(path).astype(np.float32) for path in paths}
     references = {path.stem: read_rttm(path.with_suffix(".rttm"))[path.stem] for path in paths}
+    beside_senko(recordings, references, options, work)
+
+
+def similar(options: argparse.Namespace, work: Path) -> None:
+    """Short turns of similar voices: three conversations from each corpus, of speakers not used in validation."""
+    spliced = list(short_turns.conversations(options.data, range(options.seed, options.seed + 3)))
+    recordings = {name: samples for name, samples, _ in spliced}
+    references = {name: turns for name, _, turns in spliced}
+    for system, found in beside_senko(recordings, references, options, work).items():
+        for corpus in short_turns.CORPORA:
+            own = {name: turns for name, turns in references.items() if name.startswith(corpus)}
+            report(system=system, corpus=corpus, synthetic=True, **scores(own, found))
+
+
+def beside_senko(recordings: dict[str, np.ndarray], references: dict, options: argparse.Namespace, work: Path) -> dict:
+    """Each system's turns. All start from decoded samples, with their models open and one recording done to warm up."""
     audio_seconds = sum(map(len, recordings.values())) / SAMPLE_RATE
     found, peer_seconds = senko(options.senko, recordings, options.repeats, work)
     report(system="senko", **scores(references, found), seconds=peer_seconds, audio_seconds=audio_seconds)
+    turns = {"senko": found}
     for name in options.models:
         model = wavesmith.load(name, device="cpu")
         for segmentation in (None, *options.segmentation):
             segmenter = segmentation and wavesmith.load(segmentation, device="cpu")
-            model.diarize(recordings[paths[0].stem], segmentation=segmenter)
+            model.diarize(next(iter(recordings.values())), segmentation=segmenter)
             times = []
             for _ in range(options.repeats):
                 started = time.perf_counter()
@@ -62,6 +79,8 @@ def conversations(options: argparse.Namespace, work: Path) -> None:
                 times.append(time.perf_counter() - started)
             speed = {"seconds": min(times), "speed_over_senko": peer_seconds / min(times)}
             report(model=name, segmentation=segmentation, **scores(references, found), **speed)
+            turns[f"{name} with {segmentation or 'the voice detector'}"] = found
+    return turns
 
 
 def validation(options: argparse.Namespace, work: Path) -> None:
@@ -90,14 +109,14 @@ def meeting(options: argparse.Namespace, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (conversations, validation, meeting)}
+    parts = {part.__name__: part for part in (conversations, similar, validation, meeting)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", metavar="DATA", type=Path)
     parser.add_argument("models", metavar="MODEL", nargs="+")
     parser.add_argument("--segmentation", metavar="MODEL", action="append", default=[])
     parser.add_argument("--senko", metavar="PYTHON", default=sys.executable, help="an interpreter that has senko 0.2.2")
-    parser.add_argument("--repeats", type=int, default=2, help="conversations: the fastest counts")
+    parser.add_argument("--repeats", type=int, default=2, help="conversations and similar: the fastest counts")
     parser.add_argument("--hours", type=float, nargs="+", default=[0.5, 4], help="meeting: its lengths")
     parser.add_argument("--seed", type=int, default=0, help="of what is spliced")
     arguments = parser.parse_args()

@@ -33,7 +33,7 @@ def drawn(speakers, turns, seed, stranger=0.0, noise=1.0, alike=0.0):
 def test_the_speakers_are_found_whatever_the_scale_of_the_models_cosines(speakers, stranger, noise):
     for seed in range(3):
         windows, truth = drawn(speakers, 3 * speakers, seed, stranger, noise)
-        assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
+        assert adjusted_rand_score(truth, cluster(windows)) == 1
 
 
 @pytest.mark.parametrize("stranger", [0, 0.6])
@@ -41,7 +41,7 @@ def test_the_speakers_are_found_whatever_the_scale_of_the_models_cosines(speaker
 def test_similar_voices_are_told_apart(speakers, stranger):
     for seed in range(3):
         windows, truth = drawn(speakers, 4 * speakers, seed, stranger, 0.8, alike=0.6)
-        assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
+        assert adjusted_rand_score(truth, cluster(windows)) == 1
 
 
 def test_a_sound_that_never_holds_the_floor_is_no_speaker_and_a_person_who_says_as_little_is():
@@ -51,13 +51,13 @@ def test_a_sound_that_never_holds_the_floor_is_no_speaker_and_a_person_who_says_
     for rows, count in ((np.arange(15) * 40, 4), (np.arange(15) // 3 * 120 + np.arange(15) % 3, 5)):
         vectors = windows.vectors.copy()
         vectors[rows, :192] = fifth
-        labels, _ = cluster(replace(windows, vectors=vectors))
+        labels = cluster(replace(windows, vectors=vectors))
         assert labels.max() + 1 == count and adjusted_rand_score(np.delete(truth, rows), np.delete(labels, rows)) == 1
 
 
 def test_a_long_meeting_keeps_its_count_through_the_blocks():
     windows, truth = drawn(12, 600, 0)
-    assert adjusted_rand_score(truth, cluster(windows)[0]) == 1
+    assert adjusted_rand_score(truth, cluster(windows)) == 1
 
 
 def test_a_long_meetings_noise_makes_no_speaker():
@@ -67,14 +67,14 @@ def test_a_long_meetings_noise_makes_no_speaker():
     windows.vectors[rows, :192] = unit(
         unit(random.standard_normal(192)) + 1.6 * unit(random.standard_normal((40, 192)))
     )
-    labels, _ = cluster(windows)
+    labels = cluster(windows)
     assert labels.max() == 3 and adjusted_rand_score(np.delete(truth, rows), np.delete(labels, rows)) == 1
 
 
 def test_a_stray_sound_does_not_take_a_given_speakers_place():
     windows, truth = drawn(3, 30, 0)
     windows.vectors[40] = -unit(windows.vectors.mean(0))
-    labels, _ = cluster(windows, 3, 3)
+    labels = cluster(windows, 3, 3)
     assert adjusted_rand_score(np.delete(truth, 40), np.delete(labels, 40)) == 1
 
 
@@ -83,11 +83,11 @@ def test_any_bounds_are_kept():
     for seed in range(30):
         windows, _ = drawn(random.integers(1, 6), 8, seed)
         least, most = np.sort(random.integers(1, 12, 2)).tolist()
-        labels, likeness = cluster(windows, least, most)
-        assert least <= len(set(labels)) == likeness.shape[1] <= most
+        labels = cluster(windows, least, most)
+        assert least <= len(set(labels)) == labels.max() + 1 <= most
 
 
 def test_one_voice_on_two_tracks_is_two_speakers():
     windows, _ = drawn(1, 6, 0)
     windows.tracks[9:] = 1
-    assert adjusted_rand_score(windows.tracks, cluster(windows)[0]) == 1
+    assert adjusted_rand_score(windows.tracks, cluster(windows)) == 1

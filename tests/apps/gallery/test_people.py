@@ -226,6 +226,13 @@ def test_segments_are_where_each_enrolled_person_speaks(diarizer_run, tmp_path):
     np.testing.assert_allclose([[t.start, t.end] for t in found], [[t.start, t.end] for t in expected], atol=0.3)
 
 
+def test_a_gallery_tells_apart_people_whom_the_clustering_joins(diarizer_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("wavesmith.apps.diarization.diarizer.cluster", lambda windows, *_: 0 * windows.tracks)
+    wavesmith.enrol(diarizer_run, write_whistlers(tmp_path / "people", [100, 113]), out=tmp_path / "gallery")
+    found = wavesmith.load(tmp_path / "gallery").segments(conversation([100, 104, 113])[0].sum(1), threshold=0.7)
+    assert [(turn.name, round(turn.start)) for turn in found] == [("synthetic100", 1), ("synthetic113", 11)]
+
+
 def test_segments_are_written_in_the_files_own_time(cli, tmp_path):
     enrolled = ROOT / "tests/stored/format-2/work/gallery"
     speech = read_audio(enrolled.parent / "voice.wav")

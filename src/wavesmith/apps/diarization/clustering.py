@@ -51,10 +51,9 @@ class Windows:
     """The usual cosine of two different voices."""
 
 
-def cluster(windows: Windows, least: int = 1, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each window's speaker, and its (windows, speakers) likeness to each."""
-    links = np.reshape(windows.links, (-1, 3))
-    state = _State(windows, links[:, :2].astype(int), links[:, 2], _own_cosine(windows))
+def cluster(windows: Windows, least: int = 1, most: int | None = None) -> np.ndarray:
+    """Each window's speaker."""
+    state = _State.of(windows)
     labels = np.arange(len(windows.vectors))
     while labels.max() >= max(_BLOCK_GROUPS, 2 * least * _SPARE_GROUPS * _BLOCK_REDUCTION):
         fewer = state.merged_in_blocks(labels)
@@ -72,8 +71,12 @@ def cluster(windows: Windows, least: int = 1, most: int | None = None) -> tuple[
     labels = state.without_mixtures(labels, least)
     if most:
         labels = _Groups(state, labels).merged(_ward, most)
-    labels = state.reassigned(labels)
-    return labels, state.likeness(labels)
+    return state.reassigned(labels)
+
+
+def likeness_to_speakers(windows: Windows, labels: np.ndarray) -> np.ndarray:
+    """(windows, speakers)."""
+    return _State.of(windows).likeness(labels)
 
 
 def _closest(likeness: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -116,6 +119,11 @@ class _State:
     pairs: np.ndarray
     evidence: np.ndarray
     own_cosine: float
+
+    @classmethod
+    def of(cls, windows: Windows) -> "_State":
+        links = np.reshape(windows.links, (-1, 3))
+        return cls(windows, links[:, :2].astype(int), links[:, 2], _own_cosine(windows))
 
     def merged_in_blocks(self, labels: np.ndarray) -> np.ndarray:
         """A block at a time, so that the work is in proportion to the length."""

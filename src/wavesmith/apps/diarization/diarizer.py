@@ -1,6 +1,5 @@
 """From a recording to its turns."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -8,7 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from wavesmith.apps.diarization.channels import Track, mixed, separate_tracks, taped_channels
-from wavesmith.apps.diarization.clustering import Windows, cluster
+from wavesmith.apps.diarization.clustering import Windows, cluster, likeness_to_speakers
 from wavesmith.apps.diarization.detected import DetectedSpeech, detect
 from wavesmith.apps.diarization.frames import (
     FRAMES_A_SECOND,
@@ -18,6 +17,7 @@ from wavesmith.apps.diarization.frames import (
     read,
     runs,
 )
+from wavesmith.apps.diarization.naming import Namer, divided_by_name
 from wavesmith.apps.diarization.results import Diarization, Speaker
 from wavesmith.apps.diarization.segmented import SegmentedSpeech, segment
 from wavesmith.apps.diarization.speech import WINDOW_FRAMES, Speech
@@ -41,24 +41,6 @@ from wavesmith.timed import Annotation
 _SHORTEST_TURN_FRAMES = 5
 _NAMING_WINDOWS = 15
 _STRANGER_WINDOWS = (4, 32)
-_PRESENT_WINDOWS = 2
-_PRESENT_SHARE = 0.05
-"""A person is heard if this many windows get their name, and this share. Fewer may be false accepts."""
-
-
-class Namer(Protocol):
-    @property
-    def identity(self) -> str:
-        """Changes whenever a name might."""
-
-    @property
-    def notices(self) -> Sequence[Notice]: ...
-
-    def name(self, samples: np.ndarray) -> tuple[str | None, float]:
-        """A voice's name, if it has one, and its score."""
-
-    def names(self, vectors: np.ndarray, seconds: Sequence[float]) -> list[str | None]:
-        """For vectors of that much speech."""
 
 
 @runtime_checkable
@@ -115,8 +97,7 @@ class Diarizer(Method[Diarization]):
         speeches = [self._speech(track) for track in tracks]
         vectors = [embed_windows(t.tape, s.windows, self.runtime) for t, s in zip(tracks, speeches, strict=True)]
         stranger = self._stranger(tracks, speeches)
-        least = max(self.least or 1, self._people_heard(speeches, vectors))
-        voices = self._named(find_voices(tracks, speeches, vectors, stranger, least, self.most))
+        voices = self._named(find_voices(tracks, speeches, vectors, stranger, self.least or 1, self.most, self.namer))
         if not voices:
             clip.notices.append(Notice("no_speech", f"{clip.name}: no speech was found."))
         elif len(voices) < (self.least or 1):
@@ -152,16 +133,6 @@ class Diarizer(Method[Diarization]):
         longer = [(track, window) for track, window in windows if frames_in(window) >= usual]
         places = np.linspace(0, len(longer) - 1, np.clip(len(windows) // 20, *_STRANGER_WINDOWS)).round().astype(int)
         return stranger_cosine([read(longer[place][0].tape, longer[place][1]) for place in places], self.runtime)
-
-    def _people_heard(self, speeches: Sequence[Speech], vectors: Sequence[np.ndarray]) -> int:
-        """A gallery tells apart voices that a weak model's clustering would join."""
-        seconds = [frames_in(window) / FRAMES_A_SECOND for speech in speeches for window in speech.windows]
-        if self.namer is None or not seconds:
-            return 0
-        names = Counter(self.namer.names(np.concatenate([own for own in vectors if len(own)]), seconds))
-        enough = max(_PRESENT_WINDOWS, _PRESENT_SHARE * len(seconds))
-        heard = sum(windows >= enough for name, windows in names.items() if name)
-        return min(heard, self.most or heard)
 
     def _named(self, voices: list[Voice]) -> list[Voice]:
         """Two voices with one name are one person, unless that leaves too few. Then the closer keeps the name."""
@@ -227,6 +198,7 @@ def find_voices(
     stranger: float,
     least: int,
     most: int | None,
+    namer: Namer | None = None,
 ) -> list[Voice]:
     """`vectors` has those of each track's windows."""
     counts = [len(speech.windows) for speech in speeches]
@@ -240,7 +212,10 @@ def find_voices(
         [(a + first, b + first, link) for s, first in zip(speeches, firsts, strict=False) for a, b, link in s.links],
         stranger,
     )
-    labels, likeness = cluster(windows, least, most)
+    labels = cluster(windows, least, most)
+    if namer:
+        labels = divided_by_name(namer, windows, [window for s in speeches for window in s.windows], labels, most)
+    likeness = likeness_to_speakers(windows, labels)
     spare = (most or np.inf) - len(np.unique(labels))
     voices = []
     for number, (track, speech) in enumerate(zip(tracks, speeches, strict=True)):

@@ -82,8 +82,11 @@ class Namer:
         rows = zip(people.tolist(), scores.tolist(), self.thresholds(vectors, seconds).tolist(), strict=True)
         return [Match(self.voices.names[person] if score >= least else None, score) for person, score, least in rows]
 
-    def names(self, vectors: np.ndarray, seconds: Sequence[float]) -> list[str | None]:
-        return [match.name for match in self.matches(vectors, seconds)]
+    def nearest(self, vectors: np.ndarray) -> list[str]:
+        return [self.voices.names[person] for person in self.voices.nearest(vectors)[0]]
+
+    def scores(self, vectors: np.ndarray, name: str) -> np.ndarray:
+        return vectors @ self.voices.centres[self.voices.names.index(name)]
 
     def name(self, samples: np.ndarray) -> tuple[str | None, float]:
         """For one person's speech, without its pauses."""
