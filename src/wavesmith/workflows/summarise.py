@@ -1,5 +1,6 @@
 """`summarise`: a table's rows counted by place and time, beside the hours that were recorded."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -93,7 +94,8 @@ def _add_basis(counts: Counts, counting: Counting, by: Sequence[str]) -> None:
     cut = is_cut(counting)
     for line in counts:
         if counting.thresholds:
-            line["threshold"] = counting.thresholds.get("" if counting.kind == "anomalies" else line["label"])
+            threshold = counting.thresholds.get("" if counting.kind == "anomalies" else line["label"], math.inf)
+            line["threshold"] = threshold if math.isfinite(threshold) else None
         if known:
             own: Any = known.get(line["label"])
             line |= {column: own and round(own[name], 3) for column, name in _PRECISION_COLUMNS.items()}

@@ -68,6 +68,11 @@ def test_a_date_that_reads_two_ways_is_refused_until_its_order_is_given(name, or
     assert str(time_in_name(PurePath(f"{name}.wav"), order).start) == f"{date} 10:30:00"
 
 
+def test_a_name_that_contradicts_the_given_order_is_refused():
+    with pytest.raises(WavesmithError, match="is no date in"):
+        time_in_name(PurePath("28-05-2024_103000.wav"), "mdy")
+
+
 def test_a_name_format_reads_any_other_name():
     assert time_by_format(PurePath("unit7_149_2024_1030.wav"), "%j_%Y_%H%M").start == datetime(2024, 5, 28, 10, 30)
     assert time_by_format(PurePath("cry-1430218353124.3gp"), "cry-%s").start.isoformat() == "2015-04-28T10:52:33+00:00"

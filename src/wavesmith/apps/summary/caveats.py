@@ -132,6 +132,10 @@ def _cut_text(counting: Counting) -> str:
         f"of {sample.scores.min():g}, so these are not full counts."
     )
     sampled = np.flatnonzero((sample.chances > 0) & (sample.is_yes | sample.is_no))
-    if len(last := sampled[np.argsort(sample.scores[sampled])][:_LAST_SAMPLED]):
-        text += f" Of the {len(last)} sampled hits with the lowest scores, {sample.is_yes[last].sum()} were right."
+    last = sampled[np.argsort(sample.scores[sampled])][:_LAST_SAMPLED]
+    right = sample.is_yes[last].sum()
+    if len(last) == _LAST_SAMPLED and not right:
+        return f"{text} The {len(last)} sampled hits with the lowest scores were all wrong, so more would add little."
+    if len(last):
+        text += f" Of the {len(last)} sampled hits with the lowest scores, {right} were right."
     return f"{text} Search with a larger --top, until the last hits are wrong."

@@ -105,7 +105,7 @@ def _readings(found: re.Match[str], order: str | None) -> list[NamedTime]:
             readings[own] = NamedTime(_at_time(date, found) if has_hour else date, has_hour)
     # A date that starts with its whole year has only one order.
     if order and not re.match("(?:19|20)[0-9]{2}(?:[^0-9]|[0-9]{4}$)", parts["date"]):
-        if readings and order not in readings and len(set(readings.values())) > 1:
+        if readings and order not in readings:
             raise AmbiguousDate(f"{found.string}: {parts['date']} is no date in the --date-order {order}.")
         readings = {order: readings[order]} if order in readings else readings
     distinct = list(dict.fromkeys(readings.values()))
