@@ -10,6 +10,7 @@ import av
 
 from wavesmith.audio.chunks import guano_text
 from wavesmith.audio.decode import AudioFile, audio_streams
+from wavesmith.audio.sensors import is_sensor_source
 from wavesmith.errors import AudioError
 
 _GUANO = re.compile(r"^\s*Timestamp\s*:\s*(?P<time>[-0-9]{10}[T ][0-9:.]+)\s*(?P<zone>Z|[-+][0-9:]+)?", re.MULTILINE)
@@ -28,7 +29,9 @@ class RecorderTags(NamedTuple):
     """From Broadcast WAV. Hand-held recorders give the start there, but editors give the time of their export."""
 
 
-def read_tags(path: Path) -> RecorderTags:
+def read_tags(path: Path, sensor_rate: float = 0.0) -> RecorderTags:
+    if is_sensor_source(path):
+        return RecorderTags(AudioFile(path, given_rate=sensor_rate).header().seconds)
     try:
         with AudioFile(path).open() as container, path.open("rb") as file:
             tags = {

@@ -8,7 +8,7 @@ from typing import Any
 from wavesmith.audio.decode import AudioFile
 from wavesmith.data.formats.heard import Heard, read_record
 from wavesmith.data.formats.results import Results, Row
-from wavesmith.data.formats.source_paths import file_id, located, recording_at, source_path_of
+from wavesmith.data.formats.source_paths import file_id, located
 from wavesmith.data.recording import ReadOptions, Recording
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import WavesmithError, some_of
@@ -55,7 +55,7 @@ def coverage_of(results: Results, recordings: str | Path | None = None) -> Cover
     named = {(row.path, row.source_path): coverage.locate(row) for row in results.rows}
     files = {recording.path for recording in named.values()}
     facts, recorded = read_record(results.path)
-    heard = [Heard.of(coverage.locate(one), one.span) for one in recorded]
+    heard = [one.at(coverage.locate(one)) for one in recorded]
     if recorded and files <= {one.recording.path for one in heard}:
         coverage.heard = heard
         coverage.facts = facts
@@ -84,11 +84,8 @@ def _readable(source: Path, warnings: list[Notice]) -> list[Heard]:
     heard = []
     unread = []
     for recording in list_recordings(source, ReadOptions(plain_folders=True)).recordings:
-        if AudioFile(Path(recording.path)).header().rate:
-            real = recording_at(source_path_of(recording))._replace(
-                id=recording.id, path=os.path.normpath(recording.path)
-            )
-            heard.append(Heard.of(real))
+        if AudioFile(Path(recording.path), given_rate=recording.rate).header().rate:
+            heard.append(Heard.of(recording._replace(path=os.path.normpath(recording.path))))
         else:
             unread.append(recording.id)
     if unread:

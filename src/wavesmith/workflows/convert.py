@@ -15,9 +15,11 @@ from wavesmith.console import note, warn
 from wavesmith.data.coverage import coverage_of
 from wavesmith.data.formats.decisions import decisions_path
 from wavesmith.data.formats.heard import write_heard
+from wavesmith.data.formats.results import Results, Row
 from wavesmith.data.formats.rttm import rttm_text
 from wavesmith.data.formats.source_paths import SOURCE_PATH, source_path_of
 from wavesmith.data.formats.tables import column_name
+from wavesmith.data.formats.verdicts import parse_verdict
 from wavesmith.data.result_tables import read_any_results
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_rows
@@ -86,8 +88,7 @@ def _read_table(path: Path, recordings: Path | None) -> Returned:
     own_columns = ("start", "end", results.label_column, results.score_column)
     marks = defaultdict(list)
     for row in review.corrected():
-        # A window of `classify` with no label is no event.
-        if row.start is not None and row.end is not None and (row.label or results.kind in ("hits", "turns")):
+        if row.start is not None and row.end is not None and _is_event(row, results):
             recording = coverage.locate(row)
             cells = {name: row.cells[name] for name in columns if name not in own_columns and row.cells.get(name)}
             marks[recording.path].append(Mark(row.start, row.end, row.label, row.score, recording.channel, cells))
@@ -96,6 +97,13 @@ def _read_table(path: Path, recordings: Path | None) -> Returned:
         coverage.warnings.append(Notice("recordings", text))
     is_corrected = bool(review.decisions) or not is_as_written(results.path)
     return Returned(sheets_of(coverage.heard, marks), columns, coverage.facts, coverage.warnings, is_corrected)
+
+
+def _is_event(row: Row, results: Results) -> bool:
+    """A table of windows has rows in which nothing was found too."""
+    if results.kind == "anomalies":
+        return parse_verdict(row.cells["anomalous"], str(results.path)) == "yes"
+    return bool(row.label) or results.kind in ("hits", "turns")
 
 
 def _rows(read: Returned) -> Iterator[list[object]]:

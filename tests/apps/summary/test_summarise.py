@@ -14,6 +14,7 @@ import wavesmith
 from wavesmith.apps.review.jobs import Helpers
 from wavesmith.data.formats.decisions import Decision, decisions_path, decisions_table, read_review
 from wavesmith.data.formats.heard import Heard, write_heard
+from wavesmith.data.recording import Recording
 from wavesmith.errors import WavesmithError
 from wavesmith.files import write_csv
 from wavesmith.serving.review_desk import Desk
@@ -114,6 +115,16 @@ def test_tables_of_whole_recordings(columns, cells, name, expected):
     counts = wavesmith.summarise(table(columns, [(file, *own) for file, own in zip(FILES, cells, strict=True)]))
     found = column(counts, name, "label", "folder")
     assert {label: (found[label, "east"], found[label, "west"]) for label, _ in found} == expected
+
+
+def test_a_sensors_hours_follow_the_rate_that_was_given():
+    Path("pumps").mkdir()
+    np.save("pumps/20240528_103000.npy", np.random.default_rng(0).normal(size=18_000))
+    path = Path("pumps/20240528_103000.npy").absolute()
+    write_csv(Path("t.csv"), ["path", "value_1", "value_2", "source_path"], [[path.name, 2, 3, path]])
+    write_heard(Path("t.csv"), [Heard.of(Recording(path.name, str(path), rate=100))])
+    counts = wavesmith.summarise("t.csv", by="hour")
+    assert column(counts, "mean", "hour", "hours", "label") == {(10, 0.05, "value_1"): 2, (10, 0.05, "value_2"): 3}
 
 
 def test_talk_time_keeps_apart_the_numbered_speakers_of_different_recordings():

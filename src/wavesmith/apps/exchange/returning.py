@@ -164,7 +164,7 @@ def _sheet_for(path: Path, media: str, owners: Owners) -> Sheet | None:
 
 
 def _moved(part: Heard, folder: Path) -> Heard:
-    return Heard.of(located(part.source_path, part.path, folder / "_")._replace(id=part.path), part.span)
+    return part.at(located(part.source_path, part.path, folder / "_"))
 
 
 def _corrected_one(versions: list[tuple[Path, Sheet, list[Mark]]]) -> Sheet:

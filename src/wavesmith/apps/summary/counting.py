@@ -11,6 +11,7 @@ from wavesmith.apps.summary.effort import Effort, Group, Span
 from wavesmith.data.coverage import Coverage
 from wavesmith.data.formats.decisions import Review
 from wavesmith.data.formats.results import Row
+from wavesmith.data.formats.tables import column_name
 from wavesmith.data.formats.times import time_or_nan
 from wavesmith.data.formats.verdicts import parse_verdict
 from wavesmith.data.recording import LABEL_SEPARATOR
@@ -25,13 +26,16 @@ Cell = tuple[Group, str]
 UNKNOWN = "unknown"
 ANOMALOUS = "anomalous"
 
+_VALUE = re.compile(r"value(?:_[0-9]+)?")
 _UNNAMED = re.compile(r"speaker[0-9]+")
 
 
 class Counting:
     def __init__(self, review: Review, coverage: Coverage, effort: Effort) -> None:
         self.review = review
-        self.kind = review.results.kind
+        self._value_columns = [name for name in map(column_name, review.results.header) if _VALUE.fullmatch(name)]
+        has_values = self._value_columns and review.results.label_column is None and not review.results.score_column
+        self.kind = "values" if has_values else review.results.kind
         self.coverage = coverage
         self.effort = effort
         self.sample = sample_of(review)
@@ -162,10 +166,12 @@ class Counting:
     def _values(self, by: Sequence[str]) -> dict[Cell, Line]:
         values = defaultdict(list)
         for row in self._corrected_rows():
-            if row.label:
-                if not np.isfinite(value := time_or_nan(row.label)):
-                    raise WavesmithError(f"{self.coverage.table}, {row.path}: its value {row.label!r} is not a number.")
-                values[self.group_of(by, row), "value"].append(value)
+            for name in self._value_columns:
+                text = row.label if name == "value" else row.cells[name]
+                if text and not np.isfinite(time_or_nan(text)):
+                    raise WavesmithError(f"{self.coverage.table}, {row.path}: its {name} {text!r} is not a number.")
+                if text:
+                    values[self.group_of(by, row), name].append(time_or_nan(text))
         return {cell: _spread(own) for cell, own in values.items()}
 
 

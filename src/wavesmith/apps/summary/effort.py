@@ -30,10 +30,10 @@ class Effort:
         has_times = not _TIMES.isdisjoint(by)
         if not has_times and (unused := only(ClockOptions, options)):
             raise WavesmithError(f"{as_flag(min(unused))} applies only with --by month, date or hour.")
-        tags = {
-            path: read_tags(Path(path)) if has_times or not all(part.span for part in parts) else RecorderTags(0)
-            for path, parts in tracked(files.items(), "Recordings", len(files))
-        }
+        tags = dict.fromkeys(files, RecorderTags(0))
+        for path, parts in tracked(files.items(), "Recordings", len(files)):
+            if has_times or not all(part.span for part in parts):
+                tags[path] = read_tags(Path(path), parts[0].rate)
         self.warnings: list[Notice] = []
         self.clock = Clock(tags, "hour" in by, options) if has_times and files else None
         self.names = _names({path: parts[0] for path, parts in files.items()})

@@ -46,7 +46,9 @@ def summary_page(
     if counting.kind != "turns" and len(totals) > _MOST_LABELS:
         caption += f" The plots above show the {_MOST_LABELS} commonest of {len(totals):,} labels."
     body = table(list(lines[0]) if lines else [], [list(line.values()) for line in lines[:_MOST_ROWS]])
-    sections["All the counts"] = [Panel(f"By {', '.join([*by, 'label'])}", folded("Show the rows", body), caption, wide=True)]
+    sections["All the counts"] = [
+        Panel(f"By {', '.join([*by, 'label'])}", folded("Show the rows", body), caption, wide=True)
+    ]
     top = render("summary_opening", "summary.html", statements=statements, warnings=warnings)
     return page(counting.review.results.path.name, "Summary", top, sections)
 

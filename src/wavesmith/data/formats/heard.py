@@ -27,14 +27,20 @@ class Heard(NamedTuple):
     """With its segment and channel."""
     span: tuple[float, float] | None = None
     """In seconds of the file, if that is known without opening it."""
+    rate: float = 0.0
+    """Of a sensor's file, if the user stated it."""
 
     @classmethod
     def of(cls, recording: Recording, span: tuple[float, float] | None = None) -> "Heard":
-        return cls(recording.id, source_path_of(recording), span)
+        return cls(recording.id, source_path_of(recording), span, recording.rate)
+
+    def at(self, recording: Recording) -> "Heard":
+        """The same, at the place to which it has moved."""
+        return self._replace(source_path=source_path_of(recording))
 
     @property
     def recording(self) -> Recording:
-        return recording_at(self.source_path)._replace(id=self.path)
+        return recording_at(self.source_path)._replace(id=self.path, rate=self.rate)
 
 
 def record_path(result: Path) -> Path:
