@@ -21,14 +21,15 @@ def answers(truth, rows):
     return verdicts.tolist()
 
 
-def test_the_interval_holds_the_truth_in_200_reviews_of_100_rows():
+@pytest.mark.parametrize("rows", [150, 1000])
+def test_the_interval_holds_the_truth_in_200_reviews_of_100_rows(rows):
     held = []
     for seed in range(200):
-        scores, truth = table(seed=seed)
+        scores, truth = table(rows, seed)
         drawn = draw_sample(scores, 100, seed=seed)
         sample = ReviewedSample(scores, answers(truth, drawn), drawn)
         found = [sample.precision(threshold) for threshold in (-np.inf, 0, 1)]
-        held.append([one.low <= truth[scores >= one.threshold].mean() <= one.high for one in found])
+        held.append([one.low - 1e-9 <= truth[scores >= one.threshold].mean() <= one.high + 1e-9 for one in found])
         assert found[0].high - found[0].low < 0.3
     assert np.mean(held, axis=0).min() >= 0.92
 

@@ -92,12 +92,15 @@ class ReviewedSample:
         low = 0.0
         high = 1.0
         if (yes | no).any():
-            weights = 1 / self.chances[rows]
-            estimate = float(np.clip(weights @ yes / (weights @ (yes | no)), least, most))
-            effective = weights.sum() ** 2 / max(weights @ (weights - 1), 1e-6)
-            covered = np.isin(self.labels[chosen], self.labels[self.chances > 0]).mean()
-            low = covered * _lower_bound(weights @ yes / weights.sum(), effective)
-            high = 1 - covered * _lower_bound(weights @ no / weights.sum(), effective)
+            # The sampled rows are known, so only the others are estimated. Each sampled row stands for so many of them.
+            weights = (1 / self.chances[rows] - 1).clip(min=1e-9)
+            rest = count - len(rows)
+            share = weights @ yes / (weights @ (yes | no))
+            estimate = float(np.clip((yes.sum() + (count - (yes | no).sum()) * share) / count, least, most))
+            effective = 1 / (weights @ weights / weights.sum() ** 2 + 1 / max(rest, 1))
+            covered = rest - np.isin(self.labels[chosen], self.labels[self.chances > 0], invert=True).sum()
+            low = (yes.sum() + np.floor(covered * _lower_bound(weights @ yes / weights.sum(), effective))) / count
+            high = 1 - (no.sum() + np.floor(covered * _lower_bound(weights @ no / weights.sum(), effective))) / count
         elif count and (self.is_yes | self.is_no)[chosen].all():
             estimate = float(least)
         low, high = np.clip([low, high], least, max(least, most)).tolist()
