@@ -23,7 +23,8 @@ from wavesmith.tasks.common.frozen_encoder import FrozenEncoder, encoder_setting
 from wavesmith.tasks.common.training_spec import Job
 
 _FIRST_SHARE = 0.5
-"""Of the budget. If the first encoder needs more for all the clips, every candidate is compared on fewer."""
+"""Of the budget, or all that the frozen encoders get if that is more. If the first encoder needs more for all the
+clips, every candidate is compared on fewer."""
 _FOLDS_SHARE = 0.15
 """Of the budget, for the spectra that give folds to clips without groups."""
 _LEAST_DEPTH = 0.4
@@ -139,7 +140,7 @@ class FrozenTrials:
 
     def _try(self, features: EncodedClips) -> None:
         if not self._tried:
-            audio_seconds = self.clock.left(_FIRST_SHARE) / features.encoder.cost
+            audio_seconds = self.clock.left(max(_FIRST_SHARE, self.share)) / features.encoder.cost
             self.data = affordable_clips(self.whole, features.settings.probe, audio_seconds)
             if len(self.data.corpus) < len(self.whole.corpus):
                 self.spectrum.copies.clear()
