@@ -19,6 +19,7 @@ _DILATIONS = (1, 2, 2)
 _SEGMENT_FRAMES = 100
 _STRIDE = 2
 _BAND_REDUCTION = 8
+_CACHED_FRAMES = 600
 
 Depth = Annotated[int, Field(ge=1, le=64)]
 
@@ -102,11 +103,29 @@ class FrontConvolutions(nn.Module):
         self.tdnn = NormedConv(TimeConv(size, outputs, 5, stride=_STRIDE, bias=False))
 
     def forward(self, features: Tensor, lengths: Tensor | None) -> Frames:
+        if self.first.norm.training or exporting() or not features.is_cpu:
+            x = self._over_planes(features, lengths)
+        else:
+            x = self._in_cached_groups(features, lengths)
+        return self.tdnn(x).relu_(), after_stride(lengths, _STRIDE)
+
+    def _over_planes(self, features: Tensor, lengths: Tensor | None) -> Tensor:
         x = self.first(as_planes(features), lengths).relu_()
         for block in self.blocks:
             x, _ = block(x, lengths)
         x = as_frames(self.last(x, lengths).relu_())
-        return self.tdnn(masked(x, frame_mask(x, lengths))).relu_(), after_stride(lengths, _STRIDE)
+        return masked(x, frame_mask(x, lengths))
+
+    def _in_cached_groups(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        """A whole batch's planes overflow a CPU's cache. A few clips at a time also need less padding."""
+        count, frames, _ = features.shape
+        step = max(1, _CACHED_FRAMES // frames)
+        x = features.new_zeros(count, frames, self.tdnn.conv.in_channels)
+        for rows in (slice(start, start + step) for start in range(0, count, step)):
+            longest = frames if lengths is None else int(lengths[rows].max())
+            own = None if lengths is None or lengths[rows].min() == longest else lengths[rows]
+            x[rows, :longest] = self._over_planes(features[rows, :longest], own)
+        return x
 
 
 class DenseLayer(nn.Module):
