@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs gpu
 
 install: .venv/with-extras
 
@@ -30,3 +30,6 @@ lint: install
 
 docs: .venv/with-core
 	$(BIN)/python scripts/write_reference.py
+
+gpu: install
+	$(BIN)/python benchmarks/gpu.py

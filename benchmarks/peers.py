@@ -16,10 +16,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from common import HAC, report
+from common import HAC, report, wavesmith
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-import wavesmith
 from wavesmith.data.corpus import Corpus, load_corpus
 from wavesmith.export.graph import trace
 from wavesmith.host import freed_memory_kept
@@ -84,15 +83,15 @@ def campplus(options: argparse.Namespace, scratch: Path) -> None:
     weights = next(senko.glob("models/*/campplus_cn_en_common.pt"))
     models = options.out or scratch
     if not (models / "float").exists():
-        wavesmith.import_model(weights, out=models / "float")
+        wavesmith("import", weights, "--out", models / "float")
     if not (models / "int8").exists():
-        wavesmith.export(models / "float", out=models / "int8", int8=True, data=options.data)
+        wavesmith("export", models / "float", "--out", models / "int8", "--int8", "--data", options.data)
     if not (models / "sherpa.onnx").exists():
         write_for_sherpa(senko / "camplusplus.py", weights, models / "sherpa.onnx")
     corpus = load_corpus(options.data).sample(options.clips)
     contenders = {"sherpa-onnx": sherpa_embedder(models / "sherpa.onnx", corpus)}
     contenders |= {name: own_embedder(models / name, corpus) for name in ("float", "int8")}
-    # senko's copy ends in a ReLU.
+    # senko's copy ends in a ReLU. The cosine stays below 1, since sherpa-onnx computes filter banks of its own.
     vectors = {name: unit_length(np.array(embed()).clip(min=0)) for name, embed in contenders.items()}
     seconds = in_turns(contenders, options)
     for name in contenders:
@@ -113,6 +112,9 @@ def hac(options: argparse.Namespace, scratch: Path) -> None:
     torch.manual_seed(0)
     settings = check(BasecallerNetworkSettings, HAC, "hac")
     network = BasecallerNetwork(settings).eval()
+    for weight in network.parameters():
+        if weight.ndim > 1:  # Signals must be as large as in a trained network, or they would round to zero.
+            torch.nn.init.normal_(weight, std=2 / weight[0].numel() ** 0.5)
     ours = in_int8(network, settings)
     batches = {"ours": Int8Runtime(ours).batch_chunks(options.chunk)}
     batches |= {f"onnxruntime, batch {size}": size for size in options.batches}

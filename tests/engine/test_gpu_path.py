@@ -59,7 +59,7 @@ def test_the_loss_is_scaled_wherever_cudnn_would_run_in_float16():
     assert not needs_loss_scaling(recurrent, torch.bfloat16, torch.device("cpu"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_small_gradients_survive_a_recurrent_layer_on_a_gpu():
     layer = torch.nn.LSTM(16, 16).cuda()
     signal = torch.randn(50, 4, 16, device="cuda")

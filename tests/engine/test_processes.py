@@ -37,7 +37,6 @@ from wavesmith.tasks.registry import find_task
 
 CPU = World(torch.device("cpu"))
 SMALL = {"speaker": TINY, "classifier": SMALL_CLASSIFIER, "pretrain": SMALL_PRETRAIN, "basecaller": SMALL_BASECALLER}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -182,7 +181,7 @@ def test_outcomes_read_late_as_on_a_gpu_give_the_same_records(tmp_path, monkeypa
         assert now == late and [skipped for *_, skipped in late] == [1, 1, 0]
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("task", SMALL)
 def test_a_step_on_a_gpu_never_waits_for_it(task, precision, data, tmp_path):
@@ -202,7 +201,7 @@ def test_a_step_on_a_gpu_never_waits_for_it(task, precision, data, tmp_path):
     )
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("task", SMALL)
 def test_every_task_trains_compiled_on_all_gpus(cli, task, data, tmp_path):
     flags = [f"--processes={torch.cuda.device_count()}", *set_flags(SMALL[task] | {"training.compile": "true"})]

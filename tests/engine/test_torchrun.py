@@ -43,7 +43,7 @@ def test_the_classifier_cross_validates_under_torchrun(voices, tmp_path):
     assert np.sum(figures["confusion"]) == 64 and np.sum(figures["validation"]["confusion"]) == 8
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["auto", "float16"])
 def test_a_model_trained_on_a_gpu_runs_on_both_devices(voices, tmp_path, precision):
     settings = TINY | {"training.precision": precision, "augment.copies": True}

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import wavesmith
 from bonito_models import (
@@ -116,7 +115,7 @@ def test_an_imported_lstm_model_calls_in_eight_bits_and_nearly_as_in_float(desig
 
 @pytest.mark.parametrize(
     "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))],
+    ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)],
 )
 @pytest.mark.parametrize("method", ["viterbi", "beam"])
 def test_decoding_on_the_networks_device_gives_the_same_frames(method, device, tmp_path):

@@ -84,3 +84,20 @@ def test_chunks_that_are_decoded_on_the_card_are_halved_too():
         runtime.frames(chunks, decoder), decoder.frames(2 * chunks.reshape(5, 30, 20)), atol=1e-3
     )
     assert failures
+
+
+@pytest.mark.gpu
+def test_a_real_card_that_runs_out_of_memory_gets_smaller_batches():
+    """Each row takes a fiftieth of the card, of which a tenth is allowed."""
+    values_a_row = torch.cuda.get_device_properties(GPU).total_memory // 50 // 4
+
+    def network(waveforms, lengths):
+        return waveforms[:, :1].repeat(1, values_a_row)[:, -1:]
+
+    waveforms = np.arange(32, dtype=np.float32)[:, None]
+    torch.cuda.set_per_process_memory_fraction(0.1)
+    try:
+        np.testing.assert_array_equal(TorchRuntime(network, GPU)(waveforms, np.ones(32, int)), waveforms)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+        torch.cuda.empty_cache()

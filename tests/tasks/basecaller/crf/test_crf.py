@@ -23,7 +23,7 @@ from wavesmith.tasks.basecaller.networks.crf_head import crf_losses
 from wavesmith.tasks.basecaller.networks.ctc_head import CtcSettings
 from wavesmith.tasks.basecaller.sequences.local_alignment import accuracy, align
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def all_paths(scores, size):

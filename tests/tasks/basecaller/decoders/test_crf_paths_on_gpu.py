@@ -6,7 +6,7 @@ import torch
 
 from wavesmith.tasks.basecaller.decoders import crf_paths, crf_paths_on_gpu
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.mark.parametrize("device", DEVICES)
