@@ -87,6 +87,28 @@ class Corpus:
         chosen = list(indices)
         return replace(self, recordings=[self.recordings[i] for i in chosen], files=[self.files[i] for i in chosen])
 
+    def segments(self, rows: Sequence[int], spans: Sequence[Sequence[int]]) -> "Corpus":
+        """A recording for each of these rows, from the first sample of its span to the end of that."""
+        recordings = []
+        files = []
+        for row, (first, end) in zip(rows, spans, strict=True):
+            recording = self.recordings[row]
+            file = self.files[row]
+            if end - first < file.length:
+                origin = recording.span(file.source_rate, self.rate)[0]
+                start, stop = (origin + first) / self.rate, (origin + end) / self.rate
+                name = f"{recording.id}#{start:.2f}-{stop:.2f}"
+                recording = recording._replace(id=name, start=start, end=stop, in_samples=False)
+            recordings.append(recording)
+            files.append(file._replace(offset=file.offset + first, length=end - first))
+        return replace(self, recordings=recordings, files=files)
+
+    def joined(self, other: "Corpus") -> "Corpus":
+        """With the cached recordings of another source, whose ids gain its name. The caller keeps `other` alive."""
+        recordings = [recording._replace(id=f"{other.source.name}: {recording.id}") for recording in other.recordings]
+        files = [file._replace(shard=str(other.cache.folder.resolve() / file.shard)) for file in other.files]
+        return replace(self, recordings=self.recordings + recordings, files=self.files + files)
+
     def changed(self, kind: str, change: Change) -> "Corpus":
         """With each recording's samples changed. `kind` names the change in the cache."""
         return replace(self, files=self.cache.derive(f"{kind}/{self.fingerprint}", self.files, change))

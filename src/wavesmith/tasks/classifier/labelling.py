@@ -67,7 +67,7 @@ def probability_pipeline(card: Card, runtime: Runtime) -> Pipeline[np.ndarray]:
 
 def verdict_pipeline(card: Card, runtime: Runtime) -> Pipeline[Verdict]:
     cut = partial(sounding_windows, seconds=card.preprocessing["window_seconds"])
-    return Pipeline(runtime, cut, partial(_verdict, card), card.sample_rate)
+    return Pipeline(runtime, cut, partial(verdict_of, card), card.sample_rate)
 
 
 def refusal_of(card: Card) -> dict[str, Any] | None:
@@ -101,7 +101,7 @@ def has_several_labels(card: Card) -> bool:
     return bool(card.settings.get("output", {}).get("multi_label"))
 
 
-def _verdict(card: Card, clip: Clip, outputs: Outputs) -> Verdict:
+def verdict_of(card: Card, clip: Clip, outputs: Outputs) -> Verdict:
     strangeness = []
 
     def logits() -> Outputs:

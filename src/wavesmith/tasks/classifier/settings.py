@@ -32,6 +32,8 @@ class LossSettings(Section):
     """How classes are weighted: 0 lets every clip count equally, and 1 every class."""
     smoothing: float = Field(0.0, ge=0, lt=1)
     """Label smoothing: the share of each target's probability that is spread over all classes."""
+    label_noise: float = Field(0.0, ge=0, lt=1)
+    """The share of labels that are taken to be random. The loss then gives up on a clip that contradicts the others."""
     dropout: Dropout = 0.0
     """Dropout on the encoder's output."""
     log_confusion: bool = False

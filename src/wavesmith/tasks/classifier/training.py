@@ -14,6 +14,7 @@ from wavesmith.settings import fill_auto
 from wavesmith.tasks.classifier.assessment import check_breakdown
 from wavesmith.tasks.classifier.confounds import confound_warnings
 from wavesmith.tasks.classifier.folds import cross_validate
+from wavesmith.tasks.classifier.lessons import answer, taught_clips
 from wavesmith.tasks.classifier.refusal import with_refusal
 from wavesmith.tasks.classifier.settings import ClassifierSettings
 from wavesmith.tasks.classifier.targets import Classes, SeveralLabels
@@ -30,8 +31,8 @@ class ClassifierData(NamedTuple):
     training: Corpus
     validation: Corpus
     notes: DataNotes
-    is_split_off: bool
-    """Whether the validation clips were taken from the training data."""
+    may_refit: bool
+    """Whether the validation clips came from the training data, and may go back into it."""
 
 
 def load_data(job: Job[ClassifierSettings]) -> ClassifierData:
@@ -49,11 +50,13 @@ def load_data(job: Job[ClassifierSettings]) -> ClassifierData:
     if not (is_split_off or job.held_out):
         notes.left_out.extend(left_out(validation))
     check_breakdown(validation, job.settings.report.by, job.settings.report.by_subject)
-    return ClassifierData(clips.job, training, validation, notes, is_split_off)
+    return ClassifierData(clips.job, training, validation, notes, is_split_off and not job.is_teacher)
 
 
 def set_up(job: Job[ClassifierSettings]) -> TrainingSetup:
     job, training, validation, notes, _ = load_data(job)
+    if job.lessons:
+        training = training.joined(taught_clips(job.lessons.apart_from(training, validation, job.settings.data)))
     settings = with_budget(job.settings, training.seconds / 3600)
     settings = fill_auto(settings, sizes(settings, training, job.world))
     kind = SeveralLabels if settings.output.multi_label else Classes
@@ -84,6 +87,7 @@ TRAINING = TrainingSpec(
     presets=read_presets(_PRESETS),
     format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
+    answer=answer,
     monitor=TargetRecipe.monitor,
     finish=_finish,
     cross_validate=cross_validate,

@@ -45,7 +45,7 @@ class TaskRecipe(ABC, Generic[S]):
         self.settings = job.settings
         self.world = job.world
         self.run = RunFolder(job.run)
-        self.provenance = Provenance.of(job.init)
+        self.provenance = Provenance.of(job.lessons.teacher if job.lessons else job.init)
 
     @abstractmethod
     def batch(self, key: BatchKey) -> Batch: ...

@@ -1,6 +1,7 @@
 """What a task declares for training, and what it is given."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from wavesmith.inference.runtime import Runtime
 from wavesmith.models.card import Card
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import Table, merge, read_toml
+from wavesmith.tasks.common.lessons import Answer, Lessons
 
 S = TypeVar("S", bound=EngineSettings)
 
@@ -46,6 +48,10 @@ class Job(Generic[S]):
     """For a selection, the --init models by name. There is no `init` then."""
     task: str = ""
     """The task's name."""
+    most_megabytes: float = math.inf
+    is_teacher: bool = False
+    """A teacher never learns from its held-out data, on which its student is validated."""
+    lessons: Lessons | None = None
 
     def load(
         self,
@@ -131,6 +137,8 @@ class TrainingSpec(Generic[S]):
     """Its second argument is the number of folds."""
     finish: Callable[[Any], None] | None = None
     """Given the recipe once its steps are over, on the main process, it may fit more to the published model."""
+    answer: Answer | None = None
+    """How its models teach, if `set_up` takes a job's `lessons`."""
     choose_rate: Callable[[Path, S], int] = _rate_for_clips
     """For a sample rate of "auto", from DATA."""
     suit_features: Callable[[Path, S, int], Table] | None = None

@@ -20,6 +20,7 @@ from wavesmith.settings import Table, fill_auto
 from wavesmith.tasks.common.sizing import choose_width, with_budget
 from wavesmith.tasks.common.training_spec import OPTIMISER_SPACE, Job, TrainingSetup, TrainingSpec, read_presets
 from wavesmith.tasks.detector.data import EventCorpus
+from wavesmith.tasks.detector.lessons import answer, with_taught_events
 from wavesmith.tasks.detector.reading import least_seconds, read_events
 from wavesmith.tasks.detector.recipe import BEST_F1, DetectorRecipe
 from wavesmith.tasks.detector.refusal import is_worth_fitting
@@ -40,7 +41,11 @@ _MIXED_BY_EVENTS = ((50, 500), (0.5, 0.1))
 
 
 def set_up(job: Job[DetectorSettings]) -> TrainingSetup:
-    return recipe_for(*load_data(job)).setup()
+    job, training, validation = load_data(job)
+    if job.lessons:
+        lessons = job.lessons.apart_from(training.corpus, validation.corpus if validation else None, job.settings.data)
+        training = with_taught_events(training, lessons)
+    return recipe_for(job, training, validation).setup()
 
 
 def load_data(job: Job[DetectorSettings]) -> tuple[Job[DetectorSettings], EventCorpus, EventCorpus | None]:
@@ -177,6 +182,7 @@ TRAINING = TrainingSpec(
     settings=DetectorSettings,
     presets=read_presets(Path(__file__).parent / "presets"),
     set_up=set_up,
+    answer=answer,
     monitor=BEST_F1,
     choose_rate=_choose_rate,
     suit_features=_suit_features,
