@@ -61,13 +61,26 @@ class RunFolder:
         return self.path / "cross_validation.json"
 
     @property
+    def teacher(self) -> Path:
+        """With --unlabelled, the teacher's own run."""
+        return self.path / "teacher"
+
+    @property
+    def teaching(self) -> Path:
+        return self.path / "teaching.json"
+
+    @property
+    def answers(self) -> Path:
+        return self.path / "teaching.safetensors"
+
+    @property
     def is_run(self) -> bool:
         return has_identity(self.path, self.identity.name)
 
     @property
     def has_work(self) -> bool:
-        """A run that has saved nothing yet binds no settings."""
-        return self.model.exists() or any(self.path.rglob("step-*"))
+        """A run that has saved nothing yet binds no settings. Its teacher's run binds its own."""
+        return self.model.exists() or any(self.teacher not in path.parents for path in self.path.rglob("step-*"))
 
     @contextmanager
     def claimed(self, restart: bool) -> Iterator[None]:

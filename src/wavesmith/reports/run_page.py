@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
+from wavesmith.engine.run_folder import RunFolder
+from wavesmith.files import read_json
+from wavesmith.reports.teaching import teaching_rows
 from wavesmith.metrics.caveats import caveat, is_leaked
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
@@ -41,6 +44,7 @@ def run_page(history: History, presenter: Presenter, audio: bool) -> str:
     sections = {
         "The model": [
             *(presenter.panels(history, audio) if history.best else []),
+            *_teaching(history, presenter),
             *_evaluations(history, presenter),
             *robustness_panels(history, presenter),
         ],
@@ -86,6 +90,16 @@ def _curves(history: History, presenter: Presenter) -> list[Panel]:
     else:
         panels.append(Panel("Learning rate", chart(STEPS, Axis(""), lines={"rate": curve(history.training, "rate")})))
     return panels
+
+
+def _teaching(history: History, presenter: Presenter) -> list[Panel]:
+    path = RunFolder(history.folder).teaching
+    compared = read_json(path) if path.is_file() else {}
+    if "student" not in compared:
+        return []
+    header, *rows = teaching_rows(compared, presenter)
+    caption = "Both are measured on the same validation data. The teacher's own run is in teacher/."
+    return [Panel("Teacher and student", table(header, rows), caption, wide=True)]
 
 
 def _evaluations(history: History, presenter: Presenter) -> list[Panel]:

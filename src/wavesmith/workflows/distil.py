@@ -20,8 +20,13 @@ from wavesmith.errors import WavesmithError
 from wavesmith.files import read_json, write_json
 from wavesmith.inference.inputs import clips_of
 from wavesmith.metrics.counts import for_callers
-from wavesmith.models.store import SavedModel, megabytes_of, read_model
-from wavesmith.settings import as_table, flatten, in_british, nest
+from wavesmith.models.size import megabytes_in
+from wavesmith.models.store import SavedModel, read_model
+from wavesmith.reports.history import read_history
+from wavesmith.workflows.report import refresh_report
+from wavesmith.data.prepared import is_prepared, read_index
+from wavesmith.data.sources import list_recordings, parts_in
+from wavesmith.settings import as_table, check, flatten, in_british, nest
 from wavesmith.tasks.common.lessons import Answer, Lessons
 from wavesmith.tasks.common.sizing import cores_of
 from wavesmith.tasks.common.training_spec import Job, RunData
@@ -39,6 +44,7 @@ _AUDIO_SECONDS = {"minutes": 1800, "steps": 64, "epochs": 36_000}
 _MEGABYTE_SECONDS = 1650
 """A core runs a released encoder of 33 MB over about 50 s of audio a second, and a larger one in proportion."""
 _SMALLEST_TEACHER_LIMIT = 40
+_TEACHERS_ERRORS = 0.3
 _TIMED_SECONDS = 60
 _OF_THE_TEACHER = ("transfer.", "selection.", "probe.")
 _OF_BOTH = (
@@ -80,6 +86,8 @@ def plan(request: TrainRequest) -> Teaching:
 
     settings: Any = teacher.settings
     layers = [{key: value for key, value in layer.items() if key not in own} for layer in flags]
+    if request.task == "classifier" and not given.get("output.multi_label") and "loss.label_noise" not in given:
+        layers.append({"loss.label_noise": _TEACHERS_ERRORS})
     layers.append({"features.sample_rate": settings.features.rate, f"budget.{unit}": amount})
     asked = replace(request, preset="fast", inits={}, overrides=tuple(layers))
     inits = [read_model(folder).fingerprint for folder in request.inits.values()]
@@ -109,14 +117,14 @@ def distil(teaching: Teaching, job: Job[Any], train_teacher: Callable[[float], o
         teacher = read_model(folder.teacher)
         answers = read_answers(folder.answers)[: len(corpus)]
         heard = corpus.select(range(len(answers)))
-        lessons = Lessons(teacher, heard, answers, _test_part(job))
         inputs = {"unlabelled data": heard.fingerprint, "teacher (--preset, --init)": teaching.choices}
+        lessons = Lessons(teacher, heard, answers, _test_part(job), inputs, _left_of(budget, notes["teacher_seconds"]))
         note("The student")
-        left = _left_of(budget, notes["teacher_seconds"])
-        with runs.fitted(replace(job, lessons=lessons), teaching.student.basis, inputs=inputs, budget=left) as result:
-            models = {"teacher": teacher, "student": read_model(job.run)}
-            compared = {name: _facts(model, answer, heard, job) for name, model in models.items()}
-            write_json(folder.teaching, notes | compared)
+        result = runs.train_claimed(replace(job, lessons=lessons), teaching.student.basis)
+        models = {"teacher": teacher, "student": read_model(job.run)}
+        compared = {name: _facts(model, answer, heard, job) for name, model in models.items()}
+        write_json(folder.teaching, notes | compared)
+        refresh_report(job.run)
     return result | {name: facts | {"figures": for_callers(facts["figures"])} for name, facts in compared.items()}
 
 
@@ -143,7 +151,7 @@ def _facts(model: SavedModel, answer: Answer, corpus: Corpus, job: Job[Any]) -> 
         list(answer(model, runtime, clips_of(sample, range(len(sample)))))
         times.append(time.perf_counter() - started)
     speed = sample.seconds / min(times)
-    return {"figures": model.card.figures, "megabytes": megabytes_of(model), "times_real_time": speed}
+    return {"figures": model.card.figures, "megabytes": megabytes_in(model.folder), "times_real_time": speed}
 
 
 def _budget(layers: list[dict[str, Any]], request: TrainRequest) -> dict[str, float]:
@@ -175,8 +183,13 @@ def _options(job: Job[Any]) -> ReadOptions:
 
 
 def _test_part(job: Job[Any]) -> Corpus | None:
+    options = replace(_options(job), part="test")
     with silenced(True):
-        return scan_test_part(job.data, replace(_options(job), part="test"))
+        if is_prepared(job.data):
+            listing, _ = read_index(job.data, options.sample_rate)
+        else:
+            listing = list_recordings(job.data, options)
+        return scan_corpus(job.data, options) if parts_in(listing) > {"test"} else None
 
 
 def _answer_of(job: Job[Any]) -> Answer:

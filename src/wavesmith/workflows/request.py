@@ -12,6 +12,7 @@ from wavesmith.console import note, warn
 from wavesmith.data.in_memory import Data, as_source
 from wavesmith.data.sensor_scale import chosen_scale
 from wavesmith.data.settings import FolderSettings
+from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.settings import EngineSettings
 from wavesmith.errors import WavesmithError
 from wavesmith.models.card import Card, read_card
@@ -50,6 +51,8 @@ class TrainRequest:
     stream: bool = False
     restart: bool = False
     folds: int | None = None
+    unlabelled: Path | None = None
+    max_megabytes: float | None = None
 
     @classmethod
     def of(
@@ -97,6 +100,13 @@ class ResolvedRequest:
 def with_models_located(request: TrainRequest) -> TrainRequest:
     """A released model's name gives way to its folder."""
     return replace(request, inits={name: locate(model) for name, model in request.inits.items()})
+
+
+def stored_basis(request: TrainRequest) -> Basis | None:
+    folder = RunFolder(request.out)
+    if request.restart or not (folder.is_run and folder.has_work):
+        return None
+    return Basis(**folder.read_identity()["basis"])
 
 
 def resolve(request: TrainRequest, stored: Basis | None = None) -> ResolvedRequest:

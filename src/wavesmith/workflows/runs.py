@@ -23,6 +23,7 @@ from wavesmith.tracking.trackers import tracking
 from wavesmith.workflows.load import open_runtime
 from wavesmith.workflows.report import refresh_report
 from wavesmith.workflows.request import Basis
+from wavesmith.workflows.size_limit import set_up_within_limit
 
 Run = Callable[[Job[Any], Basis], Metrics]
 
@@ -30,21 +31,27 @@ Run = Callable[[Job[Any], Basis], Metrics]
 def train_job(
     job: Job[Any], basis: Basis, restart: bool = False, folds: int | None = None, observers: Sequence[Observer] = ()
 ) -> Metrics:
+    with claimed(job, restart) as resumed:
+        return train_claimed(resumed, basis, folds, observers)
+
+
+def train_claimed(job: Job[Any], basis: Basis, folds: int | None = None, observers: Sequence[Observer] = ()) -> Metrics:
     folder = RunFolder(job.run)
     training = find_task(job.task).training()
-    with claimed(job, restart) as resumed:
-        with size_limited("encoder"):
-            recipe, settings, data = training.set_up(resumed)
-        job = replace(job, settings=settings)
-        parameters = sum(weight.numel() for weight in recipe.objective.parameters())
-        record(job, basis, data, recipe.monitor, parameters)
-        crossed = cross_validate(train_job, job, basis, folds)
-        with reported(job, data, f"{parameters:,} parameters"), ExitStack() as held:
-            if job.world.is_main:
-                observers = [*observers, *held.enter_context(tracking(folder, settings, recipe.objective))]
-            state = Trainer(recipe, settings, folder, job.world, observers, starts_trained=bool(job.init)).run()
-            if training.finish:
-                job.world.from_main(partial(training.finish, recipe))
+    with size_limited("encoder"):
+        recipe, settings, data = set_up_within_limit(training, job)
+    job = replace(job, settings=settings)
+    parameters = sum(weight.numel() for weight in recipe.objective.parameters())
+    record(job, basis, data, recipe.monitor, parameters)
+    crossed = cross_validate(train_job, job, basis, folds)
+    if job.lessons:
+        job = replace(job, settings=settings.model_copy(update={"budget": job.lessons.budget}))
+    with reported(job, data, f"{parameters:,} parameters"), ExitStack() as held:
+        if job.world.is_main:
+            observers = [*observers, *held.enter_context(tracking(folder, settings, recipe.objective))]
+        state = Trainer(recipe, job.settings, folder, job.world, observers, starts_trained=bool(job.init)).run()
+        if training.finish:
+            job.world.from_main(partial(training.finish, recipe))
     metrics = dict(for_callers(state.best or {}))
     if state.start:
         metrics["start"] = for_callers(state.start)
@@ -74,7 +81,7 @@ def record(job: Job[Any], basis: Basis, data: RunData, monitor: Monitor, paramet
     job.world.from_main(
         lambda: RunFolder(job.run).record(
             job.settings,
-            data.inputs | ({"initial weights (--init)": inits} if inits else {}),
+            data.inputs | ({"initial weights (--init)": inits} if inits else {}) | (job.lessons.inputs if job.lessons else {}),
             data.files,
             task=job.task,
             data=str((job.valid or job.data).resolve()),

@@ -19,7 +19,7 @@ _NARROWEST = 16
 def set_up_within_limit(training: TrainingSpec[Any], job: Job[Any]) -> TrainingSetup:
     setup = training.set_up(job)
     can_narrow = flatten(as_table(job.settings)).get("encoder.channels") == AUTO
-    while (megabytes := _expected_megabytes(setup)) > job.most_megabytes:
+    while not job.is_teacher and (megabytes := _expected_megabytes(setup)) > job.most_megabytes:
         sizes = flatten(as_table(setup.settings))
         if not can_narrow or sizes["encoder.channels"] <= _NARROWEST:
             remedy = "Raise the limit." if can_narrow else "Raise the limit, or let it teach a small one with --unlabelled."

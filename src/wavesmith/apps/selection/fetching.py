@@ -8,6 +8,7 @@ from wavesmith.apps.selection.clock import Clock
 from wavesmith.console import warn
 from wavesmith.data.corpus import Corpus
 from wavesmith.errors import WavesmithError
+from wavesmith.models.size import expected_megabytes
 from wavesmith.models.store import SavedModel
 from wavesmith.nn.devices import DeviceMemoryError, memory_explained
 from wavesmith.notices import Notice
@@ -25,7 +26,7 @@ def gigaflops_of(name: str) -> float:
     return (known and known.gigaflops) or 0.0
 
 
-def fetched(name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: dict[str, str]) -> SavedModel | None:
+def fetched(name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: dict[str, str], most_megabytes: float) -> SavedModel | None:
     """None if it cannot be used, and `not_tried` then says why."""
     try:
         with clock.stopped():
@@ -36,6 +37,9 @@ def fetched(name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: di
         return None
     if not is_spectrum(model.card) and model.card.sample_rate < (corpus.least_rate or 0):
         not_tried[name] = "its sample rate is too low for these sounds"
+        return None
+    if expected_megabytes(model) > most_megabytes:
+        not_tried[name] = f"larger than the {most_megabytes:.3g} MB that this run can use"
         return None
     return model
 

@@ -69,7 +69,7 @@ class FrozenTrials:
         if self._tried and self._affordable_depth(gigaflops * self._seconds_a_gigaflop) < _LEAST_DEPTH:
             self.not_tried[name] = TOO_SLOW
             return
-        model = fetched(name, fetch, self.data.corpus, self.clock, self.not_tried)
+        model = fetched(name, fetch, self.data.corpus, self.clock, self.not_tried, self.job.most_megabytes)
         if model is None:
             return
         if is_spectrum(model.card):  # It costs next to nothing.

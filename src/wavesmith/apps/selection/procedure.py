@@ -28,6 +28,7 @@ from wavesmith.metrics.counts import for_storage
 from wavesmith.metrics.multi_label import fit_thresholds
 from wavesmith.models.card import with_least_rate
 from wavesmith.models.provenance import Provenance
+from wavesmith.models.size import expected_megabytes, with_extras
 from wavesmith.models.store import SavedModel
 from wavesmith.settings import as_table, check, fill_auto, flatten, merge, nest, updated
 from wavesmith.tasks.classifier.assessment import Assessment
@@ -103,7 +104,7 @@ class ClassifierSelection:
         candidates = [*frozen.candidates, *self._try_trained(trials, frozen, clock)]
         if not candidates:
             raise no_candidate(self.job.data, frozen.not_tried)
-        chosen = choose([one.entry for one in candidates], compared.answers, settings.selection.most_members)
+        chosen = self._choose(candidates, compared)
         members = {candidates[place]: weight for place, weight in chosen.items()}
         thresholds = self._thresholds(members, compared)
         provenance = Provenance.of_all(member.source for member in members).adding("training", self.training)
@@ -120,6 +121,18 @@ class ClassifierSelection:
         model = with_refusal(model, settings, self.training, self.held_out, self.job.world.device, measured)
         record_result(self.job, metrics, details, model, clock.elapsed)
         return metrics
+
+    def _choose(self, candidates: list[Candidate], data: ProbeData) -> dict[int, float]:
+        recordings = len(self.training) + len(self.held_out)
+        entries = [one.entry._replace(megabytes=with_extras(one.entry.megabytes, recordings)) for one in candidates]
+        smallest = min(entry.megabytes for entry in entries)
+        # A teacher's limit only spares time, so it may be passed.
+        most = max(self.job.most_megabytes, smallest) if self.job.is_teacher else self.job.most_megabytes
+        if smallest > most:
+            raise WavesmithError(
+                f"--max-megabytes {most:g}: the smallest candidate needs {smallest:.2f} MB. Raise the limit."
+            )
+        return choose(entries, data.answers, self.job.settings.selection.most_members, most)
 
     def _try_frozen(self, whole: ProbeData, clock: Clock, fetch: Fetch) -> FrozenTrials:
         selection = self.job.settings.selection
@@ -149,7 +162,8 @@ class ClassifierSelection:
             return []
         candidates: list[Candidate] = []
         seconds = clock.left(_BEFORE_THE_RESULT) * (_TUNING_SHARE if selection.from_scratch else 1)
-        if selection.fine_tune and (start := trials.worth_tuning(frozen.ranked(), seconds)):
+        fitting = [one for one in frozen.ranked() if expected_megabytes(one.source) <= self.job.most_megabytes]
+        if selection.fine_tune and (start := trials.worth_tuning(fitting, seconds)):
             with_its_features = updated(start.settings, {"probe.copies": len(start.copies) - 1})
             with if_it_fits(f"{start.name}, fine-tuned", frozen.not_tried):
                 candidates.append(trials.train(start.name, with_its_features, start.source, seconds))

@@ -112,7 +112,7 @@ class RegressorSelection:
                 continue
             if gigaflops_of(name) * seconds_a_gigaflop > max(self.clock.left(_FROZEN_SHARE), 0):
                 self.not_tried[name] = TOO_SLOW
-            elif listed := fetched(name, fetch, self.training, self.clock, self.not_tried):
+            elif listed := fetched(name, fetch, self.training, self.clock, self.not_tried, self.job.most_megabytes):
                 before = self.clock.left()
                 self._try(name, self._frozen(listed), self._seconds_left(_FROZEN_SHARE), fit)
                 if gigaflops_of(name):

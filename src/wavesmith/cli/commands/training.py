@@ -19,7 +19,7 @@ from wavesmith.console import note, warn
 from wavesmith.errors import WavesmithError
 from wavesmith.host import is_first_process
 from wavesmith.tasks.registry import TASKS, find_task
-from wavesmith.text import aligned
+from wavesmith.text import aligned, text_table
 from wavesmith.workflows.training_options import TrainingOptions
 
 
@@ -33,6 +33,8 @@ def add_commands(commands: Commands) -> None:
     _add_training(parser, "RUN")
     parser.add_argument("--restart", action="store_true", help="move the old run aside and start again")
     parser.add_argument("--folds", type=int, metavar="K", help="classifier, regressor: also cross-validate, by group")
+    parser.add_argument("--unlabelled", metavar="DATA", help="the model labels these, and teaches a small student")
+    parser.add_argument("--max-megabytes", type=float, metavar="M", help="the most that the model's folder may take")
 
     parser = add_command(commands, "tune", tune, "Search settings. The budget is each trial's.", json=True)
     _add_training(parser, "STUDY")
@@ -80,6 +82,7 @@ def train(task: str, data: str, out: str, as_json: bool, **options: Any) -> None
             warn(
                 "The best model was validated before --by or --by-subject was given. Use it with evaluate, or --folds."
             )
+        _note_teaching(task, metrics)
         _note_gain(task, own, metrics["best_step"])
         note(f"Report: {Path(out, 'report.html')}\nNext: wavesmith evaluate {shlex.quote(out)} TEST_DATA")
 
@@ -104,6 +107,13 @@ def config(task: str, preset: str | None) -> None:
 
     training = find_task(task).training()
     print(to_toml(check(training.settings, training.preset(preset or "fast"), preset)), end="")
+
+
+def _note_teaching(task: str, metrics: dict[str, Any]) -> None:
+    from wavesmith.reports.teaching import teaching_rows
+
+    if "teacher" in metrics:
+        note(text_table(teaching_rows(metrics, find_task(task).presenter())))
 
 
 def _note_gain(task: str, validation: dict[str, Any], best_step: int) -> None:

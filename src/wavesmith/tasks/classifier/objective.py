@@ -30,6 +30,10 @@ class ClassifierObjective(TargetObjective):
             # alike, and leaves the choice among the classes as it was.
             logits = F.pad(logits, (0, 1))
         losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=self.settings.smoothing)
+        if noise := self.settings.label_noise:
+            # Each clip counts by the chance that its label is right, given what the network now believes.
+            believed = (1 - noise) * logits.detach().softmax(1).gather(1, labels[:, None])[:, 0]
+            losses = losses * torch.where(labels < classes, believed / (believed + noise / classes), 1.0)
         outputs = {
             "loss": (losses * F.pad(self.class_weights, (0, 1), value=1)[labels]).mean(),
             "accuracy": (predicted == labels).sum() / (labels < classes).sum(),

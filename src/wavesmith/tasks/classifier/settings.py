@@ -102,7 +102,7 @@ class ClassifierSettings(ClassifierNetworkSettings, ClipTaskSettings):
         if not (self.selection.enabled or self.output.head == "probe"):
             unused["probe"] = "it needs --preset released or auto"
         if self.output.multi_label:
-            keys = ("output.spectrum_model", "loss.log_confusion")
+            keys = ("output.spectrum_model", "loss.log_confusion", "loss.label_noise")
             unused |= dict.fromkeys(keys, "it needs one label a clip")
         return unused
 
