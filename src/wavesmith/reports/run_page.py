@@ -6,13 +6,13 @@ from statistics import fmean
 
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.files import read_json
-from wavesmith.reports.teaching import teaching_rows
 from wavesmith.metrics.caveats import caveat, is_leaked
 from wavesmith.reports.charts import Axis, bars, chart
 from wavesmith.reports.history import History, Record
 from wavesmith.reports.page import Panel, Result, folded, opening, page, table
 from wavesmith.reports.presenter import Presenter
 from wavesmith.reports.robustness import robustness_panels
+from wavesmith.reports.teaching import teaching_rows
 from wavesmith.reports.verdicts import gain_over_start, verdicts
 from wavesmith.settings import flatten
 

@@ -3,15 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from wavesmith.apps.distillation.answers import ask, in_pieces, read_answers, write_answers
 from wavesmith.apps.distillation.unlabelled import load_unlabelled
 from wavesmith.console import note, silenced
 from wavesmith.data.corpus import Corpus, scan_corpus
+from wavesmith.data.prepared import is_prepared, read_index
 from wavesmith.data.recording import ReadOptions
+from wavesmith.data.sources import list_recordings, parts_in
 from wavesmith.digests import digest
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
@@ -23,9 +24,6 @@ from wavesmith.metrics.counts import for_callers
 from wavesmith.models.size import megabytes_in
 from wavesmith.models.store import SavedModel, read_model
 from wavesmith.reports.history import read_history
-from wavesmith.workflows.report import refresh_report
-from wavesmith.data.prepared import is_prepared, read_index
-from wavesmith.data.sources import list_recordings, parts_in
 from wavesmith.settings import as_table, check, flatten, in_british, nest
 from wavesmith.tasks.common.lessons import Answer, Lessons
 from wavesmith.tasks.common.sizing import cores_of
@@ -33,6 +31,7 @@ from wavesmith.tasks.common.training_spec import Job, RunData
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows import runs
 from wavesmith.workflows.load import open_runtime
+from wavesmith.workflows.report import refresh_report
 from wavesmith.workflows.request import ResolvedRequest, TrainRequest, resolve, stored_basis
 
 _USUAL_MINUTES = 6
@@ -53,22 +52,16 @@ _OF_BOTH = (
 )
 
 
-@dataclass(frozen=True)
-class Teaching:
-    """What a student's run does before its own set-up."""
-
-    teacher: ResolvedRequest
-    student: ResolvedRequest
-    choices: str
-    """A digest of what the user said of the teacher, which a resumed student must match."""
-
-
-def plan(request: TrainRequest) -> Teaching:
+def resolve_both(request: TrainRequest) -> ResolvedRequest:
     """--preset and --init describe the teacher. The student is `fast`, and listens at the teacher's rate."""
     training = find_task(request.task).training()
     if training.answer is None:
         raise WavesmithError(f"--unlabelled serves classifiers and detectors, and not the task {request.task}.")
-    for flag, is_given in {"folds": request.folds, "stream": request.stream, "processes": request.processes > 1}.items():
+    for flag, is_given in {
+        "folds": request.folds,
+        "stream": request.stream,
+        "processes": request.processes > 1,
+    }.items():
         if is_given:
             raise WavesmithError(f"--unlabelled cannot be used with --{flag}. Leave one of them out.")
     files = [flatten(in_british(training.read_config(path))) for path in request.configs]
@@ -82,7 +75,7 @@ def plan(request: TrainRequest) -> Teaching:
     share = {"minutes": _TRAINING_SHARE * amount, "steps": math.ceil(_TRAINING_SHARE * amount), "epochs": amount}[unit]
     overrides = (_only(given, _OF_BOTH) | own | {f"budget.{unit}": share},)
     asked = replace(request, out=RunFolder(request.out).teacher, preset=preset, configs=(), overrides=overrides)
-    teacher = resolve(asked, stored_basis(asked))
+    teacher = resolve(replace(asked, is_teacher=True, restart=False), stored_basis(asked))
 
     settings: Any = teacher.settings
     layers = [{key: value for key, value in layer.items() if key not in own} for layer in flags]
@@ -90,37 +83,39 @@ def plan(request: TrainRequest) -> Teaching:
         layers.append({"loss.label_noise": _TEACHERS_ERRORS})
     layers.append({"features.sample_rate": settings.features.rate, f"budget.{unit}": amount})
     asked = replace(request, preset="fast", inits={}, overrides=tuple(layers))
-    inits = [read_model(folder).fingerprint for folder in request.inits.values()]
-    choices = digest(ascii((preset, sorted(own.items()), inits)).encode())
-    return Teaching(teacher, resolve(asked, stored_basis(asked)), choices)
+    return replace(resolve(asked, stored_basis(asked)), teacher=teacher)
 
 
-def distil(teaching: Teaching, job: Job[Any], train_teacher: Callable[[float], object]) -> Metrics:
-    """`train_teacher` takes the size in megabytes that the teacher should keep to, where it has a choice."""
+def distil(student: ResolvedRequest, job: Job[Any], run: Callable[[ResolvedRequest], object]) -> Metrics:
+    """`run` trains the teacher."""
     folder = RunFolder(job.run)
-    answer = _answer_of(job)
-    with runs.claimed(job, teaching.student.request.restart) as job:
+    answer = find_task(job.task).training().answer
+    asked = student.teacher
+    assert answer and asked and student.request.unlabelled
+    with runs.claimed(job, student.request.restart) as job:
         is_begun = folder.has_work
         if not is_begun:  # The folder is known as a run by this record.
-            runs.record(job, teaching.student.basis, RunData({}, {}, {}), find_task(job.task).training().monitor)
+            runs.record(job, student.basis, RunData({}, {}, {}), find_task(job.task).training().monitor)
         notes = read_json(folder.teaching) if is_begun and folder.teaching.is_file() else {}
         if is_begun and not notes:
-            raise WavesmithError(f"{job.run}: was started without --unlabelled. Choose another --out, or add --restart.")
+            raise WavesmithError(
+                f"{job.run}: was started without --unlabelled. Choose another --out, or add --restart."
+            )
         budget = job.settings.budget
         ((unit, amount),) = as_table(budget).items()
         wanted = notes.get("wanted_seconds", _AUDIO_SECONDS[unit] * amount)
-        corpus = in_pieces(load_unlabelled(Path(teaching.student.request.unlabelled or ""), _options(job), wanted))
+        corpus = in_pieces(load_unlabelled(student.request.unlabelled, _options(job), wanted))
         if not is_begun:
-            notes = {"wanted_seconds": wanted, "teacher_seconds": _teach(job, corpus, answer, train_teacher)}
+            notes = {"wanted_seconds": wanted, "teacher_seconds": _teach(job, corpus, answer, asked, run)}
             write_json(folder.teaching, notes)
 
         teacher = read_model(folder.teacher)
         answers = read_answers(folder.answers)[: len(corpus)]
         heard = corpus.select(range(len(answers)))
-        inputs = {"unlabelled data": heard.fingerprint, "teacher (--preset, --init)": teaching.choices}
+        inputs = {"unlabelled data": heard.fingerprint, "teacher (--preset, --init)": _choices(asked.request)}
         lessons = Lessons(teacher, heard, answers, _test_part(job), inputs, _left_of(budget, notes["teacher_seconds"]))
         note("The student")
-        result = runs.train_claimed(replace(job, lessons=lessons), teaching.student.basis)
+        result = runs.train_claimed(replace(job, lessons=lessons), student.basis)
         models = {"teacher": teacher, "student": read_model(job.run)}
         compared = {name: _facts(model, answer, heard, job) for name, model in models.items()}
         write_json(folder.teaching, notes | compared)
@@ -128,13 +123,15 @@ def distil(teaching: Teaching, job: Job[Any], train_teacher: Callable[[float], o
     return result | {name: facts | {"figures": for_callers(facts["figures"])} for name, facts in compared.items()}
 
 
-def _teach(job: Job[Any], corpus: Corpus, answer: Answer, train_teacher: Callable[[float], object]) -> float:
+def _teach(
+    job: Job[Any], corpus: Corpus, answer: Answer, asked: ResolvedRequest, run: Callable[[ResolvedRequest], object]
+) -> float:
     """Returns the seconds of the budget that it took."""
     folder = RunFolder(job.run)
     seconds = _LABELLING_SHARE * 60 * (job.settings.budget.minutes or math.inf)
     affordable = _MEGABYTE_SECONDS * cores_of(job.settings, job.world) * seconds / corpus.seconds
     note("The teacher")
-    train_teacher(max(affordable, _SMALLEST_TEACHER_LIMIT))
+    run(replace(asked, request=replace(asked.request, max_megabytes=max(affordable, _SMALLEST_TEACHER_LIMIT))))
     teacher = read_model(folder.teacher)
     runtime = open_runtime(teacher, job.world.device.type)
     started = time.monotonic()
@@ -192,10 +189,10 @@ def _test_part(job: Job[Any]) -> Corpus | None:
         return scan_corpus(job.data, options) if parts_in(listing) > {"test"} else None
 
 
-def _answer_of(job: Job[Any]) -> Answer:
-    answer = find_task(job.task).training().answer
-    assert answer is not None
-    return answer
+def _choices(teacher: TrainRequest) -> str:
+    """A digest of what the user said of the teacher alone."""
+    inits = [read_model(folder).fingerprint for folder in teacher.inits.values()]
+    return digest(ascii((teacher.preset, sorted(_only(teacher.overrides[0], _OF_THE_TEACHER).items()), inits)).encode())
 
 
 def _only(flat: Mapping[str, Any], prefixes: tuple[str, ...]) -> dict[str, Any]:

@@ -53,6 +53,7 @@ class TrainRequest:
     folds: int | None = None
     unlabelled: Path | None = None
     max_megabytes: float | None = None
+    is_teacher: bool = False
 
     @classmethod
     def of(
@@ -95,6 +96,8 @@ class ResolvedRequest:
     basis: Basis
     selects: bool = False
     """Whether the --init models are candidates, rather than the start."""
+    teacher: "ResolvedRequest | None" = None
+    """With --unlabelled, the rest describes the student."""
 
 
 def with_models_located(request: TrainRequest) -> TrainRequest:

@@ -81,7 +81,9 @@ def record(job: Job[Any], basis: Basis, data: RunData, monitor: Monitor, paramet
     job.world.from_main(
         lambda: RunFolder(job.run).record(
             job.settings,
-            data.inputs | ({"initial weights (--init)": inits} if inits else {}) | (job.lessons.inputs if job.lessons else {}),
+            data.inputs
+            | ({"initial weights (--init)": inits} if inits else {})
+            | (job.lessons.inputs if job.lessons else {}),
             data.files,
             task=job.task,
             data=str((job.valid or job.data).resolve()),

@@ -22,8 +22,12 @@ def set_up_within_limit(training: TrainingSpec[Any], job: Job[Any]) -> TrainingS
     while not job.is_teacher and (megabytes := _expected_megabytes(setup)) > job.most_megabytes:
         sizes = flatten(as_table(setup.settings))
         if not can_narrow or sizes["encoder.channels"] <= _NARROWEST:
-            remedy = "Raise the limit." if can_narrow else "Raise the limit, or let it teach a small one with --unlabelled."
-            raise WavesmithError(f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. {remedy}")
+            remedy = (
+                "Raise the limit." if can_narrow else "Raise the limit, or let it teach a small one with --unlabelled."
+            )
+            raise WavesmithError(
+                f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. {remedy}"
+            )
         # Most of the weights grow with the square of the width.
         share = (job.most_megabytes / megabytes) ** 0.5
         width = max(_WIDTH_STEP * int(share * sizes["encoder.channels"] / _WIDTH_STEP), _NARROWEST)

@@ -55,4 +55,6 @@ def taught_clips(lessons: Lessons) -> Corpus:
         f"The teacher labelled {len(clips):,} clips, {clips.seconds / 60:,.1f} of the "
         f"{lessons.corpus.seconds / 60:,.1f} unlabelled minutes. It refused the rest, or was unsure."
     )
-    return replace(clips, recordings=[r._replace(label=label) for r, label in zip(clips.recordings, labels, strict=True)])
+    return replace(
+        clips, recordings=[r._replace(label=label) for r, label in zip(clips.recordings, labels, strict=True)]
+    )

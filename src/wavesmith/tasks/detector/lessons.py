@@ -28,7 +28,9 @@ def with_taught_events(training: EventCorpus, lessons: Lessons) -> EventCorpus:
         for rows in lessons.answers
     ]
     taught = EventCorpus.with_events(lessons.corpus, training.names, events)
-    note(f"The teacher found {sum(map(len, events)):,} events in {lessons.corpus.seconds / 60:,.1f} unlabelled minutes.")
+    note(
+        f"The teacher found {sum(map(len, events)):,} events in {lessons.corpus.seconds / 60:,.1f} unlabelled minutes."
+    )
     return replace(
         training,
         corpus=training.corpus.joined(taught.corpus),
