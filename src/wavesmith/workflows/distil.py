@@ -43,7 +43,6 @@ _AUDIO_SECONDS = {"minutes": 1800, "steps": 64, "epochs": 36_000}
 _MEGABYTE_SECONDS = 1650
 """A core runs a released encoder of 33 MB over about 50 s of audio a second, and a larger one in proportion."""
 _SMALLEST_TEACHER_LIMIT = 40
-_TEACHERS_ERRORS = 0.3
 _TIMED_SECONDS = 60
 _OF_THE_TEACHER = ("transfer.", "selection.", "probe.")
 _OF_BOTH = (
@@ -79,8 +78,9 @@ def resolve_both(request: TrainRequest) -> ResolvedRequest:
 
     settings: Any = teacher.settings
     layers = [{key: value for key, value in layer.items() if key not in own} for layer in flags]
-    if request.task == "classifier" and not given.get("output.multi_label") and "loss.label_noise" not in given:
-        layers.append({"loss.label_noise": _TEACHERS_ERRORS})
+    # A few labelled clips would choose among a student's checkpoints at random, so only the last is validated.
+    usual = {"validation.count": 1} | ({} if given.get("output.multi_label") else dict(training.student_settings))
+    layers.append({key: value for key, value in usual.items() if key not in given})
     layers.append({"features.sample_rate": settings.features.rate, f"budget.{unit}": amount})
     asked = replace(request, preset="fast", inits={}, overrides=tuple(layers))
     return replace(resolve(asked, stored_basis(asked)), teacher=teacher)

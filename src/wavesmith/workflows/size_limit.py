@@ -22,11 +22,9 @@ def set_up_within_limit(training: TrainingSpec[Any], job: Job[Any]) -> TrainingS
     while not job.is_teacher and (megabytes := _expected_megabytes(setup)) > job.most_megabytes:
         sizes = flatten(as_table(setup.settings))
         if not can_narrow or sizes["encoder.channels"] <= _NARROWEST:
-            remedy = (
-                "Raise the limit." if can_narrow else "Raise the limit, or let it teach a small one with --unlabelled."
-            )
+            other = "" if can_narrow or not training.answer else ", or have it teach a small model with --unlabelled"
             raise WavesmithError(
-                f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. {remedy}"
+                f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. Raise the limit{other}."
             )
         # Most of the weights grow with the square of the width.
         share = (job.most_megabytes / megabytes) ** 0.5

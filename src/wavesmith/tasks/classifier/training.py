@@ -88,6 +88,7 @@ TRAINING = TrainingSpec(
     format_1_presets=read_presets(_PRESETS / "format-1"),
     set_up=set_up,
     answer=answer,
+    student_settings={"loss.label_noise": 0.3},
     monitor=TargetRecipe.monitor,
     finish=_finish,
     cross_validate=cross_validate,

@@ -139,6 +139,8 @@ class TrainingSpec(Generic[S]):
     """Given the recipe once its steps are over, on the main process, it may fit more to the published model."""
     answer: Answer | None = None
     """How its models teach, if `set_up` takes a job's `lessons`."""
+    student_settings: Mapping[str, Any] = field(default_factory=dict)
+    """By dotted key, how a student with one label a clip differs from `fast`."""
     choose_rate: Callable[[Path, S], int] = _rate_for_clips
     """For a sample rate of "auto", from DATA."""
     suit_features: Callable[[Path, S, int], Table] | None = None
