@@ -46,7 +46,10 @@ def test_a_student_gets_the_windows_that_its_teacher_is_sure_of(words):
 
 def test_no_recording_or_group_of_validation_or_test_is_taught(words):
     whole = with_groups(load_corpus(words))
-    rows = {name: [r for r, own in enumerate(whole.recordings) if own.speaker == name] for name in {"synthetic0", "synthetic1", "synthetic2"}}
+    rows = {
+        name: [r for r, own in enumerate(whole.recordings) if own.speaker == name]
+        for name in {"synthetic0", "synthetic1", "synthetic2"}
+    }
     training, validation, test = (whole.select(rows[name][:1]) for name in sorted(rows))
     lessons = lessons_on(load_corpus(words), [np.array([row]) for row in range(len(whole))], test)
     kept = lessons.apart_from(training, validation, GroupedDataSettings(name_field="none"))

@@ -26,7 +26,9 @@ def gigaflops_of(name: str) -> float:
     return (known and known.gigaflops) or 0.0
 
 
-def fetched(name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: dict[str, str], most_megabytes: float) -> SavedModel | None:
+def fetched(
+    name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: dict[str, str], most_megabytes: float
+) -> SavedModel | None:
     """None if it cannot be used, and `not_tried` then says why."""
     try:
         with clock.stopped():
