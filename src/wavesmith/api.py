@@ -81,6 +81,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     restart: bool = False,
     folds: int | None = None,
+    unlabelled: "Data | None" = None,
+    max_megabytes: float | None = None,
     audio: bool = True,
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
@@ -92,6 +94,7 @@ def train(
 
     The options are the command's flags. `settings` takes the keys of `--set`, and `audio=False` is `--no-audio`.
     With a classifier's `preset="auto"`, `init` may be several models, each of which is a candidate.
+    With `unlabelled`, the run's model is a small student, and the result also has `teacher` and `student`.
 
     >>> wavesmith.train("speaker", "voices", out="run", minutes=5, settings={"augment.noise": 0.5})
     """
@@ -99,7 +102,8 @@ def train(
     from wavesmith.workflows.request import TrainRequest
 
     request = TrainRequest.of(task, data, out, settings, audio, options)
-    return workflow.train(replace(request, restart=restart, folds=folds))
+    request = replace(request, unlabelled=None if unlabelled is None else _data(unlabelled))
+    return workflow.train(replace(request, restart=restart, folds=folds, max_megabytes=max_megabytes))
 
 
 @host_state_kept()

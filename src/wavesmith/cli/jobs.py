@@ -19,7 +19,7 @@ _WIDTH = 100
 def overview(commands: Mapping[str, argparse.ArgumentParser]) -> str:
     sections = []
     for job, names in JOBS.items():
-        lines = [_entry(name, commands[name].description or "") for name in names if name in commands]
+        lines = [_entry(name, commands[name].description or "") for name in names]
         sections.append("\n".join([f"{job}:", *lines]))
     return "\n\n".join(sections)
 

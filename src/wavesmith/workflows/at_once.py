@@ -10,10 +10,12 @@ from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.files import write_bytes, write_json
 from wavesmith.metrics.caveats import as_stored
+from wavesmith.models.size import expected_megabytes
 from wavesmith.tasks.common.training_spec import FitAtOnce, Job
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows import runs
 from wavesmith.workflows.request import Basis
+from wavesmith.workflows.size_limit import check_size
 
 
 def fit_job(prepare: Callable[[Job[Any]], FitAtOnce], job: Job[Any], basis: Basis, restart: bool) -> Metrics:
@@ -26,6 +28,7 @@ def fit_job(prepare: Callable[[Job[Any]], FitAtOnce], job: Job[Any], basis: Basi
         with runs.reported(job, data, "Fitting"):
             started = time.monotonic()
             model, metrics = fit()
+            check_size(expected_megabytes(model), job)
             write_json(folder.details, metrics.pop("details"), indent=None)
             metrics = as_stored(metrics) | {"at_once": True}
             replace(model, folder=folder.model).write()

@@ -22,10 +22,8 @@ def set_up_within_limit(training: TrainingSpec[Any], job: Job[Any]) -> TrainingS
     while not job.is_teacher and (megabytes := _expected_megabytes(setup)) > job.most_megabytes:
         sizes = flatten(as_table(setup.settings))
         if not can_narrow or sizes["encoder.channels"] <= _NARROWEST:
-            other = "" if can_narrow or not training.answer else ", or have it teach a small model with --unlabelled"
-            raise WavesmithError(
-                f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. Raise the limit{other}."
-            )
+            can_teach = training.answer and not can_narrow
+            check_size(megabytes, job, ", or have it teach a small model with --unlabelled" if can_teach else "")
         # Most of the weights grow with the square of the width.
         share = (job.most_megabytes / megabytes) ** 0.5
         width = max(_WIDTH_STEP * int(share * sizes["encoder.channels"] / _WIDTH_STEP), _NARROWEST)
@@ -36,6 +34,13 @@ def set_up_within_limit(training: TrainingSpec[Any], job: Job[Any]) -> TrainingS
         with silenced(True):
             setup = training.set_up(replace(job, settings=narrowed))
     return setup
+
+
+def check_size(megabytes: float, job: Job[Any], remedy: str = "") -> None:
+    if megabytes > job.most_megabytes:
+        raise WavesmithError(
+            f"--max-megabytes {job.most_megabytes:g}: this model needs {megabytes:.2f} MB. Raise the limit{remedy}."
+        )
 
 
 def _expected_megabytes(setup: TrainingSetup) -> float:

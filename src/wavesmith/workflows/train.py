@@ -1,5 +1,6 @@
 """`train`: from a request to a finished run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,8 +12,8 @@ from wavesmith.console import silenced
 from wavesmith.engine.launch import launch_processes
 from wavesmith.engine.observer import Observer
 from wavesmith.engine.recipe import Metrics
-from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
 from wavesmith.host import is_first_process
 from wavesmith.models.store import read_model
 from wavesmith.nn.devices import denormals_flushed, memory_explained, torch_random_state_kept
@@ -22,7 +23,8 @@ from wavesmith.tasks.common.training_spec import Job
 from wavesmith.tasks.registry import find_task
 from wavesmith.workflows.at_once import fit_job
 from wavesmith.workflows.detector_selection import select_detector
-from wavesmith.workflows.request import Basis, ResolvedRequest, TrainRequest, resolve, with_models_located
+from wavesmith.workflows.distil import distil, resolve_both
+from wavesmith.workflows.request import ResolvedRequest, TrainRequest, resolve, stored_basis, with_models_located
 from wavesmith.workflows.runs import train_job
 from wavesmith.workflows.selection import select
 
@@ -34,17 +36,12 @@ _LESS_MEMORY = (
 def train(request: TrainRequest) -> Metrics:
     """Returns the best model's validation metrics or, with `folds`, those of cross-validation."""
     with silenced(not is_first_process()):
+        if request.max_megabytes is not None and not request.max_megabytes > 0:
+            raise WavesmithError(f"--max-megabytes {request.max_megabytes:g}: must be above 0.")
         request = with_models_located(request)
-        resolved = resolve(request, _stored_basis(request))
-        refuse_inside(request.out, [request.data, request.valid])
+        resolved = resolve_both(request) if request.unlabelled else resolve(request, stored_basis(request))
+        refuse_inside(request.out, [request.data, request.valid, request.unlabelled])
         return launch(resolved)
-
-
-def _stored_basis(request: TrainRequest) -> Basis | None:
-    folder = RunFolder(request.out)
-    if request.restart or not (folder.is_run and folder.has_work):
-        return None
-    return Basis(**folder.read_identity()["basis"])
 
 
 def launch(resolved: ResolvedRequest, observers: Sequence[Observer] = ()) -> Metrics:
@@ -72,7 +69,10 @@ def _run_request(resolved: ResolvedRequest, world: World, observers: Sequence[Ob
     job: Job[Any] = Job(
         resolved.settings, request.data, request.valid, None, request.out, world, request.stream, task=request.task
     )
+    job = replace(job, most_megabytes=request.max_megabytes or math.inf, is_teacher=request.is_teacher)
     with rate_stated(as_table(resolved.settings).get("data", {}).get("rate")):
+        if resolved.teacher:
+            return distil(resolved, job, partial(_run_request, world=world, observers=()))
         if prepare := find_task(request.task).training().at_once:
             return fit_job(prepare, replace(job, candidates=models), resolved.basis, request.restart)
         if resolved.selects and request.task == "detector":
