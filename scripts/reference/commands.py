@@ -56,7 +56,8 @@ def _usage(name: str, command: argparse.ArgumentParser) -> str:
 
 
 def _spelling(action: argparse.Action) -> str:
-    value = str(action.metavar or "|".join(map(str, action.choices or ())) or action.dest.upper())
+    names = " ".join(action.metavar) if isinstance(action.metavar, tuple) else action.metavar
+    value = names or "|".join(map(str, action.choices or ())) or action.dest.upper()
     forms = {0: "", "?": f"[{value}]", "+": f"{value}...", "*": f"[{value}...]"}
     return f"{', '.join(action.option_strings)} {forms.get(action.nargs, value)}".strip()
 

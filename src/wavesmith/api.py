@@ -173,6 +173,9 @@ def evaluate(
 
     The options and the result are those of that model's `evaluate`. `rate` is that of sensor files which state none.
     A speaker model on a folder with RTTM files gives `evaluate_diarization` instead.
+
+    >>> result = wavesmith.evaluate("run", "test-clips")
+    >>> result["accuracy"], result["accuracy_interval"]
     """
     from wavesmith.workflows import evaluate as workflow
 
@@ -481,6 +484,8 @@ def report(
     """Write a run's page, or one that compares several runs, and return its path.
 
     `overwrite` replaces a file that Wavesmith did not write, or that has been changed since.
+
+    >>> wavesmith.report("first", "second", out="comparison.html", audio=False)
     """
     from wavesmith.workflows.report import write_report
 
@@ -488,7 +493,10 @@ def report(
 
 
 def released_models() -> "ModelList":
-    """The released models that have a name, each with its licence and size. Nothing is fetched."""
+    """The released models that have a name, each with its licence and size. Nothing is fetched.
+
+    >>> [model["name"] for model in wavesmith.released_models()["models"] if model["task"] == "speaker"]
+    """
     from wavesmith.workflows.released import list_models
 
     return list_models()
@@ -544,6 +552,9 @@ def inspect(
 
     It is read as `train` would for `task`: classifier, regressor, speaker or detector. By default its labels decide.
     Nanopore reads, a training folder and a model are described too, and `kind` says which it was.
+
+    >>> summary = wavesmith.inspect("clips")
+    >>> summary["labels"], summary["problems"]
     """
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import inspect as workflow
@@ -562,7 +573,10 @@ def prepare(
     sample_rate: int | Literal["auto"] | None = None,
     rate: float | None = None,
 ) -> "CorpusSummary":
-    """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would."""
+    """Pack a corpus into shards in the folder `out`, which then serves as DATA. Returns what `inspect` would.
+
+    >>> wavesmith.prepare("voices", out="shards")["hours"]
+    """
     from wavesmith.data.recording import ReadOptions
     from wavesmith.workflows import corpora
 
@@ -599,6 +613,8 @@ def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:
     """`build(inputs, size, **options)` makes a module from (batch, frames, inputs) to (batch, frames, size).
 
     The settings {"encoder.kind": "custom", "encoder.name": name} then choose it.
+
+    >>> wavesmith.register_encoder("linear", torch.nn.Linear)
     """
     plugins.add(plugins.ENCODERS, name, build)
 
@@ -606,8 +622,12 @@ def register_encoder(name: str, build: Callable[..., "nn.Module"]) -> None:
 def register_task(
     name: str, *, outputs: int, target: Callable[[str], Sequence[float]], loss: Callable[["Tensor", "Tensor"], "Tensor"]
 ) -> None:
-    """A task whose network gives `outputs` numbers for a recording. `target` turns a label into numbers, and `loss`
-    a batch's outputs and targets into their mean loss."""
+    """Add a task whose network gives `outputs` numbers for a recording.
+
+    `target` turns a label into numbers, and `loss` turns a batch's outputs and targets into their mean loss.
+
+    >>> wavesmith.register_task("age", outputs=1, target=lambda label: [float(label)], loss=torch.nn.functional.l1_loss)
+    """
     if name in (*BUILT_IN, "custom"):
         raise WavesmithError(f"The name {name} is taken.")
     plugins.add(plugins.TASKS, name, plugins.UserTask(outputs, target, loss))

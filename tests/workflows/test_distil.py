@@ -104,9 +104,9 @@ def test_a_student_keeps_its_teachers_licence_and_resumes_with_the_same_lessons(
     teacher = read_model(run / "teacher").fingerprint
     assert wavesmith.train("classifier", words, unlabelled=unlabelled, steps=3, **options)["steps"] == 3
     assert read_model(run / "teacher").fingerprint == teacher
-    with pytest.raises(WavesmithError, match="other .*teacher"):
+    with pytest.raises(WavesmithError, match=r"other .*teacher"):
         wavesmith.train("classifier", words, unlabelled=unlabelled, steps=3, **options | {"freeze": False})
-    with pytest.raises(WavesmithError, match="other .*unlabelled data"):
+    with pytest.raises(WavesmithError, match=r"other .*unlabelled data"):
         wavesmith.train("classifier", words, unlabelled=new_words, steps=3, **options)
 
 

@@ -20,6 +20,7 @@ from wavesmith.data.labels import label_matrix, number_labels, unchecked_warning
 from wavesmith.engine.recipe import Metrics
 from wavesmith.engine.run_folder import RunFolder
 from wavesmith.engine.world import World
+from wavesmith.errors import WavesmithError
 from wavesmith.inference.inputs import clips_of
 from wavesmith.inference.pipeline import mean_pipeline
 from wavesmith.inference.runtime import Runtime
