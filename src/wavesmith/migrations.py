@@ -37,6 +37,9 @@ def _run_from_1(run: Stored) -> Stored:
         legacy["data.layout"] = "folders"
     if run["task"] == "speaker":
         legacy["adapter.size"] = 0
+    if run["task"] == "classifier":
+        legacy["background.generated"] = False
+        legacy["refusal.enabled"] = False
     if run["settings"]["schedule"]["kind"] == "triangular":
         legacy["schedule.divide_among_processes"] = False
     return run | {"basis": {"preset": None, "preset_values": None, "is_default": False, "legacy_settings": legacy}}
