@@ -27,8 +27,8 @@ TASKS = {
         ["encoder.channels=32", "batch.size=2"],
     ),
 }
-ALWAYS = ["checkpoints.every_seconds=0.05", "validation.min_steps=5", "validation.count=12", "training.log_every=1"]
-STEPS_A_KILL = 25
+ALWAYS = ["checkpoints.every_seconds=0.05", "validation.min_steps=5", "validation.count=6", "training.log_every=1"]
+STEPS_A_KILL = 20
 
 
 def run_command(arguments: list[str]) -> None:

@@ -66,7 +66,8 @@ def assert_written(path):
     if path.suffix == ".csv":
         header, *rows = csv.reader(path.read_text(encoding="utf-8-sig").splitlines())
         assert all(len(row) == len(header) for row in rows), path
-        assert rows or "confidence" in header, f"{path} has no rows"  # A detector of one step may find nothing.
+        # A model of one step may find no event, and nobody's turn.
+        assert rows or ("start" in header and {"confidence", "name"} & set(header)), f"{path} has no rows"
 
 
 class Reader(ExitStack):
@@ -158,7 +159,8 @@ class Reader(ExitStack):
     def review(self):
         """Draws a sample, and accepts two thirds of it."""
         assert self.server.ask("draw", size=20).ok
-        for row in self.server.ask("rows", **self.server.ask("queue", shown="sample").json()).json():
+        indices = self.server.ask("queue", shown="sample").json()["indices"]
+        for row in self.server.ask("rows", indices=indices).json():
             verdict = "yes" if row["index"] % 3 else "no"
             assert self.server.ask("decide", index=row["index"], version=row["version"], verdict=verdict).ok
 

@@ -38,7 +38,14 @@ TINY = {
 }
 
 
-SMALL_CLASSIFIER = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
+SMALL_NETWORK = {"encoder.channels": 16, "encoder.pooled": 32, "encoder.patterns": 0, "batch.size": 16}
+
+
+NO_REFUSAL = {"refusal.enabled": False, "background.generated": False}
+"""Learning to refuse takes longer than the rest of a run of a few steps."""
+
+
+SMALL_CLASSIFIER = SMALL_NETWORK | NO_REFUSAL
 
 
 SMALL_DETECTOR = {
@@ -50,7 +57,7 @@ SMALL_DETECTOR = {
 }
 
 
-SMALL_PRETRAIN = SMALL_CLASSIFIER | {"data.validation_chunks": 32}
+SMALL_PRETRAIN = SMALL_NETWORK | {"data.validation_chunks": 32}
 
 
 SMALL_BASECALLER = {"encoder.channels": 32, "encoder.blocks": 3, "batch.size": 4, "data.validation_chunks": 20}

@@ -9,8 +9,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pytest
-
 import wavesmith
 from support import ROOT, run_command
 from wavesmith.audio import synthetic
@@ -109,10 +107,10 @@ def test_the_version_is_the_projects():
     assert run_command("--version").stdout == f"wavesmith {version}\n"
 
 
-@pytest.mark.parametrize("name", ["speaker-ecapa", "classifier-fast", "pretrain-pase+", "basecaller-crf"])
-def test_opening_a_model_imports_no_training_code(name):
-    script = "import sys, wavesmith; wavesmith.load(sys.argv[1]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, ROOT / "tests/stored/format-1/presets" / name]
+def test_opening_a_model_imports_no_training_code():
+    names = ("speaker-ecapa", "classifier-fast", "pretrain-pase+", "basecaller-crf")
+    script = "import sys, wavesmith; list(map(wavesmith.load, sys.argv[1:])); print(*sys.modules)"
+    command = [sys.executable, "-c", script, *(ROOT / "tests/stored/format-1/presets" / name for name in names)]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     training = r"wavesmith\.(engine|augment|importers|tracking|tasks\.common|tasks\.\w+\.(training|recipe|objective))"
     assert "wavesmith.nn.layers" in loaded and not [name for name in loaded if re.match(training, name)]

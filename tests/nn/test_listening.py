@@ -70,7 +70,7 @@ def test_a_classifier_starts_from_spectrum_at_the_rate_of_its_data_and_exports(t
 
 def test_the_default_classifier_gives_a_quiet_recording_the_probabilities_of_a_loud_one(tmp_path):
     write_words(tmp_path / "clips", range(4))
-    settings = SMALL_CLASSIFIER | {"refusal.enabled": False}
+    settings = SMALL_CLASSIFIER
     wavesmith.train("classifier", tmp_path / "clips", out=tmp_path / "run", steps=1, settings=settings)
     model = wavesmith.load(tmp_path / "run")
     signal = sweeps() + 0.02 * np.random.default_rng(0).standard_normal(len(sweeps())).astype("f")

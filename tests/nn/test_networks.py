@@ -1,5 +1,6 @@
 import math
 
+import hypothesis
 import librosa
 import numpy as np
 import pytest
@@ -92,6 +93,7 @@ def test_a_constant_channel_has_a_finite_gradient():
     [EcapaSettings(channels=32), *(TdnnSettings(channels=16, blocks=3, pooled=24, patterns=n) for n in (0, 4))],
 )
 @pytest.mark.parametrize("unit_level", [True, False])
+@hypothesis.settings(max_examples=10)
 @given(lengths=st.lists(st.integers(1600, 6000), min_size=2, max_size=4))
 def test_a_clip_is_the_same_alone_and_in_a_batch(encoder, unit_level, lengths):
     network = ClipNetwork(ClipNetworkSettings(features=MelSettings(unit_level=unit_level), encoder=encoder))

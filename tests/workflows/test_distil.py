@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import wavesmith
-from support import SMALL_CLASSIFIER, SMALL_DETECTOR, asked_settings, small_whisper
+from support import NO_REFUSAL, SMALL_CLASSIFIER, SMALL_DETECTOR, asked_settings, small_whisper
 from wavesmith.apps.distillation.answers import in_pieces
 from wavesmith.apps.distillation.unlabelled import load_unlabelled
 from wavesmith.audio.synthetic import write_words
@@ -26,8 +26,6 @@ from wavesmith.models.store import SavedModel, read_model
 from wavesmith.tasks.classifier.lessons import taught_clips
 from wavesmith.tasks.classifier.objective import ClassifierObjective
 from wavesmith.tasks.common.lessons import Lessons
-
-QUICK = {"refusal.enabled": False, "background.generated": False}
 
 
 def lessons_on(corpus, answers, test=None, labels=("a", "b", "c")):
@@ -48,12 +46,12 @@ def test_no_recording_or_group_of_validation_or_test_is_taught(words):
     whole = with_groups(load_corpus(words))
     rows = {
         name: [r for r, own in enumerate(whole.recordings) if own.speaker == name]
-        for name in {"synthetic0", "synthetic1", "synthetic2"}
+        for name in {"synthetic000", "synthetic001", "synthetic002"}
     }
     training, validation, test = (whole.select(rows[name][:1]) for name in sorted(rows))
     lessons = lessons_on(load_corpus(words), [np.array([row]) for row in range(len(whole))], test)
     kept = lessons.apart_from(training, validation, GroupedDataSettings(name_field="none"))
-    left_out = {rows["synthetic0"][0], *rows["synthetic1"], *rows["synthetic2"]}
+    left_out = {rows["synthetic000"][0], *rows["synthetic001"], *rows["synthetic002"]}
     assert [int(answer[0]) for answer in kept.answers] == sorted(set(range(len(whole))) - left_out)
     assert kept.corpus.recordings == [whole.recordings[int(answer[0])] for answer in kept.answers]
 
@@ -75,8 +73,8 @@ def test_pieces_cover_a_long_recording_once(words):
 
 
 def test_label_noise_gives_the_gradient_of_the_likelihood_under_random_labels():
-    changes = SMALL_CLASSIFIER | QUICK | {"loss.label_noise": 0.3, "loss.smoothing": 0, "features.sample_rate": 16000}
-    changes |= {"encoder.blocks": 1, "encoder.output": "mix", "adapter.size": 0}
+    changes = SMALL_CLASSIFIER | {"loss.label_noise": 0.3, "loss.smoothing": 0, "features.sample_rate": 16000}
+    changes |= {"encoder.blocks": 1, "adapter.size": 0}
     objective = ClassifierObjective(asked_settings("classifier", overrides=(changes,)), torch.ones(4))
     logits = (3 * torch.randn(16, 4, generator=torch.Generator().manual_seed(0))).requires_grad_()
     labels = torch.arange(16) % 4
@@ -92,7 +90,7 @@ def test_a_student_keeps_its_teachers_licence_and_resumes_with_the_same_lessons(
     shutil.copytree(words, unlabelled, dirs_exist_ok=True)
     run = tmp_path / "run"
     encoder = small_whisper(tmp_path / "encoder", licence="CC-BY-NC-4.0")
-    options = {"out": run, "init": encoder, "freeze": True, "settings": QUICK, "max_megabytes": 0.2}
+    options = {"out": run, "init": encoder, "freeze": True, "settings": NO_REFUSAL, "max_megabytes": 0.2}
     result = wavesmith.train("classifier", words, unlabelled=unlabelled, steps=2, **options)
     student = read_model(run)
     assert student.card.licence == "CC-BY-NC-4.0" and student.card.settings["encoder"]["kind"] == "tdnn"

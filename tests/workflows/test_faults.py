@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +48,12 @@ def train(cli, data, tmp_path):
 @pytest.mark.slow
 def test_kills_change_no_weight_in_any_task():
     script = ROOT / "scripts/kill_at_random.py"
-    result = subprocess.run([sys.executable, script, "--kills=6"], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, script, "--kills=5"], capture_output=True, text=True)
     assert result.returncode == 0 and result.stdout.count("identical after") == 5, result.stderr
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path):
+    train = partial(train, "--set=refusal.enabled=true")
     assert train("--steps=3")[0] == train("--steps=6", out="straight")[0] == 0
     model = (tmp_path / "run/model/model.safetensors").read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

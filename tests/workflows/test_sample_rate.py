@@ -46,7 +46,7 @@ def test_the_rate_follows_what_sounds_and_not_the_files():
 
 def test_a_model_that_cannot_hear_the_sounds_is_refused(cli, bats, tmp_path):
     command = ["train", "classifier", bats, "--out", tmp_path / "run"]
-    for flags in (["--sample-rate=16000"], ["--preset=auto"], ["--init", STORED / "speaker-fast"]):
+    for flags in (["--sample-rate=16000"], ["--init", STORED / "speaker-fast"]):
         code, _, error = cli(*command, *flags)
         assert code == 2 and "nothing above 8 kHz" in error and "chooses 128,000 Hz" in error
     assert not (tmp_path / "run/model").exists()

@@ -96,7 +96,8 @@ class Corpus:
             file = self.files[row]
             if end - first < file.length:
                 origin = recording.span(file.source_rate, self.rate)[0]
-                start, stop = (origin + first) / self.rate, (origin + end) / self.rate
+                start = (origin + first) / self.rate
+                stop = (origin + end) / self.rate
                 name = f"{recording.id}#{start:.2f}-{stop:.2f}"
                 recording = recording._replace(id=name, start=start, end=stop, in_samples=False)
             recordings.append(recording)

@@ -150,7 +150,9 @@ class Trainer:
             return RunState()
         self.stepper.load_state_dict(checkpoint)
         state = RunState(**checkpoint["state"])
-        if state.best is not None and state.best_step == state.step and self.world.is_main:
+        # A finished run's model may hold more than the checkpoint does, such as a classifier's refusal.
+        is_published = state.ended_budget is not None and self.folder.model.exists()
+        if state.best is not None and state.best_step == state.step and not is_published and self.world.is_main:
             self._publish(state)  # the run may have died between this checkpoint and its model
         return state
 

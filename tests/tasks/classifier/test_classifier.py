@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavesmith
-from support import last_weights, set_flags
+from support import NO_REFUSAL, last_weights, set_flags
 from toy import records
 from wavesmith.audio.decode import read_audio
 from wavesmith.audio.synthetic import write_wav
@@ -20,6 +20,7 @@ from wavesmith.models.store import read_model
 from wavesmith.windows import sliding_windows
 
 SMALL = {"encoder.channels": 16, "encoder.pooled": 32, "batch.size": 16, "data.group_pattern": "^(s[0-9]+)_"}
+SMALL |= NO_REFUSAL
 DEEPSPEECH = {"encoder.conv_channels": 2, "encoder.hidden": 16, "batch.size": 8, "optimiser.rate": 0.01}
 SWEEPS = {"=rise": (500, 1500), "007": (1500, 500), "hum": (250, 250)}
 

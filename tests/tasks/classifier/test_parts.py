@@ -148,7 +148,7 @@ def test_the_blend_finds_the_temperature_and_drops_a_useless_model():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_spectrum_model_is_scikit_learns_regression(classes):
-    model = SpectrumModel(classes)
+    model = SpectrumModel(classes, 16_000)
     labels = np.arange(60) % classes
     waveforms = torch.randn(60, 3000) * (1 + 0.1 * torch.from_numpy(labels)[:, None])
     descriptions = model.describe(waveforms).numpy()

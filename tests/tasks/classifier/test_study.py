@@ -87,7 +87,7 @@ def test_a_leaked_evaluation_never_leads_the_page(run, words, new_words):
     assert "On validation data" in opening() and "Leaked" in (run / "report.html").read_text()
     assert wavesmith.evaluate(run, new_words)["beats_chance"]
     wavesmith.evaluate(run, words)
-    assert str(new_words) in opening() and "Beats chance" in opening()
+    assert f"Evaluated on {new_words.name}:" in opening() and "Beats chance" in opening()
 
 
 def test_runs_are_compared_on_like_figures_with_a_paired_interval(run, words, new_words, tmp_path):
@@ -195,9 +195,8 @@ def tagged(words, tmp_path_factory):
 def test_several_labels_train_cross_validate_classify_and_export(cli, tagged, tmp_path):
     run = tmp_path / "run"
     assert "--multi-label" in cli("train", "classifier", tagged, "--out", tmp_path / "one", "--steps=0", *SMALL)[2]
-    code, output, _ = cli(
-        "train", "classifier", tagged, "--out", run, "--multi-label", "--steps=50", "--folds=2", *SMALL
-    )
+    flags = ["--multi-label", "--steps=50", "--folds=2", *SMALL, "--set=refusal.enabled=true"]
+    code, output, _ = cli("train", "classifier", tagged, "--out", run, *flags)
     assert code == 0 and output.startswith("Macro F1") and "Beats chance" in output
     model = wavesmith.load(run)
     rows = read_sheet(tagged)

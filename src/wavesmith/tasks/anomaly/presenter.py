@@ -19,7 +19,8 @@ def headline(metrics: dict[str, Any]) -> Result:
     basis = amount_of(metrics["normal"], "normal recordings")
     if metrics.get("roc_auc") is None:
         remark = ("Normal sound only", "Whether the model finds faults is unknown until you evaluate it on some.")
-        rate, interval = metrics["false_alarm_rate"], metrics["false_alarm_rate_interval"]
+        rate = metrics["false_alarm_rate"]
+        interval = metrics["false_alarm_rate_interval"]
         return Result("False alarms", rate, interval, True, basis, None, [*_alarms(metrics), remark], is_error=True)
     basis += f" and {metrics['abnormal']:,} abnormal"
     remarks = [*_findings(metrics), *_alarms(metrics)]
