@@ -74,7 +74,7 @@ def cross_validated(data: Path, run: Path, preset: str, minutes: float, baseline
     report(model=preset, **{name: result[name] for name in names})
     if baseline:
         corpus = load_corpus(data)
-        describe = SpectrumModel(2).describe
+        describe = SpectrumModel(2, corpus.rate).describe
         with (run / "predictions.csv").open(encoding="utf-8") as file:
             folds = PredefinedSplit([int(row["fold"]) for row in csv.DictReader(file)])
         rows = np.array(

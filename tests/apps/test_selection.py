@@ -70,7 +70,7 @@ def test_auto_reports_what_its_model_does_on_clips_that_chose_nothing(home, tmp_
     run = tmp_path / "run"
     command = ["train", "classifier", home / "train", "--preset", "auto", "--init", home / "first"]
     command += ["--valid", home / "valid", "--sample-rate", 22_050]
-    command += ["--out", run, "--minutes", 0.1, *set_flags(OFFLINE | {"probe.clips": 1000})]
+    command += ["--out", run, "--minutes", 0.1, *set_flags(OFFLINE | {"probe.clips": 1000, "refusal.enabled": True})]
     status, out, _ = cli(*command, "--json")
     result = json.loads(out)
     assert status == 0 and not result["refitted"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import wavesmith
-from support import ROOT, SMALL_CLASSIFIER, SMALL_PRETRAIN, asked_settings, set_flags, weights_in
+from support import NO_REFUSAL, ROOT, SMALL_CLASSIFIER, SMALL_PRETRAIN, asked_settings, set_flags, weights_in
 from wavesmith.engine.schedules import Position
 from wavesmith.errors import WavesmithError
 from wavesmith.models.store import read_model
@@ -21,7 +21,7 @@ STORED = ROOT / "tests/stored/format-1/presets"
 STARTS = ["speaker-ecapa", "speaker-ge2e", "classifier-deepspeech2", "pretrain-pase+", "number-fast"]
 BRIEF = {
     "speaker": {"batch.size": 6, "batch.crop_seconds": 0.3, "backend.crops": 24, "backend.crop_seconds": 0.3},
-    "classifier": {"batch.size": 4},
+    "classifier": {"batch.size": 4} | NO_REFUSAL,
     "pretrain": {"batch.size": 2, "batch.chunk_seconds": 0.5, "data.validation_chunks": 2},
     "number": {"batch.size": 4, "batch.crop_seconds": 0.3},
 }
