@@ -33,7 +33,7 @@ def measure(run: Path, test: Path, sound: np.ndarray) -> dict[str, float]:
         "accuracy": tested["accuracy"],
         "refused": tested["refusals"]["refused_share"],
         "megabytes": sum(file.stat().st_size for file in (run / "model").iterdir()) / 1e6,
-        "times_real_time": len(sound) / 16_000 / best_seconds(partial(model.classify_windows, sound, window=1)),
+        "times_real_time": len(sound) / 16_000 / best_seconds(partial(model.classify_windows, sound, seconds=1)),
     }
 
 

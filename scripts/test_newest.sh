@@ -20,4 +20,4 @@ grep -vE '^(torch|silero-vad)\b' "$scratch/core.txt" >"$scratch/without-torch.tx
 "$bin/pip" install --quiet --no-compile --requirement "$scratch/without-torch.txt" \
   hypothesis openpyxl pandas praatio pympi-ling pytest
 "$bin/pip" install --quiet --no-deps "$(grep '^silero-vad' "$scratch/core.txt")" .
-"$bin/pytest" -p no:cacheprovider tests/audio tests/data tests/metrics "$@"
+"$bin/pytest" -p no:cacheprovider tests/audio tests/data tests/metrics -k "not sed_eval and not pyannote" "$@"

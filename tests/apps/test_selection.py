@@ -13,6 +13,7 @@ from support import SMALL_CLASSIFIER, last_weights, set_flags, small_whisper, sw
 from wavesmith.apps.selection import procedure
 from wavesmith.apps.selection.assembly import blended_model, members_of
 from wavesmith.apps.selection.candidates import Candidate
+from wavesmith.apps.selection.fetching import fetched
 from wavesmith.audio.synthetic import write_wav, write_words
 from wavesmith.engine.loop import Trainer
 from wavesmith.errors import WavesmithError
@@ -221,3 +222,9 @@ def test_auto_gives_a_regressor_the_candidate_that_hears_its_number(home, tmp_pa
     assert [row["weight"] for row in result["candidates"]] == [0, 1]
     assert wavesmith.evaluate(tmp_path / "run", tmp_path / "tones/list.csv")["mae"] < result["baseline_mae"] / 3
     assert "chosen" in (tmp_path / "run/report.html").read_text()
+
+
+def test_an_encoder_that_is_known_to_be_too_large_is_not_downloaded():
+    not_tried = {}
+    assert fetched("whisper-small", pytest.fail, None, None, not_tried, most_megabytes=40) is None
+    assert "larger than the 40 MB" in not_tried["whisper-small"]

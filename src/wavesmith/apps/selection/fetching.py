@@ -30,6 +30,10 @@ def fetched(
     name: str, fetch: Fetch, corpus: Corpus, clock: Clock, not_tried: dict[str, str], most_megabytes: float
 ) -> SavedModel | None:
     """None if it cannot be used, and `not_tried` then says why."""
+    too_large = f"larger than the {most_megabytes:.3g} MB that this run can use"
+    if name in RELEASED and RELEASED[name].megabytes > most_megabytes:
+        not_tried[name] = too_large
+        return None
     try:
         with clock.stopped():
             model = fetch(name)
@@ -41,7 +45,7 @@ def fetched(
         not_tried[name] = "its sample rate is too low for these sounds"
         return None
     if expected_megabytes(model) > most_megabytes:
-        not_tried[name] = f"larger than the {most_megabytes:.3g} MB that this run can use"
+        not_tried[name] = too_large
         return None
     return model
 
