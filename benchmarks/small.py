@@ -12,10 +12,11 @@ import numpy as np
 from common import best_seconds, report, wavesmith
 
 from wavesmith import load
-from wavesmith.audio.decode import AudioFile
+from wavesmith.audio.decode import SAMPLE_RATE, read_audio
+from wavesmith.audio.synthetic import write_wav
 from wavesmith.files import write_csv
 
-_TIMED_CLIPS = 120
+_TIMED_SECONDS = 240
 
 
 def draw_labels(train: Path, clips: int, seed: int, out: Path) -> None:
@@ -25,15 +26,21 @@ def draw_labels(train: Path, clips: int, seed: int, out: Path) -> None:
     write_csv(out, ("path", "label"), rows)
 
 
-def measure(run: Path, test: Path, sound: np.ndarray) -> dict[str, float]:
-    """Speed is that of labelling each second of audio that is already decoded."""
+def write_joined(test: Path, path: Path) -> Path:
+    samples = np.concatenate([read_audio(file) for file in sorted(test.glob("*/*"))[:_TIMED_SECONDS]])
+    write_wav(path, np.resize(samples.astype(np.float32), _TIMED_SECONDS * SAMPLE_RATE))
+    return path
+
+
+def measure(run: Path, test: Path, sound: Path) -> dict[str, float]:
+    """Speed is that of labelling each second of a WAV file."""
     tested, _ = wavesmith("evaluate", run, test)
     model = load(run, task="classifier", device="cpu")
     return {
         "accuracy": tested["accuracy"],
         "refused": tested["refusals"]["refused_share"],
         "megabytes": sum(file.stat().st_size for file in (run / "model").iterdir()) / 1e6,
-        "times_real_time": len(sound) / 16_000 / best_seconds(partial(model.classify_windows, sound, seconds=1)),
+        "times_real_time": _TIMED_SECONDS / best_seconds(partial(model.classify_windows, sound, seconds=1)),
     }
 
 
@@ -46,9 +53,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="keep the runs here")
     options = parser.parse_args()
     test = options.data / "test"
-    files = sorted(test.glob("*/*"))[:_TIMED_CLIPS]
-    sound = np.concatenate([block for file in files for block in AudioFile(file)]).astype(np.float32)
     with tempfile.TemporaryDirectory() as scratch:
+        sound = write_joined(test, Path(scratch, "joined.wav"))
         runs = options.out or Path(scratch)
         for seed in options.seeds:
             run = runs / f"seed{seed}"
