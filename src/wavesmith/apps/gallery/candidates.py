@@ -112,7 +112,7 @@ def _named(listing: Listing, name: str | None) -> list[Recording]:
 def _without_anonymous(data: Path, candidates: list[Candidate], findings: Findings) -> list[Candidate]:
     named = [candidate for candidate in candidates if not _is_anonymous(candidate.recording)]
     labels = sorted({recording.speaker for recording, _ in candidates if _is_anonymous(recording)})
-    cause = f"{some_of(labels)}: such labels are anonymous, and stand for another person in each recording"
+    cause = f"{some_of(labels)}: such labels are anonymous, so give these people names"
     if not any(recording.speaker for recording, _ in named):
         raise WavesmithError(f"{data}: names nobody. It has {cause}. Put people's names in their place.")
     if labels:

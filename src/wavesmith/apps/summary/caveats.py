@@ -137,5 +137,5 @@ def _cut_text(counting: Counting) -> str:
     if len(last) == _LAST_SAMPLED and not right:
         return f"{text} The {len(last)} sampled hits with the lowest scores were all wrong, so more would add little."
     if len(last):
-        text += f" Of the {len(last)} sampled hits with the lowest scores, {right} were right."
+        text += f" Of the {len(last)} sampled hits with the lowest scores, {right} turned out right."
     return f"{text} Search with a larger --top, until the last hits are wrong."
