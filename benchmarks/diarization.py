@@ -35,7 +35,8 @@ def scores(references: dict[str, list[Annotation]], found: dict[str, list[Annota
 
 
 def senko(python: str, recordings: dict[str, np.ndarray], repeats: int, work: Path) -> tuple[dict, float]:
-    np.savez(work / "recordings.npz", **recordings)
+    # senko refuses samples beyond full scale.
+    np.savez(work / "recordings.npz", **{name: own / max(1, np.abs(own).max()) for name, own in recordings.items()})
     script = Path(__file__).with_name("senko_peer.py")
     command = [python, script, work / "recordings.npz", work / "senko.json", str(repeats)]
     subprocess.run(command, check=True, stdout=sys.stderr)

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,9 @@ class Reader(ExitStack):
         if words[-1].endswith(".csv"):
             columns = shown[0].removesuffix(",...").split(",")
             assert lines[0].split(",")[: len(columns)] == columns
+        elif words[-1].endswith(".srt"):
+            cues = [after for line, after in pairwise(lines) if "-->" in line]
+            assert cues and all(re.match(r"\w+: \w", cue) for cue in cues), lines
         else:
             assert_shows("\n".join(lines), [line.partition(":")[0] for line in shown])
 
