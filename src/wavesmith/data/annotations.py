@@ -184,7 +184,8 @@ def _one_of(claims: list[_Labels], warnings: list[str]) -> _Labels:
     recordings = [claim.recording for claim in claims]
     speaker = next((recording.speaker for recording in recordings if recording.speaker), "")
     part = next((recording.part for recording in recordings if recording.part), "")
-    return replace(kept[0], recording=kept[0].recording._replace(speaker=speaker, part=part))
+    # Files that agree may differ by under a millisecond. A stored run resumes only on the times of the last.
+    return replace(kept[-1], recording=kept[-1].recording._replace(speaker=speaker, part=part))
 
 
 def _is_unedited(claim: _Labels, claims: list[_Labels]) -> bool:

@@ -321,3 +321,10 @@ def test_files_that_other_tools_wrote(shared, name, column, count, first):
     (marks,) = read_event_file(shared / "others" / name, ReadOptions(label_column=column)).marks.values()
     assert count in (None, len(marks))
     assert [(round(a, 6), round(b, 6), c) for a, b, c in marks[:1]] == ([first] if first else [])
+
+
+def test_of_files_that_agree_the_last_gives_the_times_as_in_stored_runs(tmp_path):
+    write_wav(tmp_path / "a.wav", np.zeros(48_000))
+    (tmp_path / "a.txt").write_text("0.5002\t1.25\twren\n")
+    (tmp_path / "events.csv").write_text("filename,start,end,label\na.wav,0.5,1.25,wren\n")
+    assert read_annotations(tmp_path, ReadOptions()).marks == {"a.wav": [Annotation(0.5, 1.25, "wren")]}
