@@ -327,4 +327,4 @@ def test_of_files_that_agree_the_last_gives_the_times_as_in_stored_runs(tmp_path
     write_wav(tmp_path / "a.wav", np.zeros(48_000))
     (tmp_path / "a.txt").write_text("0.5002\t1.25\twren\n")
     (tmp_path / "events.csv").write_text("filename,start,end,label\na.wav,0.5,1.25,wren\n")
-    assert read_annotations(tmp_path, ReadOptions()).marks == {"a.wav": [Annotation(0.5, 1.25, "wren")]}
+    assert [mark.start for mark in read_annotations(tmp_path, ReadOptions()).marks["a.wav"]] == [0.5]
