@@ -97,11 +97,11 @@ def study(path):
 
 def archive(folder):
     """SITE/DATE_TIME.wav, as recorders name their files."""
-    write_calls(folder, range(12))
+    write_calls(folder, range(36))
     for number, path in enumerate(sorted(folder.glob("*.wav"))):
         site = folder / ("marsh", "ridge")[number % 2]
         site.mkdir(exist_ok=True)
-        path.rename(site / f"20240510_0{4 + number // 4}{number:02d}00.wav")
+        path.rename(site / f"20240510_0{4 + number // 12}{number:02d}00.wav")
         path.with_suffix(".txt").unlink()
 
 

@@ -93,6 +93,8 @@ class Reader(ExitStack):
                 brief = {}
             elif task == "speaker":
                 brief |= {"batch.size": 6}
+            elif self.page.stem == "nanopore":  # The synthetic reads name no chemistry.
+                brief |= {"signal.chemistry": "r10.4.1"}
             elif self.page.stem == "basecaller" and not options.get("init"):  # Or `label` would find nothing.
                 brief = {"budget.steps": 300, "encoder.channels": 32, "encoder.blocks": 3}
             return function(task, data, settings=(settings or {}) | brief, **options)

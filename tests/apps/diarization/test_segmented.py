@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import wavesmith
-from conversations import write_pyannote_checkpoint
+from conversations import conversation, write_pyannote_checkpoint
+from support import TALKERS
 from wavesmith.apps.diarization.diarizer import Diarizer
 from wavesmith.audio.clips import open_audio
 from wavesmith.audio.decode import SAMPLE_RATE
@@ -84,3 +85,13 @@ def test_overlap_and_short_turns_go_to_their_speakers(diarizer):
 def test_a_recording_shorter_than_a_chunk(diarizer, turns):
     """In the last, one voice is never heard alone."""
     assert diarization_errors(turns, diarized(diarizer, turns, 3).turns, collar=0.03).rate == 0
+
+
+def test_speech_that_the_segmentation_model_misses_altogether_still_gets_turns(diarizer, monkeypatch):
+    def nobody(waveforms, lengths):
+        return np.tile(np.where(powerset(3, 2).any(1), -20.0, 0.0), (len(waveforms), 589, 1)).astype(np.float32)
+
+    nobody.batch_samples = Segmenter.batch_samples
+    monkeypatch.setattr(diarizer.segmentation, "_runtime", nobody)
+    samples = conversation(TALKERS[:1])[0].sum(1)
+    assert diarizer.diarize(open_audio(samples, SAMPLE_RATE)).turns

@@ -120,8 +120,11 @@ class Diarizer(Method[Diarization]):
         return tracks or [Track(Tape.of(mixed(tapes)))]
 
     def _speech(self, track: Track) -> Speech:
+        """The segmentation model can miss a few faint remarks, so the voice detector must agree that there are none."""
         if self.segmentation:
-            return SegmentedSpeech(*segment(track.tape, self.segmentation), track.is_own)
+            speech = SegmentedSpeech(*segment(track.tape, self.segmentation), track.is_own)
+            if speech.windows:
+                return speech
         return DetectedSpeech(*detect(track.tape), track.is_own)
 
     def _stranger(self, tracks: Sequence[Track], speeches: Sequence[Speech]) -> float:
