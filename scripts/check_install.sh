@@ -16,7 +16,7 @@ check_training() {
   remedy=$(env/bin/wavesmith demo --task basecaller 2>&1 || true)
   grep -F 'pip install "wavesmith[nanopore]"' <<<"$remedy"
   env/bin/pip install --quiet --no-compile --constraint "$root/constraints.txt" "wavesmith[nanopore]"
-  for task in speaker classifier detector pretrain basecaller; do
+  for task in speaker classifier detector regressor anomaly pretrain basecaller; do
     env/bin/wavesmith demo --task $task --out demo 2>log || { cat log; exit 1; }
   done
   for task in speaker classifier detector; do
