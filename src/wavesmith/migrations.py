@@ -40,6 +40,7 @@ def _run_from_1(run: Stored) -> Stored:
     if run["task"] == "classifier":
         legacy["background.generated"] = False
         legacy["refusal.enabled"] = False
+        legacy["input.level"] = False
     if run["settings"]["schedule"]["kind"] == "triangular":
         legacy["schedule.divide_among_processes"] = False
     return run | {"basis": {"preset": None, "preset_values": None, "is_default": False, "legacy_settings": legacy}}

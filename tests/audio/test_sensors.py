@@ -15,7 +15,6 @@ from wavesmith.data.recording import ReadOptions
 from wavesmith.data.sensor_scale import chosen_scale
 from wavesmith.data.sources import list_recordings
 from wavesmith.errors import AudioError, WavesmithError
-from wavesmith.nn.frontends.mel import MelSettings
 
 AXES = np.random.default_rng(0).normal(0, 0.1, (400, 3)).round(5) + np.array([0, 0, 9.81])
 CENTRED = AXES - AXES.mean(0)
@@ -161,7 +160,8 @@ def test_inspect_takes_the_rate_from_the_flag_or_the_manifest(tmp_path):
 
 @pytest.mark.parametrize("rate", [50, 128, 1000, 3999])
 def test_a_low_rate_has_bands_that_each_hear_their_own_tone(rate):
-    import torch
+    torch = pytest.importorskip("torch")
+    from wavesmith.nn.frontends.mel import MelSettings
 
     settings = MelSettings(sample_rate=rate, subtract_mean=0, **MelSettings().at_rate(rate))
     centres = np.arange(1, settings.bands + 1) / (settings.bands + 1) / 2
