@@ -28,6 +28,7 @@ check_without_torch() {
   python3 -m venv --clear --without-pip env
   python3 -m pip --python env install --quiet --no-compile --requirement "$root/requirements-exported.txt"
   python3 -m pip --python env install --quiet --no-compile --no-deps "silero-vad<7" "$1"
+  python3 -m pip --python env uninstall --quiet --yes pygments
   env/bin/python "$root/scripts/use_exports.py" demo
   # Measured after use, which adds the bytecode of what was imported.
   megabytes=$(($(du -sk env | cut -f1) * 1024 / 1000000))
