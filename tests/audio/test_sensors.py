@@ -148,6 +148,7 @@ def test_manifests_and_labels_are_not_taken_for_sensor_files(tmp_path):
 
 
 def test_inspect_takes_the_rate_from_the_flag_or_the_manifest(tmp_path):
+    pytest.importorskip("torch")
     np.save(tmp_path / "a.npy", AXES)
     assert "states no sample rate" in wavesmith.inspect(tmp_path)["problems"][0]["cause"]
     summary = wavesmith.inspect(tmp_path, rate=50)
