@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from wavesmith.apps.diarization.clustering import Windows, cluster
+from wavesmith.apps.diarization.clustering import Windows, cluster, likeness_to_speakers
 
 
 def unit(vectors):
@@ -84,7 +84,7 @@ def test_any_bounds_are_kept():
         windows, _ = drawn(random.integers(1, 6), 8, seed)
         least, most = np.sort(random.integers(1, 12, 2)).tolist()
         labels = cluster(windows, least, most)
-        assert least <= len(set(labels)) == labels.max() + 1 <= most
+        assert least <= len(set(labels)) == likeness_to_speakers(windows, labels).shape[1] <= most
 
 
 def test_one_voice_on_two_tracks_is_two_speakers():

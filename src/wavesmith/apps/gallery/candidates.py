@@ -114,7 +114,7 @@ def _without_anonymous(data: Path, candidates: list[Candidate], findings: Findin
     labels = sorted({recording.speaker for recording, _ in candidates if _is_anonymous(recording)})
     cause = f"{some_of(labels)}: such labels are anonymous, so give these people names"
     if not any(recording.speaker for recording, _ in named):
-        raise WavesmithError(f"{data}: names nobody. It has {cause}. Put people's names in their place.")
+        raise WavesmithError(f"{data}: names nobody. It has {cause}.")
     if labels:
         count = len(candidates) - len(named)
         findings.notices.append(Notice("anonymous", f"{data}: left out {count:,} clip(s) of {cause}."))

@@ -168,10 +168,11 @@ class Counting:
         for row in self._corrected_rows():
             for name in self._value_columns:
                 text = row.label if name == "value" else row.cells[name]
-                if text and not np.isfinite(time_or_nan(text)):
+                if not text:
+                    continue
+                if not np.isfinite(value := time_or_nan(text)):
                     raise WavesmithError(f"{self.coverage.table}, {row.path}: its {name} {text!r} is not a number.")
-                if text:
-                    values[self.group_of(by, row), name].append(time_or_nan(text))
+                values[self.group_of(by, row), name].append(value)
         return {cell: _spread(own) for cell, own in values.items()}
 
 
