@@ -1,6 +1,7 @@
 """Leaving the calling program as it was, and leaving no process behind."""
 
 import ctypes
+import mmap
 import os
 import platform
 import random
@@ -17,6 +18,7 @@ _M_MMAP_MAX = -4
 _USUAL_MMAP_MAX = 65_536
 _SETTLED_MMAP_BYTES = 32 << 20
 """Where glibc's own threshold ends up once large blocks have been freed. Any mallopt call stops it adapting."""
+_HUGE_HEAP_BYTES = 1 << 30
 
 
 @contextmanager
@@ -66,12 +68,26 @@ def freed_memory_kept() -> Iterator[None]:
     if platform.libc_ver()[0] != "glibc":
         yield
         return
-    mallopt = ctypes.CDLL(None).mallopt
+    libc = ctypes.CDLL(None)
+    mallopt = libc.mallopt
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_MMAP_MAX, 0)
+    _grow_in_huge_pages(libc)
     try:
         yield
     finally:
         mallopt(_M_TRIM_THRESHOLD, 2 * _SETTLED_MMAP_BYTES)
         mallopt(_M_MMAP_THRESHOLD, _SETTLED_MMAP_BYTES)
         mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)
+
+
+def _grow_in_huge_pages(libc: ctypes.CDLL) -> None:
+    """A step walks through more small pages than a processor can keep the addresses of, above all in a virtual machine.
+
+    The block is freed untouched, so it takes no memory until the heap grows into it.
+    """
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(_HUGE_HEAP_BYTES)):
+        first_page = ctypes.c_void_p(start + -start % mmap.PAGESIZE)
+        libc.madvise(first_page, ctypes.c_size_t(_HUGE_HEAP_BYTES - mmap.PAGESIZE), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

@@ -18,6 +18,7 @@ _MOST_SAMPLES = 2**25
 """Of all the generated sounds together, since they are kept in memory."""
 _LEVEL_SPREAD_DB = 10
 _LEVEL_CLIPS = 200
+_PIECES = 2048
 _PIECE_SECONDS = 0.3
 _PAUSES = 0.15
 _PLACES_TRIED = 4
@@ -49,6 +50,9 @@ class Backgrounds:
         self.numbers = np.arange(count if settings.generated else 0)
         """Those of the generated sounds that `draw` uses."""
         self._made: dict[int, np.ndarray] = {}
+        self._pieces: dict[int, np.ndarray] = {}
+        self._longest_piece = max(8, min(length // 3, round(_PIECE_SECONDS * (training.rate * SAMPLE_RATE) ** 0.5)))
+        self._fade = self._longest_piece // 12 + 1
 
     def __bool__(self) -> bool:
         return bool(self.own or len(self.numbers))
@@ -101,31 +105,35 @@ class Backgrounds:
 
         They have the voices and the microphones of the training audio, so only their content sets them apart.
         """
-        rate = self.training.rate
-        longest = max(8, min(self.length // 3, round(_PIECE_SECONDS * (rate * SAMPLE_RATE) ** 0.5)))
-        fade = longest // 12 + 1
-        ramp = np.linspace(0, 1, fade, dtype=np.float32)
+        longest = self._longest_piece
         sounds = np.zeros((count, self.length + 2 * longest), np.float32)
         for sound in sounds:
             place = int(random.integers(longest))
             while place < self.length + longest:
-                piece = self._loud_piece(int(random.integers(longest // 3, longest)), random)
-                piece *= random.lognormal(0, 0.4) / (piece.std() + 1e-9)
-                piece[:fade] *= ramp
-                piece[-fade:] *= ramp[::-1]
-                sound[place : place + len(piece)] += piece[:: random.choice([-1, 1])]
+                piece = self._piece(int(random.integers(_PIECES)))
+                sound[place : place + len(piece)] += piece[:: -1 if random.random() < 0.5 else 1] * random.lognormal(
+                    0, 0.4
+                )
                 pause = int(random.integers(2 * longest)) if random.random() < _PAUSES else 0
-                place += len(piece) - fade + pause
+                place += len(piece) - self._fade + pause
         sounds = sounds[:, longest : longest + self.length]
         # Digital silence in the pauses would give them away.
-        sounds += random.standard_normal(sounds.shape, np.float32) * 10 ** random.uniform(-3.5, -1.5, (count, 1))
+        hiss = random.standard_normal(self.length, np.float32)
+        sounds += hiss * (10 ** random.uniform(-3.5, -1.5, (count, 1))).astype(np.float32)
         return sounds * random.choice(self._levels, (count, 1))
 
-    def _loud_piece(self, size: int, random: np.random.Generator) -> np.ndarray:
-        row = random.integers(len(self.training), size=1)
-        crop = self.training.random_crops(row, max(self.length, size), random)[0].astype(np.float32)
-        places = random.integers(len(crop) - size + 1, size=_PLACES_TRIED)
-        return max((crop[place : place + size] for place in places), key=lambda piece: piece @ piece).copy()
+    def _piece(self, number: int) -> np.ndarray:
+        """A loud stretch of a training clip, at unit level and faded. The same for the same number and seed."""
+        if number not in self._pieces:
+            random = np.random.default_rng([self.seed, number, _PIECES])
+            size = int(random.integers(self._longest_piece // 3, self._longest_piece))
+            row = random.integers(len(self.training), size=1)
+            crop = self.training.random_crops(row, max(self.length, size), random)[0].astype(np.float32)
+            places = random.integers(len(crop) - size + 1, size=_PLACES_TRIED)
+            piece = max((crop[place : place + size] for place in places), key=lambda piece: piece @ piece)
+            from_ends = np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32)
+            self._pieces[number] = piece / (piece.std() + 1e-9) * (from_ends / self._fade).clip(max=1)
+        return self._pieces[number]
 
     @cached_property
     def _levels(self) -> np.ndarray:

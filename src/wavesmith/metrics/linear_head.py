@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _LEAST_DEVIATION = 1e-6
 
@@ -35,7 +36,9 @@ def logistic_head(
     from sklearn.linear_model import LogisticRegression
 
     mean, scale = standardisation(vectors, least_deviation)
-    fitted = LogisticRegression(C=1 / penalty, max_iter=2000, tol=1e-3).fit((vectors - mean) * scale, classes, counts)
+    fitted = LogisticRegression(C=1 / penalty, max_iter=2000, tol=1e-3)
+    with threadpool_limits(1):  # The threads of numpy, scipy and scikit-learn would wait for each other's cores.
+        fitted.fit((vectors - mean) * scale, classes, counts)
     if len(fitted.classes_) > 2:
         return LinearHead(mean, scale, fitted.coef_, fitted.intercept_)
     halves = np.array([-0.5, 0.5])  # scikit-learn gives two classes one logit.

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from wavesmith.nn.encoders.base import AudioEncoderSettings, FrameEncoder, Frames
 from wavesmith.nn.layers import ChannelNorm, TdnnBlock, TimeConv
 from wavesmith.nn.padding import frame_mask, masked
+from wavesmith.nn.tracing import exporting
 from wavesmith.settings import AUTO, Auto
 
 Width = Annotated[int, Field(ge=2, le=4096)]
@@ -100,4 +101,7 @@ class Tdnn(FrameEncoder):
         lengths = None if lengths is None else (lengths - 1) // self.stride + 1
         for block in self.blocks:
             x = x + block(x, lengths)
-        return self.expand(x).relu(), lengths
+        if exporting():
+            return self.expand(x).relu(), lengths
+        # On rows the product is no view, so autograd lets the ReLU overwrite it without a copy.
+        return self.expand(x.flatten(0, 1)).relu_().unflatten(0, x.shape[:2]), lengths

@@ -22,6 +22,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": _FAST_MATH
 compiled: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(**_OPTIONS, inline="always")
 f32 = np.float32
+_SATURATED = f32(30)
 
 
 @inlined
@@ -45,6 +46,16 @@ def log1p(x: np.float32) -> np.float32:
     z = x / (f32(2) + x)
     w = z * z
     return z * (f32(2) + w * (f32(2 / 3) + w * (f32(2 / 5) + w * (f32(2 / 7) + w * (f32(2 / 9) + w * f32(2 / 11))))))
+
+
+@inlined
+def sigmoid(x: np.float32) -> np.float32:
+    return f32(1) / (f32(1) + exp(_SATURATED if x < -_SATURATED else -_SATURATED if x > _SATURATED else -x))
+
+
+@inlined
+def tanh(x: np.float32) -> np.float32:
+    return f32(2) * sigmoid(f32(2) * x) - f32(1)
 
 
 @cache

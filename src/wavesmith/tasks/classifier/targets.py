@@ -75,7 +75,8 @@ class LabelTarget(Target[ClassifierSettings]):
         spliced = int(random.binomial(count, _SPLICED_SHARE)) if self.settings.splices else 0
         sounds = [self.backgrounds.draw(count - spliced, random), self.backgrounds.spliced(spliced, random)]
         nothing = np.zeros((count, len(self.labels))) if self.rows.ndim == 2 else np.full(count, len(self.labels))
-        more = {"crops": np.concatenate(sounds)[:, : crops.length], "targets": nothing}
+        # torch converts to the samples' float16 many times faster than numpy does.
+        more = {"crops": torch.from_numpy(np.concatenate(sounds)[:, : crops.length]).half().numpy(), "targets": nothing}
         if "lengths" in crops.arrays:
             more["lengths"] = random.choice(crops.arrays["lengths"], count)
         arrays = {name: np.concatenate([own, more[name].astype(own.dtype)]) for name, own in crops.arrays.items()}

@@ -14,7 +14,7 @@ from wavesmith.settings import Section
 from wavesmith.tasks.basecaller.crf import gpu
 from wavesmith.tasks.basecaller.crf.cpu import loss_and_gradient
 from wavesmith.tasks.basecaller.crf.lattice import label_edges
-from wavesmith.tasks.basecaller.kernels import in_parallel
+from wavesmith.tasks.basecaller.torch_threads import on_torch_threads
 
 
 class CrfSettings(Section):
@@ -93,7 +93,7 @@ def _on_cpu(scores: Tensor, labels: Tensor, lengths: Tensor) -> tuple[Tensor, Te
         strict=True,
     )
     arguments = [(chunk, stays[:count], moves[:count], out) for chunk, (stays, moves), count, out in rows]
-    return torch.tensor(in_parallel(lambda row: loss_and_gradient(*row), arguments, torch.get_num_threads())), gradient
+    return torch.tensor(on_torch_threads(lambda row: loss_and_gradient(*row), arguments)), gradient
 
 
 def crf_losses(scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:

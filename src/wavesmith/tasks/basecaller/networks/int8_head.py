@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor, nn
 
-from wavesmith.tasks.basecaller.kernels import compiled, f32
+from wavesmith.tasks.basecaller.kernels import compiled, f32, tanh
 from wavesmith.tasks.basecaller.networks.crf_head import CrfHead
 from wavesmith.tasks.basecaller.networks.int8_instructions import ROWS, multiply
-from wavesmith.tasks.basecaller.networks.int8_lstm import by_groups, tanh
+from wavesmith.tasks.basecaller.networks.int8_lstm import by_groups
 from wavesmith.tasks.basecaller.networks.int8_product import Int8Matrix, quantised, to_bytes
 
 

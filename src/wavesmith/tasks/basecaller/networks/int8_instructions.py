@@ -1,16 +1,13 @@
 """A product of bytes for compiled code, in AVX-512's VNNI or in AVX2. int8_product.py lays out the weights."""
 
-from collections.abc import Callable
 from typing import Any
 
-from wavesmith.errors import require_extra
+from wavesmith.tasks.basecaller.networks.product_code import INDEX, WORD, ProductCode, instruction
 
-require_extra("nanopore", "numba")
-
-import numba  # noqa: E402
-from llvmlite import ir  # noqa: E402
-from numba.core import cgutils, codegen  # noqa: E402
-from numba.extending import intrinsic  # noqa: E402
+# isort: split
+import numba
+from llvmlite import ir
+from numba.core import cgutils, codegen
 
 ROWS = 8
 """The inputs that are multiplied at once."""
@@ -21,9 +18,6 @@ VNNI_LANES = 32
 """Two vectors' worth, so that each input that is loaded serves twice."""
 
 _AVX2_ROWS = 4  # more would not fit its 16 registers
-_WORD = ir.IntType(32)
-_INDEX = ir.IntType(64)
-_instruction: Callable[[Any], Any] = intrinsic  # its callers pass no typing context
 
 
 def instruction_sets() -> list[str]:
@@ -33,28 +27,21 @@ def instruction_sets() -> list[str]:
     return [name for name in ("avx512vnni", "avx2") if f"+{name}" in enabled]
 
 
-@_instruction
+@instruction
 def multiply(typing_context: Any, inputs: Any, packed: Any, sums: Any) -> Any:
     """(ROWS, inputs) of uint8, times a packed matrix, into (ROWS, outputs) of int32. The layout picks the code."""
     emit = _Product.with_vnni if packed.ndim == 3 else _Product.with_avx2
     return numba.void(inputs, packed, sums), lambda *arguments: emit(_Product(*arguments))
 
 
-class _Product:
-    """Writes LLVM's code. A lane is one output, and takes four inputs at a time."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.inputs, self.packed, self.sums = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
+class _Product(ProductCode):
+    """A lane is one output, and takes four inputs at a time."""
 
     def with_vnni(self) -> None:
         builder = self.builder
-        words = ir.VectorType(_WORD, VNNI_LANES // 2)
+        words = ir.VectorType(WORD, VNNI_LANES // 2)
         tiles, vectors, _ = cgutils.unpack_tuple(builder, self.packed.shape)
-        steps = builder.sub(vectors, _INDEX(1))
+        steps = builder.sub(vectors, INDEX(1))
         totals = {(row, half): cgutils.alloca_once(builder, words) for row in range(ROWS) for half in range(2)}
         with cgutils.for_range(builder, tiles) as tile:
             last = self._place(tile.index, vectors, steps)
@@ -65,7 +52,7 @@ class _Product:
                 weights = [self._load(self.packed, words, self._place(here, 2, half)) for half in range(2)]
                 for (row, half), total in totals.items():
                     four = self._in_every_lane(self._place(row, steps, step.index), words)
-                    added = self._call("avx512.vpdpbusd.512", words, builder.load(total), four, weights[half])
+                    added = self._call("x86.avx512.vpdpbusd.512", words, builder.load(total), four, weights[half])
                     builder.store(added, total)
             for (row, half), total in totals.items():
                 self._store(total, self._place(self._place(row, tiles, tile.index), 2, half))
@@ -74,10 +61,10 @@ class _Product:
         builder = self.builder
         octets = ir.VectorType(ir.IntType(8), 4 * AVX2_LANES)
         halves = ir.VectorType(ir.IntType(16), 2 * AVX2_LANES)
-        words = ir.VectorType(_WORD, AVX2_LANES)
+        words = ir.VectorType(WORD, AVX2_LANES)
         tiles, blocks, *_ = cgutils.unpack_tuple(builder, self.packed.shape)
         totals = [cgutils.alloca_once(builder, words) for _ in range(_AVX2_ROWS)]
-        with cgutils.for_range(builder, tiles) as tile, cgutils.for_range(builder, _INDEX(ROWS // _AVX2_ROWS)) as part:
+        with cgutils.for_range(builder, tiles) as tile, cgutils.for_range(builder, INDEX(ROWS // _AVX2_ROWS)) as part:
             rows = [self._place(part.index, _AVX2_ROWS, row) for row in range(_AVX2_ROWS)]
             for total in totals:
                 builder.store(words(None), total)
@@ -91,31 +78,8 @@ class _Product:
                     first = self._place(row, blocks, block.index)
                     for step, weight in enumerate(weights):
                         four = builder.bitcast(self._in_every_lane(self._place(first, AVX2_STEPS, step), words), octets)
-                        sums = builder.add(sums, self._call("avx2.pmadd.ub.sw", halves, four, weight))
-                    widened = self._call("avx2.pmadd.wd", words, sums, halves([1] * halves.count))
+                        sums = builder.add(sums, self._call("x86.avx2.pmadd.ub.sw", halves, four, weight))
+                    widened = self._call("x86.avx2.pmadd.wd", words, sums, halves([1] * halves.count))
                     builder.store(builder.add(builder.load(total), widened), total)
             for row, total in zip(rows, totals, strict=True):
                 self._store(total, self._place(row, tiles, tile.index))
-
-    def _call(self, instruction: str, result: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(result, [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.x86.{instruction}")
-        return self.builder.call(function, operands)
-
-    def _place(self, *numbers: Any) -> Any:
-        outer, size, inner = (_INDEX(number) if isinstance(number, int) else number for number in numbers)
-        return self.builder.add(self.builder.mul(outer, size), inner)
-
-    def _address(self, array: Any, kind: Any, place: Any) -> Any:
-        return self.builder.gep(self.builder.bitcast(array.data, kind.as_pointer()), [place])
-
-    def _load(self, array: Any, kind: Any, place: Any) -> Any:
-        return self.builder.load(self._address(array, kind, place), align=1)
-
-    def _store(self, total: Any, place: Any) -> None:
-        value = self.builder.load(total)
-        self.builder.store(value, self._address(self.sums, value.type, place), align=1)
-
-    def _in_every_lane(self, place: Any, words: Any) -> Any:
-        first = self.builder.insert_element(words(None), self._load(self.inputs, _WORD, place), _WORD(0))
-        return self.builder.shuffle_vector(first, first, words(None))

@@ -7,12 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wavesmith.tasks.basecaller.kernels import compiled, exp, f32, in_parallel, inlined
+from wavesmith.tasks.basecaller.kernels import compiled, f32, in_parallel, sigmoid, tanh
 from wavesmith.tasks.basecaller.networks.int8_instructions import ROWS, multiply
 from wavesmith.tasks.basecaller.networks.int8_product import ZERO, Int8Matrix, quantised, to_bytes
 from wavesmith.tasks.basecaller.networks.serial import DirectedLstm
-
-_SATURATED = f32(30)
 
 
 class Int8Lstm(nn.Module):
@@ -39,16 +37,6 @@ def by_groups(kernel: Callable[..., None], x: Tensor, outputs: int, *weights: ob
     groups = [(a.numpy(), b.numpy()) for a, b in zip(padded.split(ROWS), out.split(ROWS), strict=True)]
     in_parallel(lambda group: kernel(*group, *weights), groups, torch.get_num_threads())
     return out[: len(x)]
-
-
-@inlined
-def _sigmoid(x: np.float32) -> np.float32:
-    return f32(1) / (f32(1) + exp(_SATURATED if x < -_SATURATED else -_SATURATED if x > _SATURATED else -x))
-
-
-@inlined
-def tanh(x: np.float32) -> np.float32:
-    return f32(2) * _sigmoid(f32(2) * x) - f32(1)
 
 
 @compiled
@@ -79,7 +67,7 @@ def _lstm(
                     bias[i] + f32(from_input[row, i]) * input_scales[i] + f32(from_state[row, i]) * state_scales[i]
                 )
             for i in range(size):
-                cell[i] = _sigmoid(gates[1, i]) * cell[i] + _sigmoid(gates[0, i]) * tanh(gates[2, i])
+                cell[i] = sigmoid(gates[1, i]) * cell[i] + sigmoid(gates[0, i]) * tanh(gates[2, i])
             for i in range(size):
-                hidden[i] = _sigmoid(gates[3, i]) * tanh(cell[i])
+                hidden[i] = sigmoid(gates[3, i]) * tanh(cell[i])
             to_bytes(hidden, states[row])

@@ -11,6 +11,7 @@ from wavesmith.nn.encoders.base import EncoderSettings, FrameEncoder, Frames
 from wavesmith.nn.frontends.base import InputKind
 from wavesmith.nn.layers import ChannelNorm, NormedConv, TimeConv
 from wavesmith.settings import AUTO, Auto
+from wavesmith.tasks.basecaller.networks import learning_lstm
 
 
 class LevelNetSettings(EncoderSettings):
@@ -60,6 +61,8 @@ class LstmBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm(x)
+        if learning_lstm.suits(self.lstm, x):
+            return x + learning_lstm.run(self.lstm, normed, self.reverse)
         return x + (self.lstm(normed.flip(1))[0].flip(1) if self.reverse else self.lstm(normed)[0])
 
 
