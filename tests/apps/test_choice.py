@@ -120,3 +120,12 @@ def test_folds_by_sound_keep_a_recording_whole_and_give_way_if_one_would_hold_mo
     assert (folds.reshape(-1, 3) == folds[::3, None]).all()
     spectra[:12] *= 50
     assert folds_by_sound(spectra, recordings % 2, recordings, 5) is None
+
+
+def test_hundreds_of_megabytes_need_a_surer_gain():
+    few = ANSWERS.select(np.arange(90))
+    small, large = scores(1.5, 0)[:90], scores(1.8, 1)[:90]
+    gains = few.losses(small) - few.losses(large)
+    assert 1 < gains.mean() / (gains.std() / np.sqrt(90)) < 2.5
+    assert list(choose([Entry(small, 30), Entry(large, 31)], few)) == [1]
+    assert list(choose([Entry(small, 30), Entry(large, 700)], few)) == [0]

@@ -11,7 +11,8 @@ import numpy as np
 
 from wavesmith.metrics.answers import Answers
 
-_STANDARD_ERRORS = 1.0
+_MEGABYTES_A_STANDARD_ERROR = 400
+"""A gain must pass one standard error, and one more for each this many megabytes that it costs."""
 _NEGLIGIBLE = 0.005
 """A gain under this share of the loss of guessing. Models that are all but perfect differ by less."""
 _WEIGHT_SPREAD = 0.4
@@ -91,7 +92,8 @@ class _Comparison:
 
     def is_clearly_better(self, blend: _Blend, other: _Blend) -> bool:
         gains = other.losses - blend.losses
-        return bool(gains.mean() > max(self.negligible, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))))
+        errors = 1 + max(blend.megabytes - other.megabytes, 0) / _MEGABYTES_A_STANDARD_ERROR
+        return bool(gains.mean() > max(self.negligible, errors * gains.std() / np.sqrt(len(gains))))
 
     def _addable(self, chosen: _Blend, most_megabytes: float) -> list[int]:
         taken = {self.entries[place].encoder for place in chosen.weights} - {None}

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load when they are first used, which a command with nothing to do never does.
 
 from wavesmith.audio.clips import Clip
 from wavesmith.audio.decode import MIN_SECONDS
@@ -49,7 +48,7 @@ def score_pipeline(card: Card, runtime: Runtime) -> Pipeline[Scores]:
 
 def pooled(windows: np.ndarray) -> np.ndarray:
     """A recording's scores, from its windows'. The longer it is, the stranger one window must be to decide."""
-    return np.asarray(scipy.special.logsumexp(windows, axis=0) - np.log(len(windows)))
+    return np.asarray(np.logaddexp.reduce(windows, axis=0) - np.log(len(windows)))
 
 
 def _whole_windows(clip: Clip, size: int) -> Iterator[Window]:

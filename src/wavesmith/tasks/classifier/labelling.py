@@ -89,7 +89,7 @@ def split_output(card: Card, output: np.ndarray) -> tuple[np.ndarray, float]:
 
 def least_strangeness(windows: Sequence[float] | np.ndarray) -> float:
     """A recording's, from its windows'. One familiar window is enough, but the more there are, the surer it must be."""
-    return float(np.log(len(windows)) - scipy.special.logsumexp(np.negative(windows)))
+    return float(np.log(len(windows)) - np.logaddexp.reduce(np.negative(windows), dtype=float))
 
 
 def thresholds_of(card: Card) -> np.ndarray | None:
