@@ -86,7 +86,7 @@ def _sizes(width: int, job: Job[SpeakerSettings]) -> dict[str, float | str]:
     is_frozen = job.settings.tuned_layers == 0
     return {
         "encoder.channels": width,
-        "encoder.blocks": 2 + (width >= 192) + (width >= 384),
+        "encoder.blocks": 2 + (width >= 128) + (width >= 384),
         "encoder.pooled": min(4 * width, max(2 * width, 768)),
         "encoder.output": "mix",
         "adapter.size": _ADAPTER_SIZE if is_frozen and not job.settings.compensation.enabled else 0,

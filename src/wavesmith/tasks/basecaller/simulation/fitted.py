@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wavesmith.tasks.basecaller.kernels import compiled
 from wavesmith.tasks.basecaller.simulation.level_table import LevelTable
 from wavesmith.tasks.basecaller.simulation.pore_model import (
     CONTEXT,
@@ -13,10 +14,12 @@ from wavesmith.tasks.basecaller.simulation.pore_model import (
     table_correlation,
 )
 
-_LEVEL_BINS = 8
-_JUMP_BINS = 9
-_PIECE_BASES = 6
-"""New sequence is made of pieces of the labels: long enough to keep their composition, too short to recall them."""
+_PIECE_BASES = 5
+"""The mean length of a piece: long enough to hold real steps between levels, too short to recall a read by."""
+_JOINT = (0, -1, 1, -2, 2, -3, 3)
+"""The bases around the start of a piece, from the one that bears most on the current."""
+_AGREEING_BASES = (3, 6)
+"""About this many of those are the same on both sides of a joint. Fewer make newer sequence, and a rougher joint."""
 _SPARE_BASES = 1.25
 HINT_BASES = 12
 _FIRST_HINT_BASE = -7
@@ -31,8 +34,8 @@ class SyntheticChunks(NamedTuple):
 
 
 class FittedSimulator:
-    """Each new base borrows the dwell and the noise of a real one that had a like level, between like neighbours.
-    So the slopes between levels, the spikes and the stalls are real ones too."""
+    """Short pieces of the real chunks are joined where their bases agree, and moved to the levels of the sequence that
+    they now spell. So the dwells, the slopes between levels, the spikes and the stalls are all real ones."""
 
     def __init__(self, signals: np.ndarray, labels: list[np.ndarray], table: LevelTable | None = None) -> None:
         self.model, self._real = fit_pore_model(signals, labels, table)
@@ -43,21 +46,17 @@ class FittedSimulator:
         self.table_correlation = table_correlation(real, table) if table else None
         """Of the table alone with the bases' mean current. The fit makes up for a wrong table, and so hides it."""
         self._noise = (left / np.repeat(self.model.spreads(real.bases), real.dwells)).astype(np.float32)
-        levels = self.model.levels(real.bases)
-        self._level_edges = np.quantile(levels, np.arange(1, _LEVEL_BINS) / _LEVEL_BINS)
-        self._jump_edges = np.quantile(np.diff(levels), np.arange(1, _JUMP_BINS) / _JUMP_BINS)
-        donors = np.flatnonzero(real.inner)
-        kinds = self._kinds(levels)[donors]
-        order = np.argsort(kinds, kind="stable")
-        self._donors = donors[order]
-        self._first_donor = np.searchsorted(kinds[order], np.arange(_LEVEL_BINS * _JUMP_BINS**2 + 1))
-        self._mean_dwell = float(real.dwells[donors].mean())
+        joints = sum(kmers(real.bases, (place, 1)) * 4**power for power, place in enumerate(reversed(_JOINT)))
+        inner = np.flatnonzero(real.inner)
+        self._by_joint = inner[np.argsort(np.take(joints, inner), kind="stable")]
+        self._ranks = np.searchsorted(np.take(joints, self._by_joint), joints)
+        self._mean_dwell = float(real.dwells[inner].mean())
 
     def chunks(self, count: int, samples: int, random: np.random.Generator) -> SyntheticChunks:
         wanted = count * samples
-        bases = self._sequence(round(_SPARE_BASES * wanted / self._mean_dwell) + 4 * CONTEXT, random)
+        donors = self._donors(round(_SPARE_BASES * wanted / self._mean_dwell) + 4 * CONTEXT, random)
+        bases = self._real.bases[donors]
         levels = self.model.levels(bases)
-        donors = self._donors_for(levels, random)
         dwells = self._real.dwells[donors].clip(max=samples // 4)
         # The sequence wraps, so it can be read again if it falls short.
         places = np.resize(np.repeat(np.arange(len(bases)), dwells), wanted)
@@ -69,20 +68,27 @@ class FittedSimulator:
         hints = kmers(bases, (_FIRST_HINT_BASE, HINT_BASES))[places].reshape(count, samples)
         return SyntheticChunks(signals.astype(np.float32), labels, hints)
 
-    def _sequence(self, length: int, random: np.random.Generator) -> np.ndarray:
-        starts = random.integers(len(self._real.bases) - _PIECE_BASES, size=length // _PIECE_BASES + 1)
-        bases: np.ndarray = self._real.bases[starts[:, None] + np.arange(_PIECE_BASES)].ravel()
-        return bases
-
-    def _kinds(self, levels: np.ndarray) -> np.ndarray:
-        jumps = np.searchsorted(self._jump_edges, levels - np.roll(levels, 1))
-        kinds: np.ndarray = np.searchsorted(self._level_edges, levels) * _JUMP_BINS + jumps
-        return kinds * _JUMP_BINS + np.roll(jumps, -1)
-
-    def _donors_for(self, levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A kind that no real base had takes one of the next kind."""
-        kinds = self._kinds(levels)
-        first = self._first_donor[kinds]
-        chosen = first + (random.random(len(kinds)) * (self._first_donor[kinds + 1] - first)).astype(int)
-        donors: np.ndarray = self._donors[chosen.clip(max=len(self._donors) - 1)]
+    def _donors(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """The real base that each new one copies."""
+        choices = len(self._by_joint)
+        leaps = random.uniform(-1, 1, count) * choices / 4 ** random.uniform(*_AGREEING_BASES, count)
+        starts_piece = random.random(count) < 1 / _PIECE_BASES
+        first = random.choice(self._by_joint)
+        donors: np.ndarray = _walk(
+            first, starts_piece, leaps.astype(int), self._real.inner, self._ranks, self._by_joint
+        )
         return donors
+
+
+@compiled
+def _walk(
+    base: int, starts_piece: np.ndarray, leaps: np.ndarray, inner: np.ndarray, ranks: np.ndarray, by_joint: np.ndarray
+) -> np.ndarray:
+    """Along the real bases. A new piece starts near the next one in `by_joint`, where neighbours have like bases."""
+    donors = np.empty(len(leaps), np.int64)
+    for step in range(len(leaps)):
+        if starts_piece[step] or not inner[base]:
+            base = by_joint[(ranks[base] + leaps[step]) % len(by_joint)]
+        donors[step] = base
+        base += 1
+    return donors

@@ -36,7 +36,7 @@ _GPU_BATCH_SAMPLES = 230_000
 _CPU_BATCH_SAMPLES = 14_400
 _RECURRENT_BATCH_FACTOR = 2
 """An LSTM's threads meet at every frame, and four chunks give them too little to do between."""
-_SAMPLES_A_CORE_MINUTE = 8e6
+_SAMPLES_A_CORE_MINUTE = 12e6
 """Roughly what `fast` trains on. A measured speed would make the same command train differently."""
 _PRESETS = Path(__file__).parents[1] / "presets"
 
@@ -97,7 +97,7 @@ def _sizes(width: int, training: Chunks, job: Job[BasecallerSettings]) -> dict[s
     batch_samples = _GPU_BATCH_SAMPLES if job.world.device.type == "cuda" else on_cpu
     return {
         "encoder.channels": max(32, 16 * round(width * (0.5 if is_recurrent else 0.75) / 16)),
-        "encoder.blocks": (2 if width < 256 else 5) if is_recurrent else (6 if width < 192 else 9),
+        "encoder.blocks": (1 if width < 256 else 3) if is_recurrent else (6 if width < 192 else 9),
         "encoder.samples_a_frame": max(1, stride),
         "batch.size": max(2, round(batch_samples / training.samples)),
     }

@@ -12,8 +12,8 @@ from wavesmith.tasks.basecaller.simulation.level_table import read_level_table
 from wavesmith.tasks.basecaller.simulation.pore_model import CONTEXT
 from wavesmith.tasks.basecaller.training.settings import SimulateSettings
 
-_PASSES_OVER_REAL = 35
-"""A small network starts to memorise real chunks after about this many."""
+_PASSES_OVER_REAL = 20
+"""A small network starts to memorise real chunks after about this many, since synthetic ones hold their pieces too."""
 _LEAST_SHARE = 0.25
 MOST_SHARE = 0.9
 _MOST_FITTED_SAMPLES = 3_000_000
