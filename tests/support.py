@@ -60,7 +60,13 @@ SMALL_DETECTOR = {
 SMALL_PRETRAIN = SMALL_NETWORK | {"data.validation_chunks": 32}
 
 
-SMALL_BASECALLER = {"encoder.channels": 32, "encoder.blocks": 3, "batch.size": 4, "data.validation_chunks": 20}
+SMALL_BASECALLER = {
+    "encoder.channels": 32,
+    "encoder.blocks": 3,
+    "encoder.lstms": 2,
+    "batch.size": 4,
+    "data.validation_chunks": 20,
+}
 
 
 SMALL_PASE = {

@@ -127,3 +127,12 @@ def test_a_sketch_estimates_the_share_of_kmers_seen_on_either_strand(share):
     common = round(share * 10_000)
     tested = reverse_complement(seen[:common]) + "N" + as_letters(random.integers(1, 5, 10_000 - common))
     assert share_within(sketch(as_bases(tested)), sketch(as_bases(seen))) == pytest.approx(share, abs=0.04)
+
+
+def test_synthetic_sequence_lacks_a_pair_of_bases_that_the_real_one_lacks():
+    random = np.random.default_rng(0)
+    labels = [as_bases(as_letters(random.integers(1, 5, 200)).replace("CG", "CA")).astype(int) for _ in range(40)]
+    levels = np.repeat([generate_levels()[kmers(label, (-2, 5))] for label in labels], 8, 1)
+    signals = (levels + random.normal(0, 0.1 * levels.std(), levels.shape)).astype(np.float32)
+    made = " ".join(map(as_letters, FittedSimulator(signals, labels).chunks(40, 1600, random).labels))
+    assert made.count("CG") < 0.03 * made.count("GC")

@@ -80,7 +80,7 @@ def test_a_start_that_fits_is_trained_gently(basecaller_run, chunks, tmp_path):
 
 
 def test_a_simulator_setting_is_warned_of_where_no_chunk_is_synthetic(chunks, tmp_path, capsys):
-    for weight, is_warned in ((3.0, False), (1.0, True)):
+    for weight, is_warned in ((1.5, False), (1.0, True)):
         settings = SMALL_BASECALLER | {"simulate.hint_weight": weight}
         wavesmith.train("basecaller", chunks, out=tmp_path / str(weight), settings=settings, steps=1)
         assert ("simulate.hint_weight has no effect" in capsys.readouterr().err) == is_warned

@@ -14,8 +14,8 @@ from wavesmith.tasks.basecaller.simulation.pore_model import (
     table_correlation,
 )
 
-_PIECE_BASES = 5
-"""The mean length of a piece: long enough to hold real steps between levels, too short to recall a read by."""
+_PIECE_BASES = (3, 7)
+"""Long enough to hold real steps between levels, too short to recall a read by."""
 _JOINT = (0, -1, 1, -2, 2, -3, 3)
 """The bases around the start of a piece, from the one that bears most on the current."""
 _AGREEING_BASES = (3, 6)
@@ -72,7 +72,7 @@ class FittedSimulator:
         """The real base that each new one copies."""
         choices = len(self._by_joint)
         leaps = random.uniform(-1, 1, count) * choices / 4 ** random.uniform(*_AGREEING_BASES, count)
-        starts_piece = random.random(count) < 1 / _PIECE_BASES
+        starts_piece = np.isin(np.arange(count), random.integers(*_PIECE_BASES, count, endpoint=True).cumsum())
         first = random.choice(self._by_joint)
         donors: np.ndarray = _walk(
             first, starts_piece, leaps.astype(int), self._real.inner, self._ranks, self._by_joint
