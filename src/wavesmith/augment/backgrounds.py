@@ -111,9 +111,8 @@ class Backgrounds:
             place = int(random.integers(longest))
             while place < self.length + longest:
                 piece = self._piece(int(random.integers(_PIECES)))
-                sound[place : place + len(piece)] += piece[:: -1 if random.random() < 0.5 else 1] * random.lognormal(
-                    0, 0.4
-                )
+                direction = -1 if random.random() < 0.5 else 1
+                sound[place : place + len(piece)] += piece[::direction] * random.lognormal(0, 0.4)
                 pause = int(random.integers(2 * longest)) if random.random() < _PAUSES else 0
                 place += len(piece) - self._fade + pause
         sounds = sounds[:, longest : longest + self.length]

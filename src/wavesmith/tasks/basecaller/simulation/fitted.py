@@ -46,10 +46,10 @@ class FittedSimulator:
         self.table_correlation = table_correlation(real, table) if table else None
         """Of the table alone with the bases' mean current. The fit makes up for a wrong table, and so hides it."""
         self._noise = (left / np.repeat(self.model.spreads(real.bases), real.dwells)).astype(np.float32)
-        joints = sum(kmers(real.bases, (place, 1)) * 4**power for power, place in enumerate(reversed(_JOINT)))
+        joints = np.ravel_multi_index([kmers(real.bases, (place, 1)) for place in _JOINT], [4] * len(_JOINT))
         inner = np.flatnonzero(real.inner)
-        self._by_joint = inner[np.argsort(np.take(joints, inner), kind="stable")]
-        self._ranks = np.searchsorted(np.take(joints, self._by_joint), joints)
+        self._by_joint = inner[np.argsort(joints[inner], kind="stable")]
+        self._ranks = np.searchsorted(joints[self._by_joint], joints)
         self._mean_dwell = float(real.dwells[inner].mean())
 
     def chunks(self, count: int, samples: int, random: np.random.Generator) -> SyntheticChunks:

@@ -35,7 +35,7 @@ _BUDGET_FACTOR = 4
 _GPU_BATCH_SAMPLES = 230_000
 _CPU_BATCH_SAMPLES = 14_400
 _RECURRENT_BATCH_FACTOR = 2
-"""An LSTM's threads meet at every frame, and four chunks give them too little to do between."""
+"""A thread takes four chunks through an LSTM at once, so a batch of four would leave the others idle."""
 _SAMPLES_A_CORE_MINUTE = 12e6
 """Roughly what `fast` trains on. A measured speed would make the same command train differently."""
 _PRESETS = Path(__file__).parents[1] / "presets"
